@@ -1,0 +1,26 @@
+"""What the grower is asked to do."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Criterion = Literal["gini", "entropy", "gain_ratio", "j48", "squared_error"]
+CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """An estimator's parameters, checked, and with fractions of the table turned into counts."""
+
+    criterion: Criterion = "gini"
+    categorical_split: CategoricalSplit = "subset"
+    missing: Literal["fractional", "learned"] = "fractional"
+    max_depth: int | None = None
+    min_samples_split: int = 2
+    min_samples_leaf: int = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    max_features: int | None = None
+    reuse_features: bool = True
+    epsilon: float = 0.0  # a leaf when the gain (for "gain_ratio", the ratio) is below it
+    min_objects: float = 2.0  # for "j48", in place of the min_* limits

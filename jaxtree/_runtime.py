@@ -1,0 +1,102 @@
+"""Where the work runs: the device, the worker threads, and memory that NumPy and JAX share."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+ALIGNMENT = 64  # XLA's CPU back end reads a NumPy array in place if it starts on such a boundary
+
+
+@dataclass(frozen=True)
+class Runtime:
+    devices: tuple[Any, ...]
+    n_threads: int
+
+    @classmethod
+    def of(cls, device: Any = None, n_jobs: int | None = None) -> Runtime:
+        """From an estimator's `device` and `n_jobs`."""
+        devices = _find_devices(device)
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        n_threads = cores if n_jobs is None else n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
+        return cls(devices, n_threads)
+
+    @property
+    def device(self) -> Any:
+        return self.devices[0]
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.device.platform == "cpu"
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """The settings that kernels need. They are local to the thread, so the caller's stay as they are."""
+        with (
+            jax.enable_x64(True),
+            jax.default_device(self.device),
+            jax.numpy_dtype_promotion("standard"),
+            jax.numpy_rank_promotion("allow"),
+        ):
+            yield
+
+    def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Run the tasks side by side, each within `scope`. Ctrl-C drops those that have not begun."""
+        if len(tasks) <= 1 or self.n_threads == 1:
+            with self.scope():
+                return [work(task) for task in tasks]
+
+        def scoped(task: Task) -> Result:
+            with self.scope():
+                return work(task)
+
+        return list(_pool(self.n_threads, os.getpid()).map(scoped, tasks))
+
+
+@cache
+def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
+    # Keyed by process, because a forked child inherits the pool without its threads.
+    return ThreadPoolExecutor(n_threads, thread_name_prefix="jaxtree")
+
+
+def _find_devices(device: Any) -> tuple[Any, ...]:
+    if device is None:
+        device = jax.config.jax_default_device or jax.local_devices()[0]
+    if isinstance(device, jax.Device):
+        return (device,)
+    if isinstance(device, str) and device in ("cpu", "gpu"):
+        try:
+            return (jax.local_devices(backend=device)[0],)
+        except RuntimeError as error:
+            raise ValueError(
+                f"device={device!r} was asked for, but JAX finds no such device. Install JAX for it "
+                "(pip install 'jax[cuda13]' for an NVIDIA GPU), or pass device=None."
+            ) from error
+    raise ValueError(f"device must be None, 'cpu', 'gpu' or a jax.Device, not {device!r}.")
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that a CPU kernel takes without a copy. Pages that are never touched cost nothing."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def round_up(size: int, least: int = 1, factor: int = 2) -> int:
+    """The first of least, least × factor, … that holds `size`. Few shapes mean few compiles."""
+    while least < size:
+        least *= factor
+    return least
