@@ -1,0 +1,188 @@
+"""One view of every kind of table: its names, its size, and each column as a NumPy or pandas array."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+class Table(NamedTuple):
+    names: list[str] | None
+    n_rows: int
+    n_columns: int
+    column: Callable[[int], Any]
+    block: Any = None  # the whole table, where it is one array of numbers: NumPy, JAX or CSR
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.block)
+
+    def matrix(self) -> Any:
+        """The block as floats. Nothing is copied if it is that already."""
+        block = self.block
+        if not isinstance(block, np.ndarray):
+            return block
+        if block.dtype in FLOATS and block.flags.forc:
+            return block
+        return block.astype(float_type(block.dtype), order="A")
+
+
+def float_type(dtype: np.dtype) -> np.dtype:
+    """float32 where it holds the values and their midpoints as the user has them, else float64."""
+    return FLOATS[dtype.itemsize > (4 if dtype.kind == "f" else 2)]
+
+
+def read_table(X: Any, label: str = "X") -> Table:
+    table = _open(X, label)
+    if table.n_rows == 0 or table.n_columns == 0:
+        lacking, unit = ("rows", "sample") if table.n_rows == 0 else ("columns", "feature")
+        raise ValueError(
+            f"{label} has no {lacking}: 0 {unit}(s) (shape=({table.n_rows}, {table.n_columns})) while a "
+            "minimum of 1 is required. Check the step that selected them."
+        )
+    return table
+
+
+def read_vector(values: Any) -> Any:
+    """A target or weights as a NumPy or pandas array. Its shape is not checked."""
+    if isinstance(values, pd.Series | pd.Index):
+        return _from_pandas(values)
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return values
+    if not isinstance(values, np.ndarray):
+        series = nw.from_native(values, series_only=True, pass_through=True) if _is_arrow(values) else None
+        if isinstance(series, nw.Series):
+            return _from_narwhals(series)
+        if hasattr(values, "__arrow_c_array__") and hasattr(values, "type"):
+            return pd.arrays.ArrowExtensionArray(values)
+    return _as_numpy(values)
+
+
+def _is_arrow(X: Any) -> bool:
+    return hasattr(X, "__arrow_c_stream__") and not hasattr(X, "columns")
+
+
+def _open(X: Any, label: str) -> Table:
+    if type(X) is np.ndarray and X.dtype.names is None:
+        return _open_array(X, label)
+    if isinstance(X, pd.DataFrame):
+        return _open_pandas(X, label)
+    if isinstance(X, jax.Array) and X.ndim == 2 and X.dtype in FLOATS:
+        return Table(None, X.shape[0], X.shape[1], lambda j: np.asarray(X)[:, j], X)
+    if sparse.issparse(X):
+        return _open_sparse(X, label)
+    if isinstance(X, np.ndarray) and X.dtype.names is not None and X.ndim == 1:
+        return _open_pandas(pd.DataFrame(X), label)
+    if hasattr(X, "column_names"):  # before narwhals, whose own refusal of repeated names gives no fix
+        names = _check_names(X.column_names, label)
+        return Table(names, X.num_rows, X.num_columns, lambda j: pd.arrays.ArrowExtensionArray(X.column(j)))
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError(f"{label} is a lazy table, whose rows are not computed yet. Collect it first.")
+    if isinstance(frame, nw.DataFrame):
+        names = _check_names(frame.columns, label)
+        return Table(names, *frame.shape, lambda j: _from_narwhals(frame[:, j]))
+    return _open_array(_as_numpy(X), label)
+
+
+def _as_numpy(values: Any) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray):
+        if values.dtype.kind == "f":
+            return values.filled(np.nan)
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+    if isinstance(values, list | tuple):
+        # Left to itself, NumPy turns numbers into text beside text, and booleans into numbers.
+        objects = np.array(values, dtype=object)
+        plain = pd.api.types.infer_dtype(objects.ravel(), skipna=False) in ("floating", "integer")
+        return np.array(values) if plain else objects
+    array = np.asarray(values)
+    return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
+
+
+def _open_array(array: np.ndarray, label: str) -> Table:
+    if array.ndim != 2:
+        if array.ndim == 1 and len(array) and isinstance(array[0], list | tuple | np.ndarray):
+            raise ValueError(f"The rows of {label} differ in length. Fill the short ones with None.")
+        _refuse_shape(array.shape, label)
+    block = array if array.dtype.kind in "fiu" else None
+    return Table(None, array.shape[0], array.shape[1], lambda j: array[:, j], block)
+
+
+def _refuse_shape(shape: tuple[int, ...], label: str) -> None:
+    raise ValueError(
+        f"{label} must be a table of rows and columns, but its shape is {shape}. Reshape your data with "
+        "reshape(-1, 1) if it is one column or reshape(1, -1) if it is one row, or pass a DataFrame."
+    )
+
+
+def _open_sparse(X: Any, label: str) -> Table:
+    if X.ndim != 2:
+        _refuse_shape(X.shape, label)
+    if X.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {label} is complex. Pass its real part or its size.")
+    csr = X.tocsr()
+    if not csr.has_canonical_format:
+        csr = csr.copy()  # the user's arrays are never changed
+        csr.sum_duplicates()
+    csr = csr.astype(float_type(csr.dtype), copy=False)
+    return Table(None, csr.shape[0], csr.shape[1], lambda j: csr[:, [j]].toarray()[:, 0], csr)
+
+
+def _open_pandas(frame: pd.DataFrame, label: str) -> Table:
+    names = _check_names(frame.columns.tolist(), label)
+    dtypes = set(frame.dtypes)
+    is_block = len(dtypes) == 1 and any(dtype in dtypes for dtype in FLOATS)
+    block = frame.to_numpy() if is_block else None
+    if block is not None:
+        return Table(names, block.shape[0], block.shape[1], lambda j: block[:, j], block)
+    return Table(names, frame.shape[0], frame.shape[1], lambda j: _from_pandas(frame.iloc[:, j]))
+
+
+def _check_names(labels: Sequence[Any], label: str) -> list[str] | None:
+    """None unless some are text: pandas numbers the columns that have no names."""
+    named = any(isinstance(name, str) for name in labels)
+    names = [str(name) for name in labels]
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"{label} has duplicate column names: {repeated!r} is repeated. Rename or drop one.")
+    return names if named else None
+
+
+def _from_pandas(series: pd.Series | pd.Index) -> Any:
+    return series.to_numpy() if isinstance(series.dtype, np.dtype | pd.SparseDtype) else series.array
+
+
+def _from_narwhals(series: nw.Series[Any]) -> Any:
+    """Polars and its like, without asking for PyArrow."""
+    dtype = series.dtype
+    if series.implementation.is_pyarrow():
+        return pd.arrays.ArrowExtensionArray(series.to_native())
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        text = series.cast(nw.String)
+        values = text.drop_nulls().unique().to_list()
+        if not values:
+            return np.full(len(series), None)
+        filled = text.fill_null(values[0])
+        codes = filled.replace_strict(values, list(range(len(values))), return_dtype=nw.Int32).to_numpy()
+        codes = np.where(text.is_null().to_numpy(), -1, codes)
+        return pd.Categorical.from_codes(codes, pd.Index(values, dtype=object))
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
+        instants = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.DatetimeIndex(instants, tz="UTC").tz_convert(dtype.time_zone).array
+    if dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128):
+        numbers = series.fill_null(0).to_numpy()
+        return (
+            pd.arrays.IntegerArray(numbers, series.is_null().to_numpy()) if series.null_count() else numbers
+        )
+    if dtype.is_float() or dtype in (nw.Boolean, nw.Date, nw.Datetime, nw.Duration):
+        return series.to_numpy()
+    return np.fromiter(series.to_list(), object, len(series))

@@ -1,0 +1,154 @@
+"""What one column holds: numbers, dates, durations or labels."""
+
+from __future__ import annotations
+
+import datetime
+import math
+import numbers
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxtree._columns.table import float_type
+
+ColumnKind = Literal["number", "category", "datetime", "duration"]
+Category = bool | int | float | str
+
+_NUMBER = numbers.Real | Decimal
+_BOOLEAN = bool | np.bool_
+_DATE = datetime.date | np.datetime64
+_DURATION = datetime.timedelta | np.timedelta64
+
+
+class Numbers(NamedTuple):
+    """Dates count microseconds from 1970, and durations microseconds. NaN is missing."""
+
+    kind: ColumnKind
+    values: np.ndarray  # floats, or integers where none is missing
+    time_zone: str | None = None
+
+
+class Labels(NamedTuple):
+    codes: np.ndarray  # into `distinct`; -1 is missing
+    distinct: list[Category]  # in no order; it can hold repeats, and values that no row has
+
+
+def read_values(array: Any, title: str, as_labels: bool = False) -> Numbers | Labels:
+    """Read a NumPy or pandas array. `title` names it in errors."""
+    dtype = array.dtype
+    if dtype.kind == "c":
+        raise _complex_error(title)
+    if isinstance(dtype, pd.ArrowDtype) and dtype.kind == "O" and hasattr(dtype.pyarrow_dtype, "index_type"):
+        values = array.astype(pd.ArrowDtype(dtype.pyarrow_dtype.value_type))  # Arrow's categorical
+        return read_values(values, title, as_labels=True)
+    if isinstance(dtype, pd.PeriodDtype):
+        return read_values(array.to_timestamp(), title, as_labels)
+    if not as_labels and dtype.kind in "fiu":
+        return Numbers("number", _as_numbers(array))
+    if not as_labels and dtype.kind in "Mm":
+        return _read_times(array)
+
+    codes, distinct = factorize(array)
+    values = distinct.tolist()
+    if not as_labels and values and not isinstance(dtype, pd.CategoricalDtype):
+        read = _read_objects(distinct, {type(value) for value in values}, title)
+        if read is not None:
+            return read._replace(values=np.append(read.values, read.values.dtype.type(np.nan))[codes])
+    return Labels(codes, [value if type(value) is str else as_category(value, title) for value in values])
+
+
+def factorize(array: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's code, -1 where it is missing, and the values as objects."""
+    if isinstance(array, pd.Categorical):
+        return array.codes, array.categories.to_numpy(object)
+    if isinstance(array, np.ndarray):
+        if array.dtype.kind in "Mm":
+            array = pd.array(_in_pandas_unit(array))
+        elif array.dtype.kind in "USTV":
+            array = array.astype(object)
+        elif array.dtype.kind == "f":
+            array = array.astype(np.float64, copy=False)
+        elif not array.dtype.isnative:
+            array = array.astype(array.dtype.newbyteorder())
+    try:
+        codes, distinct = pd.factorize(array)
+    except (TypeError, NotImplementedError):  # lists, dicts and such have no hash
+        items = array if isinstance(array, np.ndarray) else array.tolist()
+        hashable = (item if pd.api.types.is_hashable(item) else str(item) for item in items)
+        codes, distinct = pd.factorize(np.fromiter(hashable, object, len(array)))
+    return codes, np.asarray(distinct.astype(object))
+
+
+def as_category(value: Any, title: str) -> Category:
+    """The one plain value that stands for all that equal it, so that 1 and 1.0 are one category."""
+    if isinstance(value, _BOOLEAN):
+        return bool(value)
+    if isinstance(value, _DURATION):  # before integers, which NumPy's durations claim to be
+        return str(pd.Timedelta(value))
+    if isinstance(value, _DATE):
+        moment = pd.Timestamp(value)
+        return str(moment if moment.tz is None else moment.tz_convert("UTC"))
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, _NUMBER):
+        number = float(value)
+        if math.isnan(number):  # Arrow and masked arrays tell NaN from null
+            return math.nan
+        return int(number) if number.is_integer() else number
+    if isinstance(value, numbers.Complex):
+        raise _complex_error(title)
+    return str(value)
+
+
+def _complex_error(title: str) -> ValueError:
+    return ValueError(f"Complex data not supported: {title} is complex. Pass its real part or its size.")
+
+
+def _as_numbers(array: Any) -> np.ndarray:
+    if isinstance(array, np.ndarray):
+        return array
+    return array.to_numpy(float_type(array.dtype.numpy_dtype), na_value=np.nan)
+
+
+def _read_objects(distinct: np.ndarray, types: set[type], title: str) -> Numbers | None:
+    """The distinct objects as floats, if they are all numbers, all dates or all durations."""
+    if all(issubclass(kind, _DURATION) for kind in types):
+        return _read_times(pd.to_timedelta(distinct).array)
+    if all(issubclass(kind, _DATE) for kind in types):
+        zones = {getattr(value, "tzinfo", None) for value in distinct}
+        if None in zones and len(zones) > 1:
+            raise ValueError(f"{title} has dates with and without a time zone. Give a zone to all or none.")
+        return _read_times(pd.to_datetime(distinct, utc=len(zones) > 1).array)
+    if all(issubclass(kind, _NUMBER) and not issubclass(kind, _BOOLEAN | _DURATION) for kind in types):
+        try:
+            return Numbers("number", distinct.astype(np.float32 if types == {np.float32} else np.float64))
+        except OverflowError:
+            raise ValueError(f"{title} has a number too large for float64. Rescale it.") from None
+    return None
+
+
+def _in_pandas_unit(times: np.ndarray) -> np.ndarray:
+    known = np.datetime_data(times.dtype) in (("s", 1), ("ms", 1), ("us", 1), ("ns", 1))
+    return times if known else times.astype(f"{times.dtype.kind}8[us]")
+
+
+def _read_times(array: Any) -> Numbers:
+    zone = getattr(getattr(array.dtype, "pyarrow_dtype", array.dtype), "tz", None)
+    if isinstance(array.dtype, pd.ArrowDtype):
+        array = array.__arrow_array__().to_numpy()
+    elif not isinstance(array, np.ndarray):
+        array = np.asarray(array if zone is None else array.tz_convert(None))
+    times = _in_pandas_unit(array)
+    ticks, unit = times.astype(np.int64), np.datetime_data(times.dtype)[0]
+    # Every unit gives the same float for the same moment.
+    values = (
+        ticks // 1000 + ticks % 1000 / 1000
+        if unit == "ns"
+        else ticks * {"s": 1e6, "ms": 1e3, "us": 1.0}[unit]
+    )
+    values[np.isnat(times)] = np.nan
+    if times.dtype.kind == "m":
+        return Numbers("duration", values)
+    return Numbers("datetime", values, None if zone is None else str(zone))
