@@ -1,0 +1,57 @@
+"""The parameters, under the estimators' names."""
+
+from dataclasses import dataclass
+from typing import Any
+
+TOLERANCE = 1e-10  # relative
+
+CHOICES = {
+    "criterion": ("gini", "entropy", "log_loss", "gain_ratio", "j48", "squared_error"),
+    "categorical_split": ("subset", "one_vs_rest", "multiway"),
+    "missing": ("fractional", "learned"),
+    "pruning": (None, "pre", "reduced_error", "cost_complexity", "pessimistic"),
+    "pruning_loss": ("error", "brier"),
+    "ccp_cost": ("impurity", "error"),
+}
+
+
+@dataclass
+class Settings:
+    criterion: str = "gini"
+    categorical_split: str = "subset"
+    categorical_features: Any = "from_dtype"
+    missing: str = "fractional"
+    class_weight: dict[Any, float] | str | None = None
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    reuse_features: bool = True
+    epsilon: float = 0.0
+    min_objects: float = 2
+    collapse: bool = True
+    pruning: str | None = None
+    pruning_loss: str = "error"
+    prune_ties: bool = True
+    ccp_alpha: float = 0.0
+    ccp_cost: str = "impurity"
+    confidence: float = 0.25
+    subtree_raising: bool = True
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
+        if self.criterion == "j48":
+            self.categorical_split, self.missing = "multiway", "fractional"
+
+
+def reaches(amount: float, limit: float) -> bool:
+    """`amount >= limit`, forgiving rounding."""
+    return amount >= limit * (1 - TOLERANCE)
+
+
+def first_largest(amounts: list[float]) -> int:
+    return next(i for i, amount in enumerate(amounts) if reaches(amount, max(amounts)))
