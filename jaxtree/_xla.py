@@ -1,0 +1,37 @@
+"""Indexing without bounds checks, and loops that XLA's CPU back end compiles whole."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+
+IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+
+
+def take(array: Any, index: Any) -> Any:
+    return array.at[index].get(**IN_BOUNDS)
+
+
+def at(array: Any, position: Any) -> Any:
+    """`array[position]` for one traced position."""
+    return lax.dynamic_index_in_dim(array, position, keepdims=False, allow_negative_indices=False)
+
+
+def put(array: Any, value: Any, position: Any) -> Any:
+    """`array[position] = value`; a value of the array's rank fills several positions."""
+    return lax.dynamic_update_index_in_dim(array, value, position, 0, allow_negative_indices=False)
+
+
+def native(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function` as one CPU routine. It may hold loops, but no scatter, sort or collective.
+
+    XLA otherwise dispatches each operation of each iteration by itself. It marks its own small loops
+    with this attribute; a version that ignored the mark would give the same results, more slowly.
+    """
+
+    def call(*args: Any) -> Any:
+        return set_xla_metadata(jax.jit(function)(*args), xla_cpu_small_call="true", inlineable="false")
+
+    return call
