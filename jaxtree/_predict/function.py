@@ -1,0 +1,105 @@
+"""Trees as a pure JAX function."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxtree._predict.kernels import descend, divides, node_of
+from jaxtree._predict.tables import Nodes
+from jaxtree._runtime import round_up
+from jaxtree._tree.arrays import Tree
+
+
+class _Search(NamedTuple):
+    """Each row's depth-first search through one tree."""
+
+    sums: Array  # [row, class or 1]
+    is_active: Array  # [row]
+    node: Array  # [row]: where the current fragment starts
+    fraction: Array  # [row]
+    height: Array  # [row]: how many divisions still have a child to visit
+    next_child: Array  # [row, division]
+    parent_fraction: Array  # [row, division]
+
+
+def as_jax_function(trees: Sequence[Tree]) -> Callable[[Any], Array]:
+    """A function from encoded rows [..., column] to their class shares or means [..., class or 1].
+
+    It works under the caller's settings: values are compared at their own precision, and added at JAX's
+    default one.
+    """
+    nodes = Nodes(trees)
+
+    @jax.jit
+    def predict(X: Array) -> Array:
+        if X.ndim == 0 or X.shape[-1] < max(nodes.n_columns_needed, 1):
+            raise ValueError(
+                f"X has shape {X.shape}, but its last axis must hold the columns, "
+                f"at least {max(nodes.n_columns_needed, 1)} of them."
+            )
+        if jnp.iscomplexobj(X):
+            raise ValueError("Complex data not supported. Pass the real part or the magnitude of X.")
+        with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+            dtype = (
+                jnp.promote_types(X.dtype, jnp.float32) if jnp.issubdtype(X.dtype, jnp.floating) else float
+            )
+            rows = lax.stop_gradient(X.astype(dtype)).reshape(-1, X.shape[-1])
+            return _mean_values(nodes, rows).reshape(*X.shape[:-1], nodes.value.shape[1])
+
+    return lambda X: predict(jnp.asarray(X))
+
+
+def _mean_values(nodes: Nodes, X: Array) -> Array:
+    n_rows, rows = len(X), jnp.arange(len(X))
+    sums = jnp.zeros((n_rows, nodes.value.shape[1]))
+    if not n_rows:
+        return sums
+    tables = jax.tree.map(
+        lambda array: jnp.asarray(np.pad(array, (0, round_up(len(array)) - len(array)))),
+        nodes.tables(X.dtype),
+    )
+    value, share = jnp.asarray(nodes.value, sums.dtype), jnp.asarray(nodes.share, sums.dtype)
+    first_child = jnp.asarray(nodes.first_child, jnp.uint32)
+    last_children = (nodes.first_child + nodes.n_children - 1)[nodes.n_children > 0]
+    is_last_child = jnp.asarray(np.isin(np.arange(nodes.n_nodes), last_children))
+
+    def follow_fragment(search: _Search) -> _Search:
+        sums, is_active, start, fraction, height, next_child, parent_fraction = search
+        places = descend(
+            tables, lambda columns: X[rows, columns], start, jnp.uint32(1), jnp.uint32(nodes.max_depth)
+        )
+        end, has_divided = node_of(places), is_active & divides(places)
+        sums += jnp.where((is_active & ~has_divided)[:, None], fraction[:, None] * value[end], 0)
+
+        # The division is written above the stack's top in any case, and kept only if it happened.
+        next_child = next_child.at[rows, height].set(first_child[end])
+        parent_fraction = parent_fraction.at[rows, height].set(fraction)
+        height += has_divided
+
+        is_active, top = height > 0, jnp.maximum(height - 1, 0)
+        child = jnp.where(is_active, next_child[rows, top], end)
+        fraction = parent_fraction[rows, top] * share[child]
+        next_child = next_child.at[rows, top].set(child + 1)
+        height -= is_active & is_last_child[child]
+        return _Search(sums, is_active, child, fraction, height, next_child, parent_fraction)
+
+    def add_tree(sums: Array, root: Array) -> tuple[Array, None]:
+        stack = (n_rows, nodes.max_depth + 1)
+        search = _Search(
+            sums=sums,
+            is_active=jnp.ones(n_rows, bool),
+            node=jnp.full(n_rows, root),
+            fraction=jnp.ones(n_rows),
+            height=jnp.zeros(n_rows, jnp.int32),
+            next_child=jnp.zeros(stack, jnp.uint32),
+            parent_fraction=jnp.zeros(stack),
+        )
+        return lax.while_loop(lambda search: search.is_active.any(), follow_fragment, search).sums, None
+
+    return lax.scan(add_tree, sums, jnp.asarray(nodes.roots, jnp.uint32))[0] / len(nodes.roots)

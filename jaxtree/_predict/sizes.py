@@ -1,0 +1,29 @@
+"""How much work a kernel takes at once on each platform."""
+
+from typing import NamedTuple
+
+
+class Capacity(NamedTuple):
+    """The shapes that a kernel is compiled for. All are powers of two."""
+
+    cells: int  # values of the table in one chunk
+    entries: int  # rows, or fragments of rows, in one call
+    tile: int  # entries that step down together
+
+
+class Sizes(NamedTuple):
+    capacities: tuple[Capacity, ...]  # ascending; a batch takes the first that holds it, else the last
+    on_host: bool  # kernels are single native functions that read NumPy's memory in place
+
+
+# Sixteen rows are enough for a core to overlap their cache misses, and few enough that they seldom wait
+# long for the deepest of them. On a GPU every step is a launch, so a tile is the whole chunk.
+CPU = Sizes((Capacity(2**12, 2**7, 16), Capacity(2**21, 2**16, 16)), on_host=True)
+GPU = Sizes(
+    (Capacity(2**15, 2**10, 2**10), Capacity(2**21, 2**16, 2**16), Capacity(2**26, 2**21, 2**21)),
+    on_host=False,
+)
+
+
+def sizes_for(platform: str) -> Sizes:
+    return CPU if platform == "cpu" else GPU

@@ -1,0 +1,307 @@
+"""Batch prediction against a plain walker."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from jaxtree._predict import Predictor, as_jax_function, chunks, fragments, kernels, sizes
+from jaxtree._predict.tables import Nodes, padded, room_for
+from jaxtree._runtime import Runtime, aligned_empty
+from jaxtree._tree.arrays import Kind, first_largest
+from tests.random_trees import build_tree, random_table, random_tree, walk_table
+
+NUMERIC = (0, 0, 0, 0, 0)
+# Small capacities, so that a few hundred rows are many chunks.
+SMALL_CPU = sizes.Sizes((sizes.Capacity(512, 64, 16),), on_host=True)
+SMALL_GPU = sizes.Sizes((sizes.Capacity(512, 64, 64),), on_host=False)
+
+
+@pytest.fixture
+def use_sizes(monkeypatch):
+    return lambda chosen: monkeypatch.setattr(chunks, "sizes_for", lambda platform: chosen)
+
+
+def predictor(trees, n_jobs=2):
+    return Predictor(trees, Runtime.of(n_jobs=n_jobs))
+
+
+def assert_matches_walker(trees, table, given=None):
+    given = table if given is None else given
+    values, ends, visits = walk_table(trees, table)
+    model = predictor(trees)
+    assert_allclose(model.values(given), values, rtol=1e-12, atol=1e-14)
+    assert_array_equal(model.apply(given), ends)
+    assert_array_equal(model.visits(given, len(trees) - 1).toarray(), visits[-1])
+    if values.shape[1] > 1:
+        assert_array_equal(model.classes(given), first_largest(values))
+
+
+def stump(threshold):
+    test = {"kind": Kind.NUMERIC, "feature": 0, "threshold": threshold, "n_children": 2}
+    return build_tree([test, {"value": [0], "share": 0.5}, {"value": [1], "share": 0.5}])
+
+
+def chain(depth):
+    """Each level parts one whole number from those above it."""
+    nodes = [{}]
+    for level in range(depth):
+        nodes[-1].update(kind=Kind.NUMERIC, feature=0, threshold=level + 0.5, n_children=2)
+        share = 1 / (depth + 1 - level)
+        nodes += [{"value": [level], "share": share}, {"value": [level + 1], "share": 1 - share}]
+    return build_tree(nodes)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_trees", [1, 3])
+def test_every_kind_of_test_matches_the_walker(seed, dtype, n_trees):
+    rng = np.random.default_rng(seed)
+    trees = [random_tree(rng, learned=seed / 3) for _ in range(n_trees)]
+    table = random_table(rng, 150, dtype=dtype)
+    table[0], table[1, :3], table[2, :3] = np.nan, np.inf, -np.inf
+    assert_matches_walker(trees, table)
+
+
+@pytest.mark.parametrize("n_trees", [1, 3])
+@pytest.mark.parametrize("chosen", [SMALL_CPU, SMALL_GPU], ids=["cpu", "gpu"])
+def test_sparse_rows_match_the_walker(n_trees, chosen, use_sizes):
+    use_sizes(chosen)
+    rng = np.random.default_rng(0)
+    columns = (0,) * 30
+    trees = [random_tree(rng, n_categories=columns, width=1) for _ in range(n_trees)]
+    table = random_table(rng, 200, columns) * rng.integers(2, size=(200, 30))
+    table[:70], table[-1] = 0, 0
+    assert_matches_walker(trees, table, sparse.csr_array(table))
+
+
+def test_a_sparse_table_is_not_made_dense():
+    n_rows, n_columns = 200_000, 1_000_000  # 1.6 TB if it were
+    test = {"kind": Kind.NUMERIC, "feature": n_columns - 1, "threshold": 0.5, "n_children": 2}
+    is_set = np.arange(n_rows) % 3 == 0
+    table = sparse.csr_array((np.ones(n_rows), n_columns - 2 + is_set, np.arange(n_rows + 1)))
+    assert_array_equal(predictor([build_tree([test, {}, {}])]).apply(table)[:, 0], 1 + is_set)
+
+
+@pytest.mark.parametrize("n_trees", [1, 3])
+def test_the_bits_depend_on_nothing_but_the_row(n_trees, use_sizes, monkeypatch):
+    rng = np.random.default_rng(1)
+    trees, table = [random_tree(rng, 8) for _ in range(n_trees)], random_table(rng, 400)
+    expected = predictor(trees, n_jobs=1).values(table)
+    assert_array_equal([predictor(trees).values(row[None])[0] for row in table[:20]], expected[:20])
+    assert_array_equal(predictor(trees).values(table[::-1]), expected[::-1])
+    monkeypatch.setattr(fragments, "BATCH", 20)
+    for chosen in [SMALL_CPU, SMALL_GPU, sizes.GPU]:
+        use_sizes(chosen)
+        assert_array_equal(predictor(trees, n_jobs=3).values(table), expected)
+
+
+@pytest.mark.parametrize("n_columns", [1, 5, 600])
+def test_any_memory_layout_gives_the_same_ends(n_columns, use_sizes):
+    use_sizes(SMALL_CPU)
+    rng = np.random.default_rng(2)
+    columns, n_rows = (0,) * n_columns, 3000 // n_columns
+    tree, table = random_tree(rng, n_categories=columns), random_table(rng, n_rows, columns, missing=0)
+    expected, model = walk_table([tree], table)[1], predictor([tree])
+    layouts = [np.asfortranarray(table), table.repeat(2, axis=0)[::2], table.repeat(2, axis=1)[:, ::2]]
+    for offset in [0, 1, 8, 24, 56]:
+        memory = aligned_empty((table.nbytes + offset,), np.uint8)[offset:]
+        layouts.append(memory.view(np.float64).reshape(table.shape))
+        layouts[-1][:] = table
+    for layout in layouts:
+        layout.flags.writeable = False
+        assert_array_equal(model.apply(layout), expected)
+
+
+def test_a_large_table_is_read_in_place():
+    table = np.zeros((200_000, 28), np.float32)[1:]
+    pieces = chunks.cut(table, [chunks.Link.to(jax.devices("cpu")[0])], n_workers=2)
+    assert sum(piece.n_rows for piece in pieces) == len(table)
+    assert sum(piece.n_rows for piece in pieces if not np.shares_memory(piece.load().cells, table)) <= 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_values_are_compared_exactly_and_subnormals_are_zero(dtype):
+    limits = np.finfo(dtype)
+    sizes = np.array([0, limits.smallest_subnormal, limits.tiny, 0.1, 1, 1700000001, limits.max], dtype)
+    with np.errstate(over="ignore"):
+        sizes = np.r_[sizes, np.nextafter(sizes, dtype(0)), np.nextafter(sizes, dtype(np.inf))]
+    table = np.r_[sizes, -sizes][:, None]
+    between = np.array([0.1, 1 + 2**-30, 1700000001.5, 1e-40, 1e-50, 1e-310, 1e39, 1e300])
+    trees = [stump(threshold) for threshold in np.r_[table[:, 0].astype(float), between, -between]]
+    assert_array_equal(predictor(trees).apply(table), walk_table(trees, table)[1])
+    # A device that keeps subnormals compares as NumPy does.
+    negated = Nodes(trees).tables(np.dtype(dtype)).records.view(dtype)[::12]
+    assert_array_equal(1 + (-table < negated), walk_table(trees, table)[1])
+
+
+def test_a_column_with_the_most_categories():
+    rng = np.random.default_rng(3)
+    listed = np.flatnonzero(rng.random(65_535) < 0.9)
+    test = {"kind": Kind.MULTIWAY, "feature": 0, "n_children": len(listed)}
+    test["listed"] = {category: branch for branch, category in enumerate(listed)}
+    leaves = [{"value": [category], "share": 1 / len(listed)} for category in listed]
+    model = predictor([build_tree([{**test, "value": [-5]}, *leaves])])
+    categories = np.arange(-1, 65_535)
+    values = model.values(np.r_[categories, np.nan, np.nan].astype(np.float32)[:, None])[:, 0]
+    assert_array_equal(values[:-2], np.where(np.isin(categories, listed), categories, -5))
+    assert_allclose(values[-2:], listed.mean())
+
+
+def test_a_tree_of_depth_1199():
+    model, table = predictor([chain(1199)]), np.r_[np.arange(1200.0), np.nan][:, None]
+    assert_allclose(model.values(table)[:, 0], np.r_[np.arange(1200), 599.5])
+    assert model.visits(table[-2:]).getnnz(axis=1).tolist() == [1200, 2399]
+    assert model.apply(table[-1:]) == 1  # all leaves tie, within rounding
+
+
+def test_rows_that_miss_everything_are_followed_in_bounded_batches(monkeypatch):
+    monkeypatch.setattr(fragments, "BATCH", 500)
+    tree = random_tree(np.random.default_rng(4), 8, NUMERIC, learned=0)
+    batches, walk = [], Predictor._walk
+    monkeypatch.setattr(Predictor, "_walk", lambda *given: batches.append(len(given[-1])) or walk(*given))
+    table = np.full((300, 5), np.nan)
+    assert_allclose(predictor([tree]).values(table), walk_table([tree], table[:1])[0].repeat(300, axis=0))
+    assert sum(batches) == 300 * tree.n_nodes
+    assert max(batches) <= 500
+
+
+def test_single_leaves_and_empty_tables():
+    leaf = build_tree([{"value": [0.5, 0.5]}])
+    assert_matches_walker([leaf], np.array([[np.nan], [1.0]]))
+    assert_matches_walker([leaf, leaf], np.array([[np.nan], [1.0]]))
+    model = predictor([leaf])
+    for empty in [np.empty((0, 1)), sparse.csr_array((0, 1)), jnp.empty((0, 1))]:
+        shapes = [method(empty).shape for method in (model.values, model.classes, model.apply, model.visits)]
+        assert shapes == [(0, 2), (0,), (0, 1), (0, 1)]
+
+
+def test_a_table_without_a_tested_column_is_refused():
+    tree = random_tree(np.random.default_rng(0))
+    with pytest.raises(ValueError, match="has 2 columns, but the trees test column 4"):
+        predictor([tree]).values(np.zeros((3, 2)))
+    with pytest.raises(ValueError, match="at least 5"):
+        as_jax_function([tree])(np.zeros((3, 2)))
+
+
+def test_other_trees_and_batch_sizes_compile_nothing():
+    rng = np.random.default_rng(5)
+
+    def predict(max_depth, n_rows, n_columns):
+        columns = (0,) * n_columns
+        predictor([random_tree(rng, max_depth, columns)]).values(random_table(rng, n_rows, columns))
+
+    predict(3, 1, 5), predict(3, 1000, 5)
+    n_compiled = kernels.find_ends._cache_size()
+    for shape in [(1, 2, 1), (9, 77, 3), (10, 3000, 40), (2, 70_000, 9)]:
+        predict(*shape)
+    assert kernels.find_ends._cache_size() == n_compiled
+
+
+def test_threads_can_share_a_predictor():
+    rng = np.random.default_rng(6)
+    trees, tables = [random_tree(rng)], [random_table(rng, 5000) for _ in range(6)]
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(predictor(trees).values, tables))
+    assert_array_equal(results, [predictor(trees).values(table) for table in tables])
+
+
+@pytest.mark.parametrize("n_trees", [1, 3])
+@pytest.mark.parametrize("chosen", [SMALL_CPU, SMALL_GPU], ids=["cpu", "gpu"])
+def test_a_device_array_needs_no_implicit_transfer(n_trees, chosen, use_sizes, monkeypatch):
+    use_sizes(chosen)
+    rng = np.random.default_rng(7)
+    trees, table = [random_tree(rng) for _ in range(n_trees)], random_table(rng, 150, dtype=np.float32)
+    on_device, fetched, device_get = jnp.asarray(table), [], jax.device_get
+    monkeypatch.setattr(jax, "device_get", lambda array: fetched.append(array.shape) or device_get(array))
+    model = predictor(trees, n_jobs=1)  # the guard is local to this thread
+    with jax.transfer_guard("disallow"), jax.numpy_dtype_promotion("strict"):
+        results = [model.values(on_device), model.values(table)]
+        ends = model.apply(on_device)
+    assert_array_equal(results[0], results[1])
+    assert_array_equal(ends, walk_table(trees, table)[1])
+    assert chosen.on_host or table.shape not in fetched
+
+
+SEVERAL_DEVICES = """
+import jax, numpy as np
+from jaxtree._predict import Predictor, chunks, sizes
+from jaxtree._runtime import Runtime
+from tests.random_trees import random_table, random_tree
+
+rng = np.random.default_rng(0)
+trees, table = [random_tree(rng)], random_table(rng, 8000, dtype=np.float32)
+devices = tuple(jax.devices())
+expected = Predictor(trees, Runtime(devices[:1], 1)).values(table)
+
+def check(runtime, given, used):
+    model = Predictor(trees, runtime)
+    assert np.array_equal(model.values(given), expected)
+    assert {device for device, _ in model._placed} == set(used)
+
+check(Runtime(devices, 1), table, devices)
+chunks.sizes_for = lambda platform: sizes.GPU
+mesh = jax.sharding.Mesh(np.array(devices), "rows")
+by_rows = jax.device_put(table, jax.NamedSharding(mesh, jax.P("rows")))
+check(Runtime(devices[:1], 1), by_rows, devices)
+check(Runtime(devices[:1], 1), jax.device_put(table, devices[1]), devices[1:])
+"""
+
+
+def test_rows_are_spread_over_devices_and_device_arrays_stay_put():
+    environment = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2", "XLA_FLAGS": ""}
+    root = Path(__file__).parents[1]
+    subprocess.run([sys.executable, "-c", SEVERAL_DEVICES], env=environment, cwd=root, check=True)
+
+
+@pytest.mark.parametrize("is_sparse", [False, True])
+def test_the_kernels_lower_for_cuda(is_sparse):
+    n_cells, n_entries, tile = sizes.GPU.capacities[-1]
+    tables = Nodes([random_tree(np.random.default_rng(0))]).tables(np.dtype(np.float32))
+    tables = jax.tree.map(lambda array: padded(array, room_for(len(array))), tables)
+    cells, values = jax.ShapeDtypeStruct((n_cells,), np.float32), jax.ShapeDtypeStruct((4096, 3), np.float64)
+
+    def words(size):
+        return jax.ShapeDtypeStruct((size,), np.uint32)
+
+    chunk = (
+        kernels.Sparse(words(2 * n_entries), words(n_cells), cells)
+        if is_sparse
+        else kernels.Dense(cells, words(3))
+    )
+    with jax.enable_x64(True):
+        ends = jax.export.export(kernels.find_ends, platforms=["cuda"])(
+            tables, chunk, words(n_entries), words(n_entries), words(4), tile=tile, on_host=False
+        )
+        sums = jax.export.export(kernels.sum_values, platforms=["cuda"])(
+            tables, chunk, words(64), values, words(4), n_rows=n_entries, tile=tile, on_host=False
+        )
+    assert (ends.out_avals[0].shape, sums.out_avals[0].shape) == ((n_entries,), (n_entries, 3))
+
+
+@pytest.mark.parametrize(("n_trees", "x64"), [(1, False), (3, True)])
+def test_the_jax_function_matches_the_walker_under_jit_and_vmap(n_trees, x64):
+    rng = np.random.default_rng(8)
+    trees = [random_tree(rng) for _ in range(n_trees)]
+    table = random_table(rng, 60, dtype=np.float64 if x64 else np.float32)
+    table[0] = np.nan
+    expected, function = walk_table(trees, table)[0], as_jax_function(trees)
+    with jax.enable_x64(x64), jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        for result in [function(table), jax.jit(jax.vmap(function))(table)]:
+            assert result.dtype == table.dtype
+            assert_allclose(result, expected, rtol=1e-12 if x64 else 1e-5)
+
+
+def test_the_jax_function_takes_whole_numbers_any_shape_and_gradients():
+    function = as_jax_function([stump(0.5)])
+    assert_array_equal(function(np.array([[[0], [1]]])), [[[0], [1]]])
+    assert function(np.empty((0, 1))).shape == (0, 1)
+    assert jax.grad(lambda row: (row * function(row)).sum())(jnp.array([3.0])) == 1
