@@ -103,7 +103,7 @@ class Schema:
             extras = sorted(position.keys() - set(self.names))
             raise ValueError(
                 f"The feature names should match those that were passed during fit: {label} lacks {listed}."
-                f"{nearest_hint(absent[0], extras)} Add or rename the columns; they may be all missing values."
+                f"{nearest_hint(absent[0], extras)} Add or rename them; a column may be all missing."
             )
         return [position[name] for name in self.names]
 
@@ -135,9 +135,7 @@ def _conform(read: Numbers | Labels, column: Column, title: str) -> Numbers | La
             numbers[:-1][present] = np.array(read.distinct, object)[present]
             return Numbers(column.kind, numbers[read.codes])
         holds = f"values such as {str(odd[0])[:40]!r}"
-    elif read.kind == column.kind and (read.time_zone is None) == (column.time_zone is None):
-        return read
-    elif np.isnan(read.values).all():
+    elif _scale(read) == _scale(column) or np.isnan(read.values).all():
         return read
     elif read.kind == column.kind:
         had, fix = ("no time zone", "None") if column.time_zone is None else ("a time zone", "zone")
@@ -151,6 +149,11 @@ def _conform(read: Numbers | Labels, column: Column, title: str) -> Numbers | La
         f"In training the column held {_HOLDS[column.kind]}, but {title} holds {holds}. "
         f"Convert it, for example with pandas.{_CONVERTER[column.kind]}."
     )
+
+
+def _scale(held: Numbers | Column) -> tuple[str, bool]:
+    """Values compare if this is equal: any two time zones do, but not a zone and none."""
+    return held.kind, held.time_zone is None
 
 
 def _warn_of_changed_type(read: Labels, column: Column, title: str) -> None:

@@ -52,8 +52,8 @@ def match_classes(y: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
     indices = _look_up(np.array([index_of.get(label, -1) for label in labels.tolist()], np.int16), codes)
     if (indices < 0).all():
         raise ValueError(
-            f"y_val has none of the classes of y: it holds {labels.tolist()[codes[0]]!r}, where y held labels "
-            f"such as {classes.tolist()[0]!r}. Give both the same labels, of the same type."
+            f"y_val has none of the classes of y: it holds {labels.tolist()[codes[0]]!r}, and y "
+            f"holds {classes.tolist()[0]!r}. Give both the same labels, of the same type."
         )
     return indices
 
@@ -152,8 +152,8 @@ def _check_whole(values: np.ndarray, label: str) -> None:
     fractional = values != np.floor(values)
     if fractional.any():
         raise ValueError(
-            f"Unknown label type: continuous. {label} holds {values[fractional][0]}, but classes must be text "
-            "or whole numbers. Use a regressor, or convert the labels to text."
+            f"Unknown label type: continuous. {label} holds {values[fractional][0]}, but classes must be "
+            "text or whole numbers. Use a regressor, or convert the labels to text."
         )
 
 

@@ -20,6 +20,10 @@ class FittedTree(Tree):
     schema: Schema
     classes: np.ndarray | None  # None for regression
 
+    @classmethod
+    def of(cls, tree: Tree, schema: Schema, classes: np.ndarray | None) -> FittedTree:
+        return cls(**tree.arrays(), schema=schema, classes=classes)
+
     def __getstate__(self) -> dict[str, Any]:
         return {**self.arrays(), "schema": self.schema, "classes": self.classes}
 

@@ -1,0 +1,19 @@
+"""The scikit-learn estimators: settings over the stages below them."""
+
+from jaxtree._estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from jaxtree._estimators.forests import RandomForestClassifier, RandomForestRegressor
+from jaxtree._estimators.loading import load
+from jaxtree._estimators.quinlan import C45Classifier, ID3Classifier, J48Classifier
+from jaxtree._estimators.scores import split_scores
+
+__all__ = [
+    "C45Classifier",
+    "DecisionTreeClassifier",
+    "DecisionTreeRegressor",
+    "ID3Classifier",
+    "J48Classifier",
+    "RandomForestClassifier",
+    "RandomForestRegressor",
+    "load",
+    "split_scores",
+]

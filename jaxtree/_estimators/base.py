@@ -1,0 +1,254 @@
+"""What trees and forests share: reading input, fitted state, prediction, copying and saving."""
+
+from __future__ import annotations
+
+import copy
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import NotFittedError
+
+from jaxtree._columns import Schema
+from jaxtree._estimators.parameters import Accepts, check_parameters, make_rules
+from jaxtree._estimators.pure_function import pure_function
+from jaxtree._estimators.training import Training
+from jaxtree._files.model import SavedModel, write_model
+from jaxtree._grow import Rules
+from jaxtree._predict import Predictor
+from jaxtree._runtime import Runtime
+from jaxtree._tree.node import FittedTree
+
+
+class Model(BaseEstimator):
+    """One or more trees over one schema."""
+
+    _fixed: ClassVar[Mapping[str, Any]] = {}  # rules that the class sets, in place of parameters
+    _accepted: ClassVar[Mapping[str, list[Accepts]]] = {}
+    _has_classes: ClassVar[bool]
+
+    categorical_features: Any
+    max_categories: int
+    max_bins: int | str | None
+    device: Any
+    n_jobs: int | None
+    verbose: bool
+
+    _trees: list[FittedTree]
+    _class_weights: np.ndarray | None  # as training resolved them, for later validation rows
+    _predictors: dict[Runtime, Predictor]
+    _cli_settings: dict[str, Any] | None = None  # JSON that the command line keeps in a model file
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()` untouched, as scikit-learn asks."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    # Fitting
+
+    def _check_parameters(self) -> None:
+        check_parameters(type(self).__name__, self.get_params(deep=False), self._accepted)
+
+    def _runtime(self) -> Runtime:
+        return Runtime.of(self.device, self.n_jobs)
+
+    def _read_training(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> Training:
+        return Training.read(
+            X,
+            y,
+            sample_weight,
+            self._runtime(),
+            has_classes=self._has_classes,
+            class_weight=class_weight,
+            categorical_features=self.categorical_features,
+            max_categories=self.max_categories,
+        )
+
+    def _rules(self, training: Training) -> Rules:
+        settings = {**self.get_params(deep=False), **self._fixed}
+        return make_rules(settings, training.n_present, len(training.schema.columns))
+
+    def _set_fitted(self, trees: list[FittedTree], class_weights: np.ndarray | None, **results: Any) -> Self:
+        """Replace all fitted state in one step, so that a fit that fails before it changes nothing."""
+        schema, classes = trees[0].schema, trees[0].classes
+        fitted = {
+            "_trees": trees,
+            "_predictors": {},
+            "n_features_in_": len(schema.columns),
+            "feature_names_in_": None if schema.names is None else np.array(schema.names, object),
+            "classes_": classes,
+            **self._views_of(trees),
+            **results,
+        }
+        state = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        state.pop("_cli_settings", None)
+        state.update({name: value for name, value in fitted.items() if value is not None})
+        self.__dict__ = {**state, "_class_weights": class_weights}
+        return self
+
+    def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
+        """The public attributes that show the trees."""
+        raise NotImplementedError
+
+    # The fitted model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_trees" in vars(self)
+
+    def _check_fitted(self) -> None:
+        # check_is_fitted builds the tags first, which costs more than predicting a row.
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+
+    @property
+    def _schema(self) -> Schema:
+        self._check_fitted()
+        return self._trees[0].schema
+
+    @property
+    def categories_(self) -> list[np.ndarray | None]:
+        """For each column, its categories in sorted order, or None if it is numeric."""
+        return [column.categories for column in self._schema.columns]
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the fall in weighted impurity, averaged over the trees."""
+        self._check_fitted()
+        totals = sum(tree.importances() for tree in self._trees) + np.zeros(len(self._schema.columns))
+        return totals / (totals.sum() or 1.0)
+
+    def _prepare(self, X: Any) -> tuple[Predictor, Any]:
+        """The predictor for the present `device` and `n_jobs`, and X as its matrix."""
+        schema, runtime = self._schema, self._runtime()
+        matrix = schema.encode(X, runtime, owner=type(self).__name__)
+        predictor = self._predictors.get(runtime)
+        if predictor is None:
+            predictor = Predictor(self._trees, runtime)
+            self._predictors.clear()
+            self._predictors[runtime] = predictor
+        return predictor, matrix
+
+    def to_jax(self) -> Callable[[Any], jax.Array]:
+        """Give the model as a pure function, which can be jitted and vmapped.
+
+        Returns
+        -------
+        callable
+            From a numeric array whose last axis is the columns, to class shares or means. A category
+            is its index in `categories_`, a missing value is NaN, and a date is microseconds since
+            1970. Values are compared at the array's precision, so float64 needs JAX's x64 mode.
+        """
+        self._check_fitted()
+        return pure_function(self._trees)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one file, which `jaxtree.load` reads. The file holds no pickle.
+
+        Parameters
+        ----------
+        path : str or path
+            An existing file is replaced whole, or not at all.
+        """
+        self._check_fitted()
+        self._check_parameters()
+        # A user's subclass is saved as the estimator that it extends.
+        kind = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("jaxtree."))
+        parameters = {name: getattr(self, name) for name in kind().get_params(deep=False)}
+        results = {name: getattr(self, name, None) for name in ("ccp_alpha_", "pruning_path_", "oob_score_")}
+        saved = SavedModel(
+            kind.__name__, parameters, self._trees, self._class_weights, results, self._cli_settings
+        )
+        write_model(path, saved)
+
+    # scikit-learn's protocols
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        return tags
+
+    def __sklearn_clone__(self) -> Self:
+        # A clone copies each parameter, and a device cannot be copied.
+        if not _holds_devices(self.device):
+            return super().__sklearn_clone__()
+        return copy.copy(self).set_params(device=None).__sklearn_clone__().set_params(device=self.device)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if _holds_devices(self.device):
+            state["device"] = None
+        if "_predictors" in state:
+            state["_predictors"] = {}
+        return state
+
+
+def _holds_devices(device: Any) -> bool:
+    return any(
+        isinstance(one, jax.Device) for one in (device if isinstance(device, list | tuple) else [device])
+    )
+
+
+class Classifier(ClassifierMixin, Model):
+    _has_classes = True
+    classes_: np.ndarray
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict each row's class. Of tied classes, the first in `classes_` wins.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Columns are matched by name, or by position without names.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        predictor, matrix = self._prepare(X)
+        return self.classes_.take(predictor.classes(matrix))
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Predict each row's class shares, in the order of `classes_`.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Columns are matched by name, or by position without names.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        predictor, matrix = self._prepare(X)
+        return predictor.values(matrix)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """Give the natural logarithm of `predict_proba`, with -inf for a share of 0."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+
+class Regressor(RegressorMixin, Model):
+    _has_classes = False
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict each row's value.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            Columns are matched by name, or by position without names.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        predictor, matrix = self._prepare(X)
+        return predictor.values(matrix)[:, 0]

@@ -1,0 +1,100 @@
+"""Each tree's rows, as a vector of counts, and the score on the rows that it left out."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+
+from jaxtree._columns import weigh_classes, weigh_rows
+from jaxtree._estimators.training import Training
+from jaxtree._grow import Sample
+from jaxtree._predict import Predictor
+from jaxtree._tree import Tree, first_largest
+
+
+@dataclass(frozen=True, eq=False)
+class Bootstrap:
+    """Counts come from a tree's seed whenever they are needed, so none are kept."""
+
+    training: Training
+    seeds: list[int]
+    max_samples: float | None
+    balance_each: bool  # class_weight="balanced_subsample"
+
+    @cached_property
+    def present(self) -> Any:
+        """An index of the rows of positive weight. Only they are drawn."""
+        weights = self.training.weights
+        return slice(None) if weights is None else np.flatnonzero(weights)
+
+    @cached_property
+    def n_draws(self) -> int:
+        n_rows = self.training.n_present
+        if not isinstance(self.max_samples, Integral):
+            return max(round(n_rows * (self.max_samples or 1.0)), 1)
+        if self.max_samples > n_rows:
+            raise ValueError(
+                f"max_samples={self.max_samples} is more than the {n_rows:,} rows of positive weight. "
+                "Lower it, or give a fraction."
+            )
+        return int(self.max_samples)
+
+    def counts(self, seed: int) -> np.ndarray:
+        n_rows = self.training.n_present
+        counts = np.zeros(len(self.training.targets))
+        draws = np.random.default_rng(seed).integers(n_rows, size=self.n_draws)
+        counts[self.present] = np.bincount(draws, minlength=n_rows)
+        return counts
+
+    def samples(self) -> Iterator[Sample]:
+        training = self.training
+        for seed in self.seeds:
+            weights: Any = self.counts(seed)
+            if training.weights is not None:
+                weights *= training.weights
+            if self.balance_each and training.classes is not None:
+                balance = weigh_classes("balanced", training.classes, training.targets, weights)
+                weights = weigh_rows(weights, balance, training.targets)
+            yield Sample(weights=weights, seed=seed)
+
+    def out_of_bag(self, trees: Sequence[Tree], metric: Any) -> dict[str, Any]:
+        """The fitted attributes that `oob_score` asks for."""
+        training = self.training
+        values = np.zeros((len(training.targets), max(training.n_classes, 1)))
+        n_votes = np.zeros(len(values))
+        for tree, seed in zip(trees, self.seeds, strict=True):
+            # Predicting every row costs about what copying a third of the table would.
+            left_out = self.counts(seed) == 0
+            predicted = Predictor([tree], training.runtime).values(training.matrix)
+            np.add(values, predicted, out=values, where=left_out[:, None])
+            n_votes += left_out
+        with np.errstate(invalid="ignore"):
+            values /= n_votes[:, None]
+
+        rows = np.arange(len(values))[self.present]
+        scored = rows[n_votes[rows] > 0]
+        if len(scored) < len(rows):
+            warnings.warn(
+                f"{len(rows) - len(scored):,} rows were drawn for every tree, so they have no out-of-bag "
+                "prediction and are left out of oob_score_. Raise n_estimators.",
+                stacklevel=3,
+            )
+        results: dict[str, Any]
+        if training.classes is None:
+            results, default = {"oob_prediction_": values[:, 0]}, r2_score
+            truth, guess = training.targets[scored], values[scored, 0]
+        else:
+            results, default = {"oob_decision_function_": values}, accuracy_score
+            truth, guess = (
+                training.classes[training.targets[scored]],
+                training.classes[first_largest(values[scored])],
+            )
+        score = (metric if callable(metric) else default)(truth, guess) if len(scored) else np.nan
+        return {**results, "oob_score_": float(score)}

@@ -1,0 +1,133 @@
+"""The methods of an estimator that is a forest."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_random_state
+
+from jaxtree._estimators.base import Model
+from jaxtree._estimators.bootstrap import Bootstrap
+from jaxtree._estimators.progress import progress_bar
+from jaxtree._estimators.single_tree import SingleTree, as_marks
+from jaxtree._grow import Sample, grow
+from jaxtree._prune import cut_at_alpha
+from jaxtree._tree.node import FittedTree
+
+
+class Forest(Model):
+    _member: ClassVar[type[SingleTree]]
+
+    n_estimators: int
+    bootstrap: bool
+    max_samples: float | None
+    oob_score: Any
+    ccp_alpha: float
+    random_state: Any
+    estimators_: list[SingleTree]
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            NumPy, JAX, pandas, Polars, Arrow, nested lists, or SciPy sparse. It may hold text, dates
+            and missing values, and is never changed.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            Multiplies the number of times that a row is drawn. A row of weight 0 is never drawn.
+
+        Returns
+        -------
+        self
+            If `fit` fails, an earlier fitted model stays as it was.
+        """
+        self._check_parameters()
+        if not self.bootstrap and (self.oob_score or self.max_samples is not None):
+            name = "oob_score" if self.oob_score else "max_samples"
+            raise ValueError(f"{name} needs bootstrap=True. Turn that on, or leave {name} at its default.")
+        class_weight = getattr(self, "class_weight", None)
+        balance_each = class_weight == "balanced_subsample"
+        if balance_each:
+            class_weight = None if self.bootstrap else "balanced"
+        training = self._read_training(X, y, sample_weight, class_weight)
+
+        seeds = check_random_state(self.random_state).randint(2**31, size=self.n_estimators).tolist()
+        bootstrap = Bootstrap(training, seeds, self.max_samples, balance_each)
+        samples: Iterator[Sample] = (Sample(weights=training.weights, seed=seed) for seed in seeds)
+        if self.bootstrap:
+            samples = bootstrap.samples()
+        with progress_bar(self.verbose, f"Growing {len(seeds):,} trees", len(seeds)) as on_progress:
+            grown = grow(
+                training.bin(training.weights, self.max_bins),
+                training.targets,
+                training.n_classes,
+                self._rules(training),
+                samples,
+                training.runtime,
+                on_progress=on_progress,
+            )
+        trees = [
+            FittedTree.of(cut_at_alpha(tree, self.ccp_alpha), training.schema, training.classes)
+            for tree in grown
+        ]
+        results = bootstrap.out_of_bag(trees, self.oob_score) if self.oob_score else {}
+        return self._set_fitted(trees, training.class_weights, **results)
+
+    def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
+        # A member's weights and seed came from the forest, so it has neither parameter.
+        shared = self.get_params(deep=False) | {"class_weight": None, "random_state": None, "verbose": False}
+        member = self._member()._set_own(**shared)
+        return {"estimators_": [copy.copy(member)._set_fitted([tree], None) for tree in trees]}
+
+    def __len__(self) -> int:
+        self._check_fitted()
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True  # or `__len__` would decide, and fail before `fit`
+
+    def __getitem__(self, index: int) -> SingleTree:
+        self._check_fitted()
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[SingleTree]:
+        self._check_fitted()
+        return iter(self.estimators_)
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Give the `id` of the node where each row ends in each tree.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators)
+        """
+        predictor, matrix = self._prepare(X)
+        return predictor.apply(matrix)
+
+    def decision_path(self, X: Any) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """Mark every node that any part of each row reaches, in every tree.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Tree `i` has the columns from `n_nodes_ptr[i]` to `n_nodes_ptr[i + 1]`.
+        """
+        predictor, matrix = self._prepare(X)
+        paths = [as_marks(predictor.visits(matrix, tree)) for tree in range(len(self._trees))]
+        return sparse.hstack(paths, format="csr"), np.cumsum([0, *(tree.n_nodes for tree in self._trees)])

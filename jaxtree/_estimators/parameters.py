@@ -1,0 +1,141 @@
+"""What each parameter accepts, and the grower's rules that follow from them.
+
+The pruning parameters are checked in `pruning`, beside their use.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import fields
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxtree._binning import MAX_BINS
+from jaxtree._columns import MAX_CATEGORIES
+from jaxtree._grow import Rules
+
+MAX_THREADS = 1_024
+UNREACHABLE = 2**31 - 1  # a limit above this acts as this does, and kernels take 32-bit integers
+
+
+class Accepts(NamedTuple):
+    """One kind of value that a parameter takes."""
+
+    words: str
+    test: Callable[[Any], bool]
+
+
+def one_of(*options: str) -> list[Accepts]:
+    return [Accepts(repr(option), lambda x, o=option: isinstance(x, str) and x == o) for option in options]  # type: ignore[misc]
+
+
+def integer(low: int, high: float = math.inf) -> Accepts:
+    words = f"an int of at least {low}" if high == math.inf else f"an int from {low} to {high:,}"
+    return Accepts(words, lambda x: _is_integer(x) and low <= x <= high)
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _is_weights(value: Any) -> bool:
+    return isinstance(value, Mapping) and all(_is_number(w) and 0 <= w < math.inf for w in value.values())
+
+
+NONE = Accepts("None", lambda x: x is None)
+BOOLEAN = Accepts("a bool", lambda x: isinstance(x, bool | np.bool_))
+FRACTION = Accepts("a float in (0, 1]", lambda x: _is_number(x) and not _is_integer(x) and 0 < x <= 1)
+NOT_NEGATIVE = Accepts("a number of at least 0", lambda x: _is_number(x) and x >= 0)
+CLASS_WEIGHTS = Accepts("a dict from classes to finite weights of at least 0", _is_weights)
+
+ACCEPTED: dict[str, list[Accepts]] = {
+    "categorical_split": one_of("subset", "one_vs_rest", "multiway"),
+    "max_depth": [NONE, integer(1)],
+    "min_samples_split": [integer(2), FRACTION],
+    "min_samples_leaf": [integer(1), Accepts("a float in (0, 1)", lambda x: _is_number(x) and 0 < x < 1)],
+    "min_weight_fraction_leaf": [
+        Accepts("a number from 0 to 0.5", lambda x: _is_number(x) and 0 <= x <= 0.5)
+    ],
+    "min_impurity_decrease": [NOT_NEGATIVE],
+    "max_leaf_nodes": [NONE, integer(2)],
+    "max_features": [NONE, *one_of("sqrt", "log2"), integer(1), FRACTION],
+    "class_weight": [NONE, *one_of("balanced"), CLASS_WEIGHTS],
+    "ccp_alpha": [NOT_NEGATIVE],
+    "random_state": [
+        NONE,
+        integer(0, 2**32 - 1),
+        Accepts("a numpy.random.RandomState", lambda x: isinstance(x, np.random.RandomState)),
+    ],
+    "categorical_features": [
+        NONE,
+        *one_of("from_dtype", "all"),
+        Accepts(
+            "a list of names, indices or booleans",
+            lambda x: (
+                (isinstance(x, Collection) or getattr(x, "ndim", 0) == 1) and not isinstance(x, str | Mapping)
+            ),
+        ),
+    ],
+    "max_bins": [NONE, *one_of("auto"), integer(2, MAX_BINS)],
+    "max_categories": [integer(2, MAX_CATEGORIES)],
+    "missing": one_of("fractional", "learned"),
+    "reuse_features": [BOOLEAN],
+    "epsilon": [NOT_NEGATIVE],
+    "min_objects": [Accepts("a positive number", lambda x: _is_number(x) and 0 < x < math.inf)],
+    "n_estimators": [integer(1)],
+    "bootstrap": [BOOLEAN],
+    "max_samples": [NONE, integer(1), FRACTION],
+    "oob_score": [BOOLEAN, Accepts("a function of (y_true, y_predicted)", callable)],
+    "n_jobs": [NONE, integer(1, MAX_THREADS), Accepts("a negative int", lambda x: _is_integer(x) and x < 0)],
+    "verbose": [BOOLEAN, integer(0)],
+}
+
+
+def check_parameters(owner: str, parameters: Mapping[str, Any], own: Mapping[str, list[Accepts]]) -> None:
+    """`own` holds the parameters that accept other values in this class than in the rest."""
+    for name, value in parameters.items():
+        kinds = own.get(name) or ACCEPTED.get(name)
+        if kinds and not any(kind.test(value) for kind in kinds):
+            *others, last = (kind.words for kind in kinds)
+            words = f"{', '.join(others)} or {last}" if others else last
+            raise ValueError(f"The {name!r} parameter of {owner} must be {words}. Got {value!r} instead.")
+
+
+def make_rules(settings: Mapping[str, Any], n_rows: int, n_columns: int) -> Rules:
+    """From checked parameters, for a table with `n_rows` rows of positive weight."""
+    rules = {field.name: settings[field.name] for field in fields(Rules) if field.name in settings}
+    if rules["criterion"] == "log_loss":
+        rules["criterion"] = "entropy"
+    for name, least in (("min_samples_split", 2), ("min_samples_leaf", 1)):
+        if name in rules and not _is_integer(rules[name]):
+            rules[name] = max(math.ceil(rules[name] * n_rows), least)
+    rules["max_features"] = _count_features(rules.get("max_features"), n_columns)
+    for name in ("max_depth", "min_samples_split", "min_samples_leaf", "max_leaf_nodes"):
+        if rules.get(name) is not None:
+            rules[name] = min(int(rules[name]), UNREACHABLE)
+    for name in rules.keys() & {
+        "min_weight_fraction_leaf",
+        "min_impurity_decrease",
+        "epsilon",
+        "min_objects",
+    }:
+        rules[name] = float(rules[name])
+    return Rules(**rules)
+
+
+def _count_features(max_features: Any, n_columns: int) -> int | None:
+    """None when that is every column."""
+    if max_features is None:
+        return None
+    if isinstance(max_features, str):
+        count = math.isqrt(n_columns) if max_features == "sqrt" else int(math.log2(n_columns))
+    else:
+        count = int(max_features if _is_integer(max_features) else max_features * n_columns)
+    return max(count, 1) if max(count, 1) < n_columns else None

@@ -1,0 +1,33 @@
+"""A model as a function of a JAX array."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxtree._predict import as_jax_function
+from jaxtree._tree.node import FittedTree
+
+
+def pure_function(trees: Sequence[FittedTree]) -> Callable[[Any], jax.Array]:
+    columns, is_regression = trees[0].schema.columns, trees[0].classes is None
+    values = as_jax_function(trees)
+    # The caller gives an index into `categories_`; the trees test codes, which rare categories share.
+    pooled = {j: column.codes for j, column in enumerate(columns) if column.is_rare is not None}
+
+    def predict(X: Any) -> jax.Array:
+        X = jnp.asarray(X)
+        if X.shape[-1:] != (len(columns),):
+            raise ValueError(
+                f"X has shape {X.shape}, but its last axis must hold the {len(columns)} columns."
+            )
+        for j, codes in pooled.items():
+            index = X[..., j]
+            code = jnp.asarray(codes, X.dtype).take(index.astype(jnp.int32), mode="clip")
+            X = X.at[..., j].set(jnp.where((index >= 0) & (index < len(codes)), code, index))
+        return values(X)[..., 0] if is_regression else values(X)
+
+    return predict

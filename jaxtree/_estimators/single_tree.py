@@ -1,0 +1,207 @@
+"""The methods of an estimator that is one tree."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils import Bunch, check_random_state
+
+from jaxtree._columns import Schema, match_classes, read_numeric_target, read_weights, weigh_rows
+from jaxtree._estimators.base import Model
+from jaxtree._estimators.progress import progress_bar
+from jaxtree._estimators.pruning import Pruning, Rows, cost_complexity_path, grow_pruned, prune_fitted
+from jaxtree._tree.node import FittedTree
+
+
+class SingleTree(Model):
+    tree_: FittedTree
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Grow the tree, and prune it as the parameters say.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            NumPy, JAX, pandas, Polars, Arrow, nested lists, or SciPy sparse. It may hold text, dates
+            and missing values, and is never changed.
+        y : array-like of shape (n_samples,)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            Weight 3 acts as three copies of a row, and weight 0 as none.
+        X_val, y_val, sample_weight_val : optional
+            Validation rows for `pruning`. Without them, it holds out training rows or cross-validates.
+
+        Returns
+        -------
+        self
+            If `fit` fails, an earlier fitted model stays as it was.
+        """
+        self._check_parameters()
+        pruning = Pruning.of(self)
+        training = self._read_training(X, y, sample_weight, getattr(self, "class_weight", None))
+        schema, classes = training.schema, training.classes
+        validation = self._read_validation(
+            X_val, y_val, sample_weight_val, schema, classes, training.class_weights
+        )
+        rules = self._rules(training)
+        seed = 0
+        if rules.max_features is not None:
+            seed = int(check_random_state(self.get_params()["random_state"]).randint(2**31))
+        with progress_bar(self.verbose, "Growing the tree", 1) as on_progress:
+            fitted = grow_pruned(
+                Rows(training.matrix, training.targets, training.weights),
+                validation,
+                lambda weights: training.bin(weights, self.max_bins, rules.criterion == "j48"),
+                training.n_classes,
+                rules,
+                pruning,
+                training.runtime,
+                seed=seed,
+                on_progress=on_progress,
+            )
+        tree = FittedTree.of(fitted.tree, schema, classes)
+        return self._set_fitted(
+            [tree], training.class_weights, ccp_alpha_=fitted.ccp_alpha, pruning_path_=fitted.path
+        )
+
+    def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
+        return {"tree_": trees[0]}
+
+    def _read_validation(
+        self,
+        X_val: Any,
+        y_val: Any,
+        sample_weight_val: Any,
+        schema: Schema,
+        classes: np.ndarray | None,
+        class_weights: np.ndarray | None,
+    ) -> Rows | None:
+        if X_val is None and y_val is None and sample_weight_val is None:
+            return None
+        if X_val is None or y_val is None:
+            absent = "X_val" if X_val is None else "y_val"
+            raise ValueError(f"Validation data needs both X_val and y_val, but {absent} is None. Pass both.")
+        matrix = schema.encode(X_val, self._runtime(), "X_val", type(self).__name__)
+        n_rows = matrix.shape[0]
+        weights = read_weights(sample_weight_val, n_rows, "sample_weight_val", "X_val")
+        if classes is None:
+            return Rows(matrix, read_numeric_target(y_val, n_rows, "y_val", "X_val"), weights)
+        targets = match_classes(y_val, n_rows, classes)
+        return Rows(matrix, targets, weigh_rows(weights, class_weights, targets))
+
+    def apply(self, X: Any) -> np.ndarray:
+        """Give the `id` of the node where each row ends; for a divided row, the heaviest such node.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        predictor, matrix = self._prepare(X)
+        return predictor.apply(matrix)[:, 0]
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        """Mark every node that any part of each row reaches.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        sparse matrix of shape (n_samples, n_nodes)
+        """
+        predictor, matrix = self._prepare(X)
+        return as_marks(predictor.visits(matrix))
+
+    def get_depth(self) -> int:
+        """Give the most tests on any path from the root to a leaf."""
+        self._check_fitted()
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        """Give the number of leaves."""
+        self._check_fitted()
+        return self.tree_.n_leaves
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """Grow an unpruned tree, and give its cost-complexity sequence. This estimator is not changed.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        Bunch
+            `ccp_alphas`, rising, and `impurities`: the total cost of the leaves at each alpha.
+        """
+        unpruned = copy.copy(self)._set_own(pruning=None, ccp_alpha=0.0).fit(X, y, sample_weight)
+        return cost_complexity_path(unpruned.tree_, Pruning.of(unpruned))
+
+    def prune(
+        self,
+        *,
+        ccp_alpha: float | None = None,
+        max_leaf_nodes: int | None = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sample_weight_val: Any = None,
+    ) -> Self:
+        """Give a pruned copy of the fitted model, without growing again. Pass one of the three kinds.
+
+        Parameters
+        ----------
+        ccp_alpha : float, optional
+            Cut by cost-complexity at this alpha.
+        max_leaf_nodes : int, optional
+            Take the largest tree of the cost-complexity sequence with at most this many leaves.
+        X_val, y_val, sample_weight_val : optional
+            Prune by reduced error on these rows.
+
+        Returns
+        -------
+        estimator
+            A new fitted estimator, with the same parameters.
+        """
+        schema, classes = self._schema, self.tree_.classes
+        tree = prune_fitted(
+            self.tree_,
+            Pruning.of(self),
+            0 if classes is None else len(classes),
+            self._runtime(),
+            ccp_alpha=ccp_alpha,
+            max_leaf_nodes=max_leaf_nodes,
+            validation=self._read_validation(
+                X_val, y_val, sample_weight_val, schema, classes, self._class_weights
+            ),
+        )
+        pruned = copy.copy(self)._set_fitted([FittedTree.of(tree, schema, classes)], self._class_weights)
+        if self._cli_settings is not None:
+            pruned._cli_settings = self._cli_settings
+        return pruned
+
+    def _set_own(self, **parameters: Any) -> Self:
+        """Set those of the parameters that this class has."""
+        return self.set_params(**{name: parameters[name] for name in parameters.keys() & self.get_params()})
+
+
+def as_marks(visits: Any) -> sparse.csr_matrix:
+    """A 1 for each stored fraction, in the type that scikit-learn's `decision_path` has."""
+    return sparse.csr_matrix((np.ones(visits.nnz, np.intp), visits.indices, visits.indptr), visits.shape)

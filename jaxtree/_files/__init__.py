@@ -1,0 +1,1 @@
+"""Model files. They hold data only, and know nothing of the estimators."""

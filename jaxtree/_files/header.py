@@ -1,0 +1,142 @@
+"""Parameters, columns and classes as JSON, and back. What is read is checked."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from jaxtree._columns import MAX_CATEGORIES, MAX_CLASSES, Column, Schema
+from jaxtree._columns.values import ColumnKind
+from jaxtree._files.container import require
+
+SCALARS = (bool, int, float, str)
+NUMBER_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
+PATH_COLUMNS = ("alpha", "n_leaves", "train_cost", "validation_loss", "validation_se")
+MAX_PADDED_TEXT = 1 << 24  # characters; NumPy pads every label of a text array to the longest
+
+
+def write_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are plain data. The rest (devices, splitters, generators, functions) load as defaults."""
+    written: dict[str, Any] = {}
+    for name, value in parameters.items():
+        if value is None or isinstance(_plain(value), SCALARS):
+            written[name] = _plain(value)
+        elif name == "categorical_features":
+            written[name] = [_plain(item) for item in value]
+        elif name == "class_weight":  # as pairs, because JSON's keys are text
+            pairs = [[_plain(label), float(weight)] for label, weight in value.items()]
+            written[name] = [pair for pair in pairs if isinstance(pair[0], SCALARS)]
+    return written
+
+
+def read_parameters(written: Any) -> dict[str, Any]:
+    parameters = dict(written.items())
+    if isinstance(parameters.get("class_weight"), list):
+        parameters["class_weight"] = dict(parameters["class_weight"])
+    require(parameters.get("device") in (None, "cpu", "gpu"), "its device is unknown")
+    return parameters
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def write_schema(schema: Schema) -> list[dict[str, Any]]:
+    return [
+        {
+            "name": column.name,
+            "kind": column.kind,
+            "float32": bool(column.is_float32),
+            "time_zone": column.time_zone,
+            "categories": None if column.categories is None else column.categories.tolist(),
+            "rare": None if column.is_rare is None else np.flatnonzero(column.is_rare).tolist(),
+        }
+        for column in schema.columns
+    ]
+
+
+def read_schema(written: Any) -> Schema:
+    columns = tuple(_read_column(**entry) for entry in written)
+    require(columns, "it has no columns")
+    names = {column.name for column in columns}
+    require(
+        names == {None} or (None not in names and len(names) == len(columns)), "column names repeat or lack"
+    )
+    return Schema(columns)
+
+
+def _read_column(name: Any, kind: Any, float32: Any, time_zone: Any, categories: Any, rare: Any) -> Column:
+    require(isinstance(name, str | None) and isinstance(float32, bool), "a column's name or type is invalid")
+    require(kind in get_args(ColumnKind), "a column is of an unknown kind")
+    require(time_zone is None or (kind == "datetime" and _is_zone_name(time_zone)), "a time zone is invalid")
+    if kind != "category":
+        require(categories is None and rare is None, "a numeric column has categories")
+        return Column(name, kind, float32, time_zone)
+    require(_is_ascending(categories), "a column's categories are not distinct values in order")
+    is_rare = None
+    if rare is not None:
+        require(all(type(i) is int and 0 <= i < len(categories) for i in rare), "a rare category is unknown")
+        is_rare = np.zeros(len(categories), bool)
+        is_rare[rare] = True
+    column = Column(name, kind, float32, None, np.array(categories, object), is_rare)
+    require(column.n_codes <= MAX_CATEGORIES, f"a column has over {MAX_CATEGORIES:,} categories")
+    return column
+
+
+def _is_zone_name(name: Any) -> bool:
+    # pandas would open the file that a name beginning with "dateutil/" points to.
+    return isinstance(name, str) and not name.startswith("dateutil/")
+
+
+def _is_ascending(values: Any) -> bool:
+    if not isinstance(values, list) or not all(isinstance(v, SCALARS) and v == v for v in values):
+        return False
+    keys = [(isinstance(value, str), value) for value in values]
+    return all(before < after for before, after in pairwise(keys))
+
+
+def write_classes(classes: np.ndarray | None) -> dict[str, Any] | None:
+    if classes is None:
+        return None
+    if classes.dtype.kind == "f" and classes.dtype.name not in NUMBER_TYPES:
+        classes = classes.astype(np.float64)
+    dtype = "str" if classes.dtype.kind == "U" else classes.dtype.name
+    return {"dtype": dtype, "values": [_plain(label) for label in classes.tolist()]}
+
+
+def read_classes(written: Any) -> np.ndarray | None:
+    if written is None:
+        return None
+    dtype, values = written["dtype"], written["values"]
+    require(dtype in {"str", "object", *NUMBER_TYPES}, "its classes have an unknown type")
+    require(_is_ascending(values), "its classes are not distinct values in order")
+    require(1 <= len(values) <= MAX_CLASSES, f"it must have from 1 to {MAX_CLASSES:,} classes")
+    if dtype == "str" and len(values) * max(map(len, values)) > MAX_PADDED_TEXT:
+        dtype = "object"
+    with np.errstate(all="ignore"):
+        classes = np.array(values, dtype)
+    require(classes.tolist() == values, "its classes do not fit their type")
+    return classes
+
+
+def write_results(results: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: value.to_dict("list") if isinstance(value, pd.DataFrame) else float(value)
+        for name, value in results.items()
+        if value is not None
+    }
+
+
+def read_results(written: Any) -> dict[str, Any]:
+    results: dict[str, Any] = {
+        name: float(written[name]) for name in ("ccp_alpha_", "oob_score_") if name in written
+    }
+    require(("ccp_alpha_" in written) == ("pruning_path_" in written), "it has half of a pruning result")
+    if "pruning_path_" in written:
+        path = {name: [float(x) for x in written["pruning_path_"][name]] for name in PATH_COLUMNS}
+        results["pruning_path_"] = pd.DataFrame(path).astype({"n_leaves": np.int64})
+    return results

@@ -1,0 +1,102 @@
+"""The invariants of a tree's arrays. A tree that has them can be walked without leaving its bounds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from jaxtree._tree.arrays import FRACTIONAL, Kind, Tree
+
+DTYPES = {
+    "kind": np.uint8,
+    "feature": np.int32,
+    "threshold": np.float64,
+    "n_children": np.int32,
+    "missing_branch": np.int32,
+    "share": np.float64,
+    "n_samples": np.float64,
+    "weight": np.float64,
+    "impurity": np.float64,
+    "value": np.float64,
+    "n_listed": np.int32,
+    "listed_category": np.int32,
+    "listed_branch": np.int32,
+}
+LISTED = ("listed_category", "listed_branch")  # the arrays that do not have an entry for each node
+SUM_TOLERANCE = 1e-6  # for shares that add up to 1
+
+
+def check_tree(tree: Tree, n_categories: np.ndarray, n_classes: int) -> None:
+    """Raise a ValueError with the first fault. A numeric column has 0 categories, a regressor 0 classes."""
+    _check_shapes(tree, n_classes)
+    _check_links(tree)
+    _check_tests(tree, n_categories)
+    _check_statistics(tree, n_classes)
+
+
+def _require(holds: Any, fault: str) -> None:
+    if not np.all(holds):
+        raise ValueError(fault)
+
+
+def _check_shapes(tree: Tree, n_classes: int) -> None:
+    _require(tree.n_nodes > 0, "the tree has no nodes")
+    shapes: dict[str, tuple[int, ...]] = {name: (int(tree.n_listed.sum()),) for name in LISTED}
+    shapes["value"] = (tree.n_nodes, max(n_classes, 1))
+    for name, array in tree.arrays().items():
+        _require(array.dtype == DTYPES[name], f"{name} has the wrong type")
+        _require(array.shape == shapes.get(name, (tree.n_nodes,)), f"{name} has the wrong shape")
+
+
+def _check_links(tree: Tree) -> None:
+    _require((tree.n_children >= 0) & (tree.n_listed >= 0), "a node has a negative count")
+    _require(tree.n_roots == 1, "the numbers of children do not add up to the nodes")
+    _require(tree.is_leaf | (tree.first_child > np.arange(tree.n_nodes)), "a node is its own ancestor")
+
+
+def _check_tests(tree: Tree, n_categories: np.ndarray) -> None:
+    kind, is_leaf = tree.kind, tree.is_leaf
+    _require(kind <= max(Kind), "a node has an unknown kind of test")
+    _require(is_leaf == (kind == Kind.LEAF), "a leaf has children, or a test has none")
+    _require(is_leaf | (kind == Kind.MULTIWAY) | (tree.n_children == 2), "a binary test lacks two children")
+    in_table = (tree.feature >= 0) & (tree.feature < len(n_categories))
+    _require(np.where(is_leaf, tree.feature == -1, in_table), "a node tests a column that is not there")
+    is_numeric = kind == Kind.NUMERIC
+    _require(is_leaf | (is_numeric == (n_categories[tree.feature] == 0)), "a test does not suit its column")
+    _require(np.isnan(tree.threshold) != is_numeric, "a threshold is absent or out of place")
+    to_a_child = (tree.missing_branch >= FRACTIONAL) & (tree.missing_branch < tree.n_children)
+    _require(to_a_child, "missing values take a branch that is not there")
+
+    _require((tree.n_listed == 0) == (is_leaf | is_numeric), "a list of categories is absent or out of place")
+    node = np.repeat(np.arange(tree.n_nodes), tree.n_listed)
+    category, branch = tree.listed_category, tree.listed_branch
+    _require(
+        (category >= 0) & (category < n_categories[tree.feature[node]]), "a test lists an unknown category"
+    )
+    _require((np.diff(category) > 0) | (np.diff(node) > 0), "a test's categories are out of order")
+    _require((branch >= 0) & (branch < tree.n_children[node]), "a category takes a branch that is not there")
+    taken = np.bincount(tree.first_child[node] + branch, minlength=tree.n_nodes)
+    _require(
+        taken[tree.first_child[kind == Kind.ONE_VS_REST]] == 1, "a one-vs-rest test lacks its one category"
+    )
+    has_missing = tree.missing_branch != FRACTIONAL
+    taken[tree.first_child[has_missing] + tree.missing_branch[has_missing]] += 1
+    _require(taken[1:][kind[tree.parent[1:]] == Kind.MULTIWAY] > 0, "no value takes one of a test's branches")
+
+
+def _check_statistics(tree: Tree, n_classes: int) -> None:
+    for name in ("share", "n_samples", "weight"):
+        array = getattr(tree, name)
+        _require(np.isfinite(array) & (array >= 0), f"a node's {name} is negative or not finite")
+    _require(tree.weight[0] > 0, "the root has no weight")
+    _require(tree.impurity >= 0, "a node's impurity is negative or not a number")  # a variance can overflow
+    _require(np.isfinite(tree.value), "a node's value is not finite")
+    _require(tree.share <= 1 + SUM_TOLERANCE, "a branch's share is above 1")
+    totals = np.bincount(tree.parent[1:], tree.share[1:], tree.n_nodes)
+    _require(tree.is_leaf | (abs(totals - 1) <= SUM_TOLERANCE), "a test's branch shares do not add up to 1")
+    if n_classes:
+        _require(
+            (tree.value >= 0) & (tree.value <= 1 + SUM_TOLERANCE), "a class share is not between 0 and 1"
+        )
+        _require(abs(tree.value.sum(axis=1) - 1) <= SUM_TOLERANCE, "a node's class shares do not add up to 1")
