@@ -1,0 +1,3 @@
+from jaxtree._cli import main
+
+main()
