@@ -53,16 +53,21 @@ class Runtime:
             yield
 
     def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        """Run the tasks side by side, each within `scope`. Ctrl-C drops those that have not begun."""
-        if len(tasks) <= 1 or self.n_threads == 1:
-            with self.scope():
-                return [work(task) for task in tasks]
+        return list(self.stream(work, tasks))
+
+    def stream(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+        """Run the tasks side by side, each within `scope`, and give their results in order.
+
+        Ctrl-C drops the tasks that have not begun.
+        """
 
         def scoped(task: Task) -> Result:
             with self.scope():
                 return work(task)
 
-        return list(_pool(self.n_threads, os.getpid()).map(scoped, tasks))
+        if len(tasks) <= 1 or self.n_threads == 1:
+            return map(scoped, tasks)
+        return _pool(self.n_threads, os.getpid()).map(scoped, tasks)
 
 
 @cache

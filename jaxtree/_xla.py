@@ -32,6 +32,17 @@ def native(function: Callable[..., Any]) -> Callable[..., Any]:
     """
 
     def call(*args: Any) -> Any:
-        return set_xla_metadata(jax.jit(function)(*args), xla_cpu_small_call="true", inlineable="false")
+        traced, shapes = jax.make_jaxpr(lambda: function(*args), return_shape=True)()
+
+        def routine(operands: list[Any]) -> Any:
+            # XLA aborts on an operand that its own simplifications leave unread, so each is read once more.
+            firsts = [lax.slice(operand, (0,) * operand.ndim, (1,) * operand.ndim) for operand in operands]
+            return jax.core.eval_jaxpr(traced.jaxpr, operands), [first == 0 for first in firsts]
+
+        results = jax.jit(routine)(list(traced.consts))
+        marked = set_xla_metadata(results[1][:1] or results[0], xla_cpu_small_call="true", inlineable="false")
+        return jax.tree.unflatten(
+            jax.tree.structure(shapes), lax.optimization_barrier((results, marked))[0][0]
+        )
 
     return call

@@ -1,0 +1,85 @@
+"""One column's bins, and the threshold that a cut between two bins stands for."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+MAX_BINS = 65_535
+
+
+class Bins(NamedTuple):
+    """Bin i holds the values in (upper[i - 1], upper[i]], and the last bin has no upper end."""
+
+    upper: np.ndarray
+    is_exact: bool  # each bin holds one value, which is its `upper`
+
+
+def without_subnormals(values: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(values) < np.finfo(values.dtype).tiny, 0, values)
+
+
+def count_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct known values in order, and how often each occurs."""
+    values = np.sort(without_subnormals(values))
+    values = values[: np.searchsorted(values, values.dtype.type(np.nan))]
+    starts = np.flatnonzero(np.concatenate([[len(values) > 0], values[1:] != values[:-1]]))
+    return values[starts], np.diff(starts, append=len(values))
+
+
+def midpoints(low: np.ndarray, high: np.ndarray, is_float32: np.ndarray | bool) -> np.ndarray:
+    """Halfway from low to high at the column's precision, or low where that would not part them."""
+    low, high = low.astype(np.float64), high.astype(np.float64)
+    with np.errstate(invalid="ignore", over="ignore"):
+        middle = low / 2 + high / 2
+        middle = np.where(
+            is_float32, without_subnormals(middle.astype(np.float32)), without_subnormals(middle)
+        )
+        return np.where((low <= middle) & (middle < high), middle, low)
+
+
+def make_bins(
+    values: np.ndarray, counts: np.ndarray, max_bins: int, is_float32: bool, on_values: bool
+) -> Bins:
+    if len(values) <= max_bins:
+        return Bins(values.astype(np.float64), True)
+    cuts = _equal_frequency_cuts(counts, max_bins)
+    edges = values[cuts] if on_values else midpoints(values[cuts], values[cuts + 1], is_float32)
+    return Bins(np.append(edges, np.inf).astype(np.float64), False)
+
+
+def _equal_frequency_cuts(counts: np.ndarray, n_bins: int) -> np.ndarray:
+    """The n_bins - 1 values after which to cut."""
+    is_common = np.zeros(len(counts), bool)
+    rest = counts
+    while (more := rest * (n_bins - np.count_nonzero(is_common)) > rest.sum()).any():
+        is_common |= more
+        rest = np.where(is_common, 0, counts)
+    is_forced = is_common[:-1] | is_common[1:]
+    forced, free = np.flatnonzero(is_forced), np.flatnonzero(~is_forced)
+    n_free = n_bins - 1 - len(forced)
+    if n_free <= 0:  # too few bins to set every common value apart: the rarest neighbours join them
+        lighter = np.minimum(counts[forced], counts[forced + 1])
+        return np.sort(forced[np.argsort(-lighter, kind="stable")[: n_bins - 1]])
+    below = np.cumsum(rest)
+    order = np.arange(n_free)
+    picked = np.searchsorted(below[free], (order + 1) * below[-1] / (n_free + 1))
+    distinct = np.minimum(np.maximum.accumulate(picked - order), len(free) - n_free) + order
+    return np.sort(np.concatenate([forced, free[distinct]]))
+
+
+def last_not_above(ordered: np.ndarray, low: np.ndarray, high: np.ndarray, limit: np.ndarray) -> np.ndarray:
+    """For each range low..high of `ordered`, the last position that is not above its limit, else low."""
+    while (low < high).any():
+        middle = (low + high + 1) // 2
+        fits = ordered[middle] <= limit
+        low, high = np.where(fits, middle, low), np.where(fits, high, np.maximum(middle - 1, low))
+    return low
+
+
+def nearest_edges(upper: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Of the edges between bins low and high, the one nearest the middle of the gap."""
+    with np.errstate(invalid="ignore"):
+        middle = upper[low] / 2 + upper[high - 1] / 2
+        below = last_not_above(upper, low, high - 1, middle)
+        above = np.minimum(below + 1, high - 1)
+        return upper[np.where(upper[above] - middle < middle - upper[below], above, below)]

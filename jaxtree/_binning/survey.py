@@ -1,0 +1,105 @@
+"""Find each column's bins, from a fixed sample and, where that shows few values, from all rows."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from .._runtime import Runtime
+from .bins import Bins, count_values, make_bins
+
+SAMPLE_ROWS = 2**16
+_MOST_STRAYS = 2**16
+_COLUMNS_PER_TASK = 16  # a cache line of float32
+
+
+def survey(
+    matrix: Any,
+    n_categories: np.ndarray,
+    is_float32: np.ndarray,
+    weights: np.ndarray | None,
+    max_bins: int,
+    on_values: bool,
+    runtime: Runtime,
+) -> tuple[list[Bins], np.ndarray]:
+    """Each column's bins, and whether it can part any rows."""
+    n_rows, n_columns = matrix.shape
+    present = None if weights is None or weights.all() else weights > 0
+    sample_size = max(SAMPLE_ROWS, 8 * max_bins)
+    is_whole = n_rows <= sample_size and weights is None
+    if max_bins >= (n_rows if present is None else np.count_nonzero(present)):
+        is_whole, rows = True, None if present is None else np.flatnonzero(present)
+    else:
+        rows = None if is_whole else _sample_rows(n_rows, weights, sample_size)
+    with runtime.scope():
+        sample = _fetch_rows(matrix, rows)
+
+    def survey_columns(columns: range) -> list[tuple[Bins, bool]]:
+        found = []
+        for column, drawn in zip(columns, sample[:, columns.start : columns.stop].T.copy(), strict=True):
+            if n_categories[column]:
+                is_varied = n_categories[column] > 1 or not is_whole or np.isnan(drawn).any()
+                found.append((Bins(np.arange(float(n_categories[column])), True), bool(is_varied)))
+                continue
+            values, counts = count_values(drawn)
+            has_missing = counts.sum() < len(drawn)
+            if len(values) <= max_bins and not is_whole:
+                strays, has_missing = _strays(matrix, column, present, values, max_bins)
+                order = np.argsort(merged := np.concatenate([values, strays]))
+                values, counts = merged[order], np.append(counts, np.ones(len(strays), int))[order]
+            bins = make_bins(values, counts, max_bins, is_float32[column], on_values)
+            found.append((bins, len(values) + has_missing > 1))
+        return found
+
+    step = min(_COLUMNS_PER_TASK, -(-n_columns // runtime.n_threads))
+    tasks = [range(first, min(first + step, n_columns)) for first in range(0, n_columns, step)]
+    found = [column for columns in runtime.map(survey_columns, tasks) for column in columns]
+    return [bins for bins, _ in found], np.array([is_varied for _, is_varied in found])
+
+
+def _sample_rows(n_rows: int, weights: np.ndarray | None, size: int) -> np.ndarray:
+    """One row from each of `size` equal stretches of the weight, the same on every run."""
+    places = (np.arange(size) + np.random.default_rng(0).random(size)) / size
+    if weights is None:
+        return (places * n_rows).astype(np.int64)
+    below = np.cumsum(weights / weights.max())
+    return np.searchsorted(below, places * below[-1])
+
+
+def _fetch_rows(matrix: Any, rows: np.ndarray | None) -> np.ndarray:
+    if isinstance(matrix, np.ndarray):
+        if rows is None:
+            return matrix
+        return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix[rows]
+    return jax.device_get(matrix if rows is None else _take_rows(matrix, jax.device_put(rows)))
+
+
+@jax.jit
+def _take_rows(matrix: jax.Array, rows: jax.Array) -> jax.Array:
+    return matrix[rows]
+
+
+def _strays(
+    matrix: Any, column: int, present: np.ndarray | None, known: np.ndarray, max_bins: int
+) -> tuple[np.ndarray, bool]:
+    """The column's values that the sample missed, and whether any value is missing."""
+    if isinstance(matrix, np.ndarray):
+        cells = matrix[:, column] if present is None else matrix[:, column][present]
+        values, counts = count_values(np.ascontiguousarray(cells))
+        return np.setdiff1d(values, known, assume_unique=True)[:_MOST_STRAYS], counts.sum() < len(cells)
+    padded = np.append(known, np.full(max_bins + 1 - len(known), np.nan, known.dtype))
+    strays, has_missing = jax.device_get(_device_strays(matrix, *jax.device_put((column, present, padded))))
+    return strays[~np.isnan(strays)], bool(has_missing)
+
+
+@jax.jit
+def _device_strays(
+    matrix: jax.Array, column: jax.Array, present: jax.Array | None, known: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    cells = matrix[:, column]
+    cells = jnp.where(jnp.abs(cells) < jnp.finfo(cells.dtype).tiny, 0, cells)
+    counted = jnp.ones(len(cells), bool) if present is None else present
+    is_stray = counted & (known[jnp.searchsorted(known, cells)] != cells)
+    strays = jnp.unique(jnp.where(is_stray, cells, jnp.nan), size=_MOST_STRAYS, fill_value=jnp.nan)
+    return strays, (counted & jnp.isnan(cells)).any()

@@ -1,0 +1,105 @@
+"""Which columns each node may test, as blocks of the table's slots."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from .._binning import BinnedTable
+from .._runtime import round_up
+from .kernels.codes import Block
+
+ABSENT = -1  # in a list of slots
+_WIDEST = 64
+_MOST_CELLS = 2**22  # of a block's histogram, or of the keys that shuffle the columns
+
+
+class Slots(NamedTuple):
+    block: Block
+    n_codes: int  # in use
+    slots: np.ndarray  # the first slot, or if the block is listed [node, width] in ascending order
+
+
+class ColumnPlan:
+    def __init__(self, table: BinnedTable, n_channels: int, max_features: int | None):
+        self.table, self.n_columns = table, len(table.n_bins)
+        self.n_drawn = min(max_features or self.n_columns, self.n_columns)
+        column, n_numeric = table.column_of_slot, table.n_numeric_slots
+        self.slot_of_column = np.full(self.n_columns + 1, ABSENT, np.int32)  # the extra one is for column -1
+        self.slot_of_column[column[column >= 0]] = np.flatnonzero(column >= 0)
+        self.kinds = []
+        for is_categorical, slots in enumerate([range(n_numeric), range(n_numeric, len(column))]):
+            if slots:
+                n_codes = int(table.n_bins[column[slots][column[slots] >= 0]].max(initial=1)) + 1
+                capacity = round_up(n_codes, 32, 8) if n_codes <= 256 else round_up(n_codes, 2**13, 2)
+                widest = min(_WIDEST, max(_MOST_CELLS // (capacity * n_channels) // 4 * 4, 4))
+                self.kinds.append((bool(is_categorical), slots, n_codes, capacity, widest))
+
+    @property
+    def n_rounds(self) -> int:
+        """A node for which one round's columns have no test goes on to the next."""
+        return -(-self.n_columns // self.n_drawn)
+
+    @property
+    def n_category_codes(self) -> int:
+        """The capacity of the categorical blocks; 0 if there are none."""
+        return self.kinds[-1][3] if self.kinds[-1][0] else 0
+
+    def stretches(self) -> Iterator[Slots]:
+        """All the slots, for every node. The last stretch may overlap the one before it."""
+        for is_categorical, slots, n_codes, capacity, widest in self.kinds:
+            width = _even_width(len(slots), widest, 4)
+            block = Block(width, capacity, self.table.code_type, is_categorical, is_listed=False)
+            for first in range(slots.start, slots.stop, width):
+                yield Slots(block, n_codes, np.asarray(min(first, slots.stop - width), np.int32))
+
+    def lists(self, path: np.ndarray, tested: np.ndarray, round_: int) -> Iterator[Slots]:
+        """The slots that each node draws in this round, less the columns `tested` [node, depth] above it."""
+        drawn = np.empty((len(path), min(self.n_drawn, self.n_columns - round_ * self.n_drawn)), np.int32)
+        step = max(_MOST_CELLS // 32 // self.n_columns, 1)
+        for first in range(0, len(path), step):
+            drawn[first : first + step] = self._draw(
+                path[first : first + step], tested[first : first + step], round_
+            )
+        for is_categorical, slots, n_codes, capacity, widest in self.kinds:
+            own = drawn.view(np.uint32)
+            if len(self.kinds) > 1:
+                own = np.where((drawn >= slots.start) & (drawn < slots.stop), drawn, ABSENT).view(np.uint32)
+            own = np.sort(own, axis=1).view(np.int32)  # ABSENT goes last
+            n_slots = min(self.n_drawn, len(slots))
+            width = _even_width(n_slots, widest, 1)
+            block = Block(width, capacity, self.table.code_type, is_categorical, is_listed=True)
+            for first in range(0, min(n_slots, own.shape[1]), width):
+                listed, part = np.full((len(path), width), ABSENT, np.int32), own[:, first : first + width]
+                listed[:, : part.shape[1]] = part
+                yield Slots(block, n_codes, listed)
+
+    def _draw(self, path: np.ndarray, tested: np.ndarray, round_: int) -> np.ndarray:
+        """Shuffle the columns by a hash of the node's path, so that nothing depends on what else is growing."""
+        column_bits = np.uint32(round_up(self.n_columns + 1) - 1)
+        columns = np.arange(self.n_columns, dtype=np.uint32)
+        keys = (path >> np.uint64(32)).astype(np.uint32)[:, None] ^ mix(columns.astype(np.uint64)).astype(
+            np.uint32
+        )
+        keys *= np.uint32(0x85EBCA6B)
+        keys ^= keys >> np.uint32(15)
+        keys *= path.astype(np.uint32)[:, None] | np.uint32(1)
+        keys &= ~column_bits
+        keys |= columns
+        keys[np.arange(len(path))[:, None], tested] = np.iinfo(np.uint32).max
+        keys.sort(axis=1)
+        drawn = keys[:, round_ * self.n_drawn : (round_ + 1) * self.n_drawn] & column_bits
+        return self.slot_of_column[np.minimum(drawn, self.n_columns)]
+
+
+def mix(values: np.ndarray) -> np.ndarray:
+    """A hash of uint64 values (SplitMix64's)."""
+    values = values + np.uint64(0x9E3779B97F4A7C15)
+    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return values ^ (values >> np.uint64(31))
+
+
+def _even_width(n_slots: int, widest: int, multiple: int) -> int:
+    n_blocks = -(-n_slots // widest)
+    return -(-n_slots // (n_blocks * multiple)) * multiple

@@ -1,0 +1,1 @@
+"""The jitted half of the grower: pure functions of fixed-shape arrays."""

@@ -1,0 +1,53 @@
+"""Every column's score at the root."""
+
+import jax
+import numpy as np
+
+from .._binning import MISSING, BinnedTable
+from .._runtime import Runtime
+from .candidates import search_blocks
+from .driver import Growth
+from .finder import side_by_side
+from .roots import Sample
+from .rules import Rules
+
+_NAMES = ("gain", "intrinsic_value", "gain_ratio", "gini_index", "threshold")
+
+
+def score_columns(
+    table: BinnedTable, targets: np.ndarray, n_classes: int, weights: np.ndarray | None, runtime: Runtime
+) -> dict[str, np.ndarray]:
+    """Multiway on categories, and at the threshold of best gain on numbers. NaN where a column has no test."""
+    with runtime.scope():
+        growth = Growth(
+            table, targets, n_classes, Rules("gain_ratio", "multiway"), [Sample(weights)], runtime
+        )
+        level, blocks = growth.level, growth.finder.stretches
+        fields = growth.finder.fields(level, level.summary.search_scales())
+        found, slots = side_by_side(blocks, search_blocks(level.groups, growth.method, blocks, fields))
+    has_test = found.gain[0] >= 0
+    found, slots = type(found)(*(field[0, has_test] for field in found)), slots[0, has_test]
+    column, is_numeric = table.column_of_slot[slots], slots < table.n_numeric_slots
+    scores = {name: np.full(len(table.n_bins), np.nan) for name in _NAMES}
+    scores["gain"][column], scores["intrinsic_value"][column] = found.gain, found.information
+    scores["gain_ratio"][column] = found.gain / found.information
+    low, high = found.low_code.astype(np.int64), found.high_code.astype(np.int64)
+    scores["threshold"][column[is_numeric]] = table.thresholds(
+        column[is_numeric], low[is_numeric], high[is_numeric]
+    )
+
+    codes = jax.device_get(table.words)[: table.n_rows].view(table.code_type)
+    for index, slot in enumerate(slots):
+        is_known = codes[:, slot] != MISSING
+        branch = (codes[is_known, slot] > low[index] if is_numeric[index] else codes[is_known, slot]).astype(
+            np.int64
+        )
+        cells, own_weights = (
+            branch * n_classes + targets[is_known],
+            None if weights is None else weights[is_known],
+        )
+        counts = np.bincount(cells, own_weights, (branch.max() + 1) * n_classes).reshape(-1, n_classes)
+        counts = counts[counts.any(axis=1)]
+        sizes = counts.sum(axis=1, keepdims=True)
+        scores["gini_index"][column[index]] = (counts / sizes * (sizes - counts)).sum() / sizes.sum()
+    return scores
