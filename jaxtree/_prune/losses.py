@@ -1,0 +1,72 @@
+"""The validation loss at every node, from one pass of the rows through the tree."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from jaxtree._prune.routing import Cells, Entries, Router
+from jaxtree._prune.sums import families, sum_subtrees
+from jaxtree._tree.arrays import Tree, first_largest
+
+Loss = Literal["error", "brier", "squared_error"]
+
+
+class NodeLosses(NamedTuple):
+    as_leaf: np.ndarray  # of all the weight that reaches the node, judged by the node
+    ending: np.ndarray  # of the weight that ends there: all in a leaf, unlisted categories at a multiway test
+
+
+def node_losses(
+    tree: Tree, matrix: Any, targets: np.ndarray, weights: np.ndarray | None, loss: Loss
+) -> NodeLosses:
+    """A target of -1 is a class that the tree does not know. Rows of weight 0 are not routed."""
+    cells, tally = Cells(matrix), Tally(tree, targets, weights, loss)
+    for ended in Router(tree, cells).ends(Entries.at_root(cells.n_rows, weights)):
+        tally.add(ended)
+    return tally.losses()
+
+
+class Tally:
+    """Sums over the entries that end at each node. Those of the nodes above follow from them."""
+
+    def __init__(self, tree: Tree, targets: np.ndarray, weights: np.ndarray | None, loss: Loss) -> None:
+        self.tree, self.targets, self.weights, self.loss = tree, targets, weights, loss
+        # Regression: the sums of w, w·d and w·d², d being y less the node's value.
+        # Classes: the weight of the unknown class, then that of each class.
+        self.sums = np.zeros((tree.n_nodes, 3 if loss == "squared_error" else 1 + tree.value.shape[1]))
+
+    def add(self, ended: Entries) -> None:
+        weights, targets = ended.weigh(self.weights), self.targets[ended.row]
+        flat, start = self.sums.ravel(), ended.node * self.sums.shape[1]
+        if self.loss == "squared_error":
+            deviations = targets - self.tree.value[ended.node, 0]
+            for power in range(3):
+                np.add.at(flat, start + power, weights * deviations**power)
+        else:
+            np.add.at(flat, start + 1 + targets, weights)
+
+    def losses(self) -> NodeLosses:
+        if self.loss == "squared_error":
+            return NodeLosses(self._squares_reaching(), self.sums[:, 2])
+        charges = self._class_charges()
+        reaching = sum_subtrees(self.tree, self.sums)
+        return NodeLosses(np.vecdot(reaching, charges), np.vecdot(self.sums, charges))
+
+    def _class_charges(self) -> np.ndarray:
+        """[node, 1 + class]: the loss of one row."""
+        shares = self.tree.value
+        if self.loss == "error":
+            return np.arange(-1, shares.shape[1]) != first_largest(shares)[:, None]
+        squares = (shares**2).sum(axis=1, keepdims=True)
+        return np.hstack([1 + squares, (1 - shares) ** 2 + (squares - shares**2)])
+
+    def _squares_reaching(self) -> np.ndarray:
+        tree, sums = self.tree, self.sums.copy()
+        for parents, children, offsets in families(tree):
+            shift = tree.value[children, 0] - tree.value[tree.parent[children], 0]
+            weight, first, second = sums[children].T
+            shifted = [weight, first + shift * weight, second + shift * (2 * first + shift * weight)]
+            sums[parents] += np.add.reduceat(np.column_stack(shifted), offsets)
+        return sums[:, 2].clip(0)

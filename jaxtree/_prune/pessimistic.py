@@ -1,0 +1,47 @@
+"""C4.5's pruning from the training rows alone. Weights count as rows."""
+
+from __future__ import annotations
+
+from statistics import NormalDist
+
+import numpy as np
+
+from jaxtree._prune.sums import all_but_largest, families, sum_subtrees
+from jaxtree._tree.arrays import Tree
+
+COLLAPSE_MARGIN = 0.001  # training errors that a subtree must save
+MARGIN = 0.1  # estimated errors that the larger of two trees must save
+
+
+def collapse(tree: Tree) -> Tree:
+    """Drop the subtrees that make as many training errors as a leaf would."""
+    errors = tree.weight * all_but_largest(tree.value)
+    return tree.cut(sum_subtrees(tree, errors * tree.is_leaf) >= errors - COLLAPSE_MARGIN)
+
+
+def prune_pessimistically(tree: Tree, confidence: float) -> Tree:
+    """Children first, a subtree becomes a leaf unless it is charged clearly less than one."""
+    charges, cut = leaf_charges(tree.value * tree.weight[:, None], confidence), np.zeros(tree.n_nodes, bool)
+    for parents, children, offsets in families(tree):
+        as_subtree = np.add.reduceat(charges[children], offsets)
+        cut[parents] = charges[parents] <= as_subtree + MARGIN
+        charges[parents] = np.where(cut[parents], charges[parents], as_subtree)
+    return tree.cut(cut)
+
+
+def leaf_charges(class_weights: np.ndarray, confidence: float) -> np.ndarray:
+    """The estimated errors of leaves, from their [leaf, class] weights; 0 for an empty one."""
+    weight, errors = class_weights.sum(axis=1), all_but_largest(class_weights)
+    is_empty = weight == 0
+    return np.where(is_empty, 0, errors + added_errors(weight + is_empty, errors, confidence))
+
+
+def added_errors(n: np.ndarray, errors: np.ndarray, confidence: float) -> np.ndarray:
+    """How far the upper confidence limit on a leaf's errors lies above those seen among its weight `n`."""
+    z = -NormalDist().inv_cdf(confidence)
+    e = np.maximum(errors, 1)
+    c = np.minimum(e + 0.5, n)
+    limit = (c + z * z / 2 + z * np.sqrt(c * (1 - c / n) + z * z / 4)) * (n / (n + z * z))
+    from_one = np.where(c < n, limit - e, np.maximum(n - e, 0))
+    at_zero = -n * np.expm1(np.log(confidence) / np.maximum(n, 1e-300))
+    return np.where(errors < 1, at_zero + errors * (from_one - at_zero), from_one)
