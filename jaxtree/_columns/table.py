@@ -102,10 +102,20 @@ def _as_numpy(values: Any) -> np.ndarray:
     if isinstance(values, list | tuple):
         # Left to itself, NumPy turns numbers into text beside text, and booleans into numbers.
         objects = np.array(values, dtype=object)
-        plain = pd.api.types.infer_dtype(objects.ravel(), skipna=False) in ("floating", "integer")
-        return np.array(values) if plain else objects
+        held = pd.api.types.infer_dtype(objects.ravel(), skipna=False)
+        if held == "floating":
+            return np.array(values)
+        return narrow_integers(objects) if held == "integer" else objects
     array = np.asarray(values)
     return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
+
+
+def narrow_integers(objects: np.ndarray) -> np.ndarray:
+    """As int64 if they fit. Floats would merge large neighbours."""
+    try:
+        return objects.astype(np.int64)
+    except OverflowError:
+        return objects
 
 
 def _open_array(array: np.ndarray, label: str) -> Table:

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from jaxtree._columns.table import read_vector
+from jaxtree._columns.table import narrow_integers, read_vector
 from jaxtree._columns.values import Numbers, factorize, read_values
 
 MAX_CLASSES = 4_096
@@ -22,9 +22,10 @@ def learn_classes(y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.n
     """The sorted classes of the rows of positive weight, and each row's index among them."""
     codes, labels = _read_labels(_read_target(y, n_rows, "y", "X"), "y")
     present = np.zeros(len(labels), bool)
-    for start in range(0, n_rows, CHUNK):
-        rows = slice(start, start + CHUNK)
-        present[codes[rows] if weights is None else codes[rows][weights[rows] > 0]] = True
+    step = max(CHUNK, len(labels))
+    for start in range(0, n_rows, step):
+        rows = slice(start, start + step)
+        present |= np.bincount(codes[rows], None if weights is None else weights[rows], len(labels)) > 0
         if present.all():
             break
     if (n_classes := np.count_nonzero(present)) > MAX_CLASSES:
@@ -127,17 +128,21 @@ def _read_labels(array: Any, label: str) -> tuple[np.ndarray, np.ndarray]:
         raise _missing_error(codes < 0, label)
     held = pd.api.types.infer_dtype(labels, skipna=False)
     if held == "string":
-        return codes, labels.astype(array.dtype) if array.dtype.kind == "U" else labels
+        return codes, labels.astype(array.dtype) if is_numpy and array.dtype.kind == "U" else labels
     if held not in ("boolean", "integer", "floating", "mixed-integer-float", "decimal"):
         raise ValueError(
             f"Unknown label type: {label} holds {held} values, but classes must be all text or all whole "
             f"numbers. Convert it, for example with {label}.astype(str)."
         )
-    labels = labels.astype(np.float64) if held == "decimal" else np.array(labels.tolist())
+    if is_numpy and array.dtype.kind in "iuf":
+        return codes, labels.astype(array.dtype)
+    if held == "integer":
+        return codes, narrow_integers(labels)
+    labels = labels.astype(bool if held == "boolean" else np.float64)
     if labels.dtype.kind == "f":
         _check_finite(labels[codes], label)
         _check_whole(labels, label)
-    return codes, labels.astype(array.dtype) if is_numpy and array.dtype.kind in "iuf" else labels
+    return codes, labels
 
 
 def _look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:

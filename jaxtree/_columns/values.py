@@ -16,6 +16,7 @@ from jaxtree._columns.table import float_type
 ColumnKind = Literal["number", "category", "datetime", "duration"]
 Category = bool | int | float | str
 
+_PROBE = 4_096  # rows
 _NUMBER = numbers.Real | Decimal
 _BOOLEAN = bool | np.bool_
 _DATE = datetime.date | np.datetime64
@@ -72,6 +73,29 @@ def factorize(array: Any) -> tuple[np.ndarray, np.ndarray]:
             array = array.astype(np.float64, copy=False)
         elif not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder())
+        elif array.dtype == object and _shares_objects(array):
+            return _factorize_by_identity(array)
+    return _factorize_by_value(array)
+
+
+def _addresses(objects: np.ndarray) -> np.ndarray:
+    return np.frombuffer(objects.tobytes(), np.intp)
+
+
+def _shares_objects(objects: np.ndarray) -> bool:
+    return len(objects) > _PROBE and len(pd.unique(_addresses(objects[:_PROBE]))) < _PROBE // 2
+
+
+def _factorize_by_identity(objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """File readers reuse one object for a repeated string, and an address hashes much faster than text."""
+    object_of_row, addresses = pd.factorize(_addresses(objects))
+    a_row = np.empty(len(addresses), np.intp)
+    a_row[object_of_row] = np.arange(len(objects))
+    codes, distinct = _factorize_by_value(objects[a_row])
+    return codes.take(object_of_row), distinct
+
+
+def _factorize_by_value(array: Any) -> tuple[np.ndarray, np.ndarray]:
     try:
         codes, distinct = pd.factorize(array)
     except (TypeError, NotImplementedError):  # lists, dicts and such have no hash
