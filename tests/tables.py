@@ -75,8 +75,3 @@ def by_reference(table, rules):
     return reference.fit(
         table.matrix, table.targets, table.weights, categorical_features=categorical, **settings
     )
-
-
-def assert_same_tree(model, other):
-    for name, array in model.tree_.arrays().items():
-        np.testing.assert_array_equal(array, getattr(other.tree_, name), err_msg=name)

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from jaxtree._columns import learn_classes, learn_schema, read_table
 from jaxtree._runtime import Runtime
-from tests.tables import MIXED_FORMS, mixed_frame
+from tests.mixed_table import MIXED_FORMS, mixed_frame
 
 NAN = np.nan
 
