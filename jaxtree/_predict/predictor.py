@@ -159,7 +159,7 @@ class Predictor:
             tables = self._nodes.tables(table.cells.dtype)
             return jax.tree.map(lambda array: padded(array, room_for(len(array))), tables)
 
-        return self._on_device(link, table.cells.dtype.name, build)
+        return self._on_device(link, table.cells.dtype.char, build)
 
     def _roots_and_values(self) -> tuple[np.ndarray, np.ndarray]:
         roots, values = self._nodes.roots.astype(np.uint32), self._nodes.value

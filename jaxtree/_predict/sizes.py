@@ -16,9 +16,9 @@ class Sizes(NamedTuple):
     on_host: bool  # kernels are single native functions that read NumPy's memory in place
 
 
-# Sixteen rows are enough for a core to overlap their cache misses, and few enough that they seldom wait
+# A few dozen rows are enough for a core to overlap their cache misses, and few enough that they seldom wait
 # long for the deepest of them. On a GPU every step is a launch, so a tile is the whole chunk.
-CPU = Sizes((Capacity(2**12, 2**7, 16), Capacity(2**21, 2**16, 16)), on_host=True)
+CPU = Sizes((Capacity(2**12, 2**7, 16), Capacity(2**21, 2**16, 32)), on_host=True)
 GPU = Sizes(
     (Capacity(2**15, 2**10, 2**10), Capacity(2**21, 2**16, 2**16), Capacity(2**26, 2**21, 2**21)),
     on_host=False,

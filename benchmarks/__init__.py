@@ -1,0 +1,1 @@
+"""jaxtree's benchmarks. Run `python -m benchmarks --help`."""

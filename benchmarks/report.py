@@ -1,0 +1,80 @@
+"""Results as Markdown. It reads the same records that the JSON file holds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+Record = dict[str, Any]
+
+VERDICTS = {True: "met", False: "**missed**", None: "not measured"}
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
+def machine_text(machine: Record) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    lines = [
+        f"`{machine['command']}` on {machine['n_cores']} cores of {machine['processor']}, "
+        f"with jaxtree on the {machine['device'].upper()}. {versions}.",
+        "Each learner has a process of its own, and they take turns. Cold is the first run there, imports "
+        "aside, and warm is the best later one; slow fits are run once. Ratios compare best times. "
+        "Prediction is of the table that was fitted. The score is held-out accuracy, or R² for regression. "
+        "Peak memory is the whole process's on the host, with the table and the libraries.",
+    ]
+    if machine["quick"]:
+        lines.append("**This quick run has small tables, so its verdicts say nothing about the targets.**")
+    return "\n\n".join(lines) + "\n"
+
+
+def case_text(case: Record) -> str:
+    finished = [result for result in case["results"] if not result["note"]]
+    steps = [step for step in ("fit", "predict") if any(result[step] for result in finished)]
+    header = ["learner", *(f"{step}, {run}" for step in steps for run in ("cold", "warm"))]
+    rows = [
+        [
+            result["name"],
+            *(text for step in steps for text in _cold_and_warm(result[step])),
+            f"{result['score']:.4f}",
+            f"{result['n_leaves']:,}",
+            f"{result['peak_bytes'] / 1e9:.2f} GB",
+        ]
+        for result in finished
+    ]
+    remarks = [f"- {result['name']}: {result['note']}" for result in case["results"] if result["note"]]
+    remarks += ["- {}: {} (target {}): {}".format(*_target_cells(target)) for target in case["targets"]]
+    parts = [
+        f"## {case['title']}",
+        _table([*header, "score", "leaves", "peak memory"], rows),
+        "\n".join(remarks),
+    ]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def targets_text(cases: Sequence[Record]) -> str:
+    rows = [[case["title"], *_target_cells(target)] for case in cases for target in case["targets"]]
+    return "## Targets\n\n" + _table(["case", "measure", "reached", "target", "verdict"], rows) + "\n"
+
+
+def _cold_and_warm(times: Sequence[float]) -> list[str]:
+    return [duration(times[0]), duration(min(times[1:])) if times[1:] else "–"]
+
+
+def _target_cells(target: Record) -> list[str]:
+    reached, unit = target["reached"], target["unit"]
+    if reached is None:
+        text = "–"
+    elif isinstance(reached, int):
+        text = f"{reached}{unit}"
+    else:
+        text = f"{reached:.2f}{unit}" if unit else f"{reached:+.4f}"
+    return [target["what"], text, f"{target['relation']} {target['goal']:g}{unit}", VERDICTS[target["met"]]]
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, *rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)

@@ -1,0 +1,72 @@
+"""The benchmark command runs, and judges its targets rightly."""
+
+import json
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+
+from benchmarks import race, report, tables
+from benchmarks.bench import Bench
+from benchmarks.learners import LEARNERS
+from benchmarks.worker import Case, Entrant
+
+
+def run(*arguments):
+    command = [sys.executable, "-m", *map(str, arguments)]
+    return subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+
+
+def test_a_quick_run_gives_markdown_json_and_a_chart(tmp_path):
+    results, chart = tmp_path / "results.json", tmp_path / "chart.png"
+    done = run("benchmarks", "reference", "--quick", "--json", results)
+    assert done.returncode == 0, done.stderr
+    assert "fit speed of jaxtree over reference" in done.stdout
+    (case,) = json.loads(results.read_text())["cases"]
+    ours, reference = case["results"][:2]
+    assert (ours["n_leaves"], ours["score"]) == (reference["n_leaves"], reference["score"])
+    assert case["targets"][0]["reached"] == min(reference["fit"]) / min(ours["fit"])
+    assert {result["name"] for result in case["results"]} == set(LEARNERS)
+
+    pytest.importorskip("matplotlib")
+    assert run("benchmarks.chart", results, chart, "--suites", "reference").returncode == 0
+    assert chart.read_bytes().startswith(b"\x89PNG")
+
+
+def test_an_unknown_suite_is_refused():
+    done = run("benchmarks", "headlines")
+    assert done.returncode == 2
+    assert "choose from headline" in done.stderr
+
+
+def test_absent_slow_and_failing_learners_are_named(monkeypatch, capsys):
+    monkeypatch.setattr(LEARNERS["XGBoost"], "module", "no_such_module")
+    bench = Bench("cpu", quick=True, complete=False)
+    case = Case("bad depth", partial(tables.higgs_like, 100), max_depth=-3)
+    with bench.race(case, ["scikit-learn", "XGBoost"], slow=["LightGBM"]) as finished:
+        bench.speed_target(finished, "fit", 1)
+    text = capsys.readouterr().out
+    assert "scikit-learn: failed: InvalidParameterError" in text
+    assert "XGBoost: skipped: no_such_module is not installed" in text
+    assert "LightGBM: left out for time" in text
+    assert "not measured" in text
+
+
+def test_targets_compare_with_the_fastest_and_the_most_accurate_peer():
+    figures = {"jaxtree": ([9, 1], 0.80), "oneDAL": ([2.5, 2], 0.70), "XGBoost": ([8], 0.81)}
+    timed = race.Race([Entrant(name) for name in figures])
+    for name, (times, score) in figures.items():
+        timed.results[name].fit, timed.results[name].score = times, score
+    bench = Bench("cpu", quick=False, complete=False)
+    bench.speed_target(timed, "fit", 2)
+    bench.speed_target(timed, "fit", 2.5)
+    bench.score_target(timed)
+    rows = report.targets_text([{"title": "case", "targets": bench._targets}]).splitlines()[4:]
+    cells = [[cell.strip() for cell in row.split("|")[3:6]] for row in rows]
+    assert cells == [
+        ["2.00×", "≥ 2×", "met"],
+        ["2.00×", "≥ 2.5×", "**missed**"],
+        ["-0.0100", "≥ -0.005", "**missed**"],
+    ]
