@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def learn_schema(
             "categorical_features cannot be used with sparse X, whose columns are all numeric. "
             "Leave it out, or pass a dense table."
         )
-    names = table.names or [None] * table.n_columns
+    names: Sequence[str | None] = table.names or [None] * table.n_columns
 
     def learn(j: int) -> tuple[Column, Numbers | Labels, bool]:
         read = read_values(table.column(j), f"{title_of(names[j], j)} of X", bool(is_chosen[j]))

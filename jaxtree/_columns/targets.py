@@ -119,9 +119,9 @@ def _read_labels(array: Any, label: str) -> tuple[np.ndarray, np.ndarray]:
                 _check_whole(array[start : start + CHUNK], label)
         low, high = int(array.min()), int(array.max())
         if high - low < NARROW_SPAN and max(-low, high) < 1 << 24:
-            codes = np.empty(len(array), np.int8 if high - low < 128 else np.int16)
-            np.subtract(array, low, out=codes, dtype=np.int32, casting="unsafe")
-            return codes, np.arange(low, high + 1).astype(array.dtype)
+            offsets = np.empty(len(array), np.int8 if high - low < 128 else np.int16)
+            np.subtract(array, low, out=offsets, dtype=np.int32, casting="unsafe")
+            return offsets, np.arange(low, high + 1).astype(array.dtype)
 
     codes, labels = factorize(array)
     if codes.min() < 0:
