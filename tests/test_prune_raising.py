@@ -54,7 +54,7 @@ def test_raising_equals_the_reference(holes, weighted):
     assert n_raised >= 2
 
 
-@pytest.mark.parametrize("holes", [0, 0.05])
+@pytest.mark.parametrize("holes", [0, 0.004])
 def test_raising_fills_empty_branches(holes, monkeypatch):
     n_filled, to_tree = [], linked_tree.LinkedTree.to_tree
 
