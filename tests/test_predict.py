@@ -1,10 +1,7 @@
 """Batch prediction against a plain walker."""
 
-import os
-import subprocess
-import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -27,11 +24,15 @@ SMALL_GPU = sizes.Sizes((sizes.Capacity(512, 64, 64),), on_host=False)
 
 @pytest.fixture
 def use_sizes(monkeypatch):
-    return lambda chosen: monkeypatch.setattr(chunks, "sizes_for", lambda platform: chosen)
+    def use(chosen):
+        on_gpu = chosen._replace(on_host=False)
+        monkeypatch.setattr(chunks, "sizes_for", lambda platform: chosen if platform == "cpu" else on_gpu)
+
+    return use
 
 
-def predictor(trees, n_jobs=2):
-    return Predictor(trees, Runtime.of(n_jobs=n_jobs))
+def predictor(trees, n_jobs=2, device=None):
+    return Predictor(trees, Runtime.of(device, n_jobs))
 
 
 def assert_matches_walker(trees, table, given=None):
@@ -105,8 +106,9 @@ def test_the_bits_depend_on_nothing_but_the_row(n_trees, use_sizes, monkeypatch)
 
 
 @pytest.mark.parametrize("n_columns", [1, 5, 600])
-def test_any_memory_layout_gives_the_same_ends(n_columns, use_sizes):
-    use_sizes(SMALL_CPU)
+@pytest.mark.parametrize("chosen", [SMALL_CPU, SMALL_GPU], ids=["cpu", "gpu"])
+def test_any_memory_layout_gives_the_same_ends(n_columns, chosen, use_sizes):
+    use_sizes(chosen)
     rng = np.random.default_rng(2)
     columns, n_rows = (0,) * n_columns, 3000 // n_columns
     tree, table = random_tree(rng, n_categories=columns), random_table(rng, n_rows, columns, missing=0)
@@ -156,6 +158,19 @@ def test_a_column_with_the_most_categories():
     assert_allclose(values[-2:], listed.mean())
 
 
+@pytest.mark.parametrize("n_trees", [1, 2])
+def test_the_most_classes_need_no_shares_for_all_rows_at_once(n_trees):
+    rng = np.random.default_rng(9)
+    trees = [random_tree(rng, 2, NUMERIC, learned=0, width=4096) for _ in range(n_trees)]
+    table, model = random_table(rng, 8000, NUMERIC, missing=0.5), predictor(trees, n_jobs=1)
+    tracemalloc.start()
+    classes = model.classes(table)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(classes[-50:], first_largest(walk_table(trees, table[-50:])[0]))
+    assert peak < 8000 * 4096 * 8 / 2
+
+
 def test_a_tree_of_depth_1199():
     model, table = predictor([chain(1199)]), np.r_[np.arange(1200.0), np.nan][:, None]
     assert_allclose(model.values(table)[:, 0], np.r_[np.arange(1200), 599.5])
@@ -197,11 +212,12 @@ def test_other_trees_and_batch_sizes_compile_nothing():
 
     def predict(max_depth, n_rows, n_columns):
         columns = (0,) * n_columns
-        predictor([random_tree(rng, max_depth, columns)]).values(random_table(rng, n_rows, columns))
+        model = predictor([random_tree(rng, max_depth, columns)], device="cpu")
+        model.values(random_table(rng, n_rows, columns))
 
     predict(3, 1, 5), predict(3, 1000, 5)
     n_compiled = kernels.find_ends._cache_size()
-    for shape in [(1, 2, 1), (9, 77, 3), (10, 3000, 40), (2, 70_000, 9)]:
+    for shape in [(1, 2, 1), (9, 77, 3), (10, 3000, 40), (2, 70_000, 2)]:
         predict(*shape)
     assert kernels.find_ends._cache_size() == n_compiled
 
@@ -231,35 +247,22 @@ def test_a_device_array_needs_no_implicit_transfer(n_trees, chosen, use_sizes, m
     assert chosen.on_host or table.shape not in fetched
 
 
-SEVERAL_DEVICES = """
-import jax, numpy as np
-from jaxtree._predict import Predictor, chunks, sizes
-from jaxtree._runtime import Runtime
-from tests.random_trees import random_table, random_tree
+def test_rows_are_spread_over_devices_and_device_arrays_stay_put(use_sizes):
+    rng = np.random.default_rng(0)
+    trees, table = [random_tree(rng)], random_table(rng, 8000, dtype=np.float32)
+    devices = tuple(jax.devices("cpu")[:2])
+    expected = predictor(trees).values(table)
 
-rng = np.random.default_rng(0)
-trees, table = [random_tree(rng)], random_table(rng, 8000, dtype=np.float32)
-devices = tuple(jax.devices())
-expected = Predictor(trees, Runtime(devices[:1], 1)).values(table)
+    def devices_used(allowed, given):
+        model = Predictor(trees, Runtime(allowed, n_threads=1))
+        assert_array_equal(model.values(given), expected)
+        return {device for device, _ in model._placed}
 
-def check(runtime, given, used):
-    model = Predictor(trees, runtime)
-    assert np.array_equal(model.values(given), expected)
-    assert {device for device, _ in model._placed} == set(used)
-
-check(Runtime(devices, 1), table, devices)
-chunks.sizes_for = lambda platform: sizes.GPU
-mesh = jax.sharding.Mesh(np.array(devices), "rows")
-by_rows = jax.device_put(table, jax.NamedSharding(mesh, jax.P("rows")))
-check(Runtime(devices[:1], 1), by_rows, devices)
-check(Runtime(devices[:1], 1), jax.device_put(table, devices[1]), devices[1:])
-"""
-
-
-def test_rows_are_spread_over_devices_and_device_arrays_stay_put():
-    environment = {**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2", "XLA_FLAGS": ""}
-    root = Path(__file__).parents[1]
-    subprocess.run([sys.executable, "-c", SEVERAL_DEVICES], env=environment, cwd=root, check=True)
+    assert devices_used(devices, table) == {devices[0], devices[1]}
+    use_sizes(sizes.GPU)
+    by_rows = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), "rows"), jax.P("rows"))
+    assert devices_used(devices[:1], jax.device_put(table, by_rows)) == set(devices)
+    assert devices_used(devices[:1], jax.device_put(table, devices[1])) == {devices[1]}
 
 
 @pytest.mark.parametrize("is_sparse", [False, True])

@@ -63,6 +63,8 @@ def all_rows(device: Any, n_entries: int) -> tuple[jax.Array, jax.Array]:
 def cut(matrix: Any, links: Sequence[Link], n_workers: int, sums_per_row: int = 0) -> list[Chunk]:
     """Chunks that cover the rows, dealt out to the devices in turn."""
     if isinstance(matrix, jax.Array):
+        if not matrix.is_fully_addressable:
+            raise ValueError("X is spread over several processes. Give each process its own rows to predict.")
         link = Link.to(min(matrix.devices(), key=lambda device: device.id))
         if link.device.platform == links[0].device.platform and not link.sizes.on_host:
             return _cut_on_devices(matrix, link, sums_per_row)
@@ -79,7 +81,7 @@ def cut(matrix: Any, links: Sequence[Link], n_workers: int, sums_per_row: int = 
     if is_sparse:
         bounds, load = _sparse_bounds(matrix.indptr, most_rows, capacity.cells), _load_sparse
     else:
-        bounds, load = _dense_bounds(matrix, most_rows, capacity.cells), _load_dense
+        bounds, load = _dense_bounds(matrix, most_rows, capacity.cells, links[0].sizes), _load_dense
     chunks = []
     for index, (start, stop) in enumerate(pairwise(bounds)):
         rows, link = slice(start, stop), links[index % len(links)]
@@ -97,18 +99,19 @@ def _capacity(sizes: Sizes, n_rows: int, n_cells: int, widest: int, sums_per_row
     return Capacity(round_up(widest + ALIGNMENT, cells), entries, min(tile, entries))
 
 
-def _aligned_range(matrix: np.ndarray, n_cells: int) -> range:
+def _aligned_range(matrix: np.ndarray, n_cells: int, sizes: Sizes) -> range:
     """The cells at which a kernel can begin to read `n_cells` of the table's own memory."""
     if matrix.size < n_cells or not (matrix.flags.c_contiguous and matrix.flags.aligned):
         return range(0)
-    first = -matrix.ctypes.data % ALIGNMENT // matrix.itemsize
-    return range(first, matrix.size - n_cells + 1, ALIGNMENT // matrix.itemsize)
+    alignment = ALIGNMENT if sizes.on_host else matrix.itemsize
+    first = -matrix.ctypes.data % alignment // matrix.itemsize
+    return range(first, matrix.size - n_cells + 1, alignment // matrix.itemsize)
 
 
-def _dense_bounds(matrix: np.ndarray, most_rows: int, n_cells: int) -> list[int]:
+def _dense_bounds(matrix: np.ndarray, most_rows: int, n_cells: int, sizes: Sizes) -> list[int]:
     n_rows, n_columns = matrix.shape
     most_rows = min(most_rows, (n_cells - ALIGNMENT) // n_columns)
-    if not (starts := _aligned_range(matrix, n_cells)):
+    if not (starts := _aligned_range(matrix, n_cells, sizes)):
         return [*range(0, n_rows, most_rows), n_rows]
     # The few rows outside the aligned memory are chunks of their own, so that only they are copied.
     head, tail = -(-starts[0] // n_columns), (starts[-1] + n_cells) // n_columns
@@ -118,7 +121,7 @@ def _dense_bounds(matrix: np.ndarray, most_rows: int, n_cells: int) -> list[int]
 def _load_dense(matrix: np.ndarray, rows: slice, link: Link, capacity: Capacity) -> Dense:
     n_columns = matrix.shape[1]
     first, last = rows.start * n_columns, rows.stop * n_columns
-    if (starts := _aligned_range(matrix, capacity.cells)) and first >= starts[0]:
+    if (starts := _aligned_range(matrix, capacity.cells, link.sizes)) and first >= starts[0]:
         start = min(first - (first - starts[0]) % starts.step, starts[-1])
         if last <= start + capacity.cells:
             cells = matrix.reshape(-1)[start : start + capacity.cells]

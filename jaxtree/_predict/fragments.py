@@ -72,15 +72,21 @@ def _ended(nodes: Nodes, walk: Walk, rows: np.ndarray, roots: np.ndarray, batch:
             yield fragments._replace(node=ends).select(ended)
 
 
+def batch_for(width: int) -> int:
+    """How many fragments or rows to take at a time, when each has so many class shares."""
+    return max(min(BATCH, 16 * BATCH // width), 1)
+
+
 def weighted_sums(nodes: Nodes, walk: Walk, rows: np.ndarray) -> np.ndarray:
     """For each of the rows, fraction × value summed over the nodes where it ends, in all trees."""
     width = nodes.value.shape[1]
-    sums = np.zeros((rows[-1] + 1, width))
-    for ended in _ended(nodes, walk, rows, nodes.roots, min(BATCH, 16 * BATCH // width)):
+    sums, position = np.zeros((len(rows), width)), np.empty(rows[-1] + 1, np.intp)
+    position[rows] = np.arange(len(rows))
+    for ended in _ended(nodes, walk, rows, nodes.roots, batch_for(width)):
         firsts = np.flatnonzero(np.diff(ended.row, prepend=-1))
         terms = nodes.value.take(ended.node, axis=0) * ended.fraction[:, None]
-        sums[ended.row[firsts]] += np.add.reduceat(terms, firsts)
-    return sums[rows]
+        sums[position[ended.row[firsts]]] += np.add.reduceat(terms, firsts)
+    return sums
 
 
 def heaviest_ends(nodes: Nodes, walk: Walk, rows: np.ndarray, tree: int) -> np.ndarray:

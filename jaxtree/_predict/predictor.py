@@ -21,6 +21,8 @@ from jaxtree._tree.arrays import Tree, first_largest
 
 Result = TypeVar("Result")
 
+MOST_FRAGMENTS_A_CALL = fragments.BATCH  # a larger call would only carry padding
+
 
 class Predictor:
     """Sends encoded tables through trees. It keeps the trees on the devices, and threads can share it."""
@@ -90,9 +92,10 @@ class Predictor:
             ends = self._ends(chunk, table, 0)
             part = answers.take(ends, axis=0, out=out[chunk.rows], mode="clip")
             if ends.min() < 0:
-                divided = np.flatnonzero(ends < 0)
+                divided, size = np.flatnonzero(ends < 0), fragments.batch_for(self._width)
                 walk = partial(self._walk, chunk, table)
-                part[divided] = answer(fragments.weighted_sums(self._nodes, walk, divided))
+                for rows in np.split(divided, range(size, len(divided), size)):
+                    part[rows] = answer(fragments.weighted_sums(self._nodes, walk, rows))
 
         self._for_chunks(matrix, work)
         return out
@@ -138,7 +141,7 @@ class Predictor:
 
     def _walk(self, chunk: Chunk, table: Dense | Sparse, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
         """Send any number of fragments, each from its own start."""
-        size, ends = chunk.capacity.entries, np.empty(len(rows), np.int32)
+        size, ends = min(chunk.capacity.entries, MOST_FRAGMENTS_A_CALL), np.empty(len(rows), np.int32)
         for first in range(0, len(rows), size):
             part, count = slice(first, first + size), min(size, len(rows) - first)
             entries = np.zeros((2, size), np.uint32)
@@ -151,8 +154,8 @@ class Predictor:
         self, chunk: Chunk, table: Dense | Sparse, entries: tuple[Any, ...], count: int, root: int, steps: int
     ) -> np.ndarray:
         task = chunk.link.numbers(count, root, steps, self._nodes.max_depth)
-        tables = self._tables(chunk.link, table)
-        return chunk.link.call(find_ends, tables, table, *entries, task, tile=chunk.capacity.tile)[:count]
+        tables, tile = self._tables(chunk.link, table), min(chunk.capacity.tile, len(entries[0]))
+        return chunk.link.call(find_ends, tables, table, *entries, task, tile=tile)[:count]
 
     def _tables(self, link: Link, table: Dense | Sparse) -> Tables:
         def build() -> Tables:

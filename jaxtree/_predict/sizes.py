@@ -19,10 +19,7 @@ class Sizes(NamedTuple):
 # A few dozen rows are enough for a core to overlap their cache misses, and few enough that they seldom wait
 # long for the deepest of them. On a GPU every step is a launch, so a tile is the whole chunk.
 CPU = Sizes((Capacity(2**12, 2**7, 16), Capacity(2**21, 2**16, 32)), on_host=True)
-GPU = Sizes(
-    (Capacity(2**15, 2**10, 2**10), Capacity(2**21, 2**16, 2**16), Capacity(2**26, 2**21, 2**21)),
-    on_host=False,
-)
+GPU = Sizes(tuple(Capacity(32 * 2**bits, 2**bits, 2**bits) for bits in (11, 14, 17, 20)), on_host=False)
 
 
 def sizes_for(platform: str) -> Sizes:
