@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from jaxtree._cli.dates import GIVEN, ISO, LOOKS_LIKE_DATE, STYLES, date_sql
@@ -12,6 +13,7 @@ from jaxtree._columns.values import ColumnKind
 
 NEARLY_ALL = 0.8  # with this share of numbers or dates, the other values are taken for mistakes
 FEW_VALUES = 10
+COLUMNS_AT_ONCE = 50
 
 _SPACES = " \u00a0\u202f"
 _NUMBER_IN_ANY_STYLE = rf"[-+−]?(\d{{1,3}}([.,'{_SPACES}]\d{{2,3}})*[.,'{_SPACES}]\d{{3}}|\d+)([.,]\d+)?"
@@ -30,19 +32,38 @@ class Reading:
     date_style: str | None = None
 
 
+def take_census(table: Table, indices: Sequence[int]) -> None:
+    """Count what a text file's columns hold. In a wide table, a query for each would be slow.
+
+    For each: its known values, its numbers, its values with a digit, and whether it has codes such as 007.
+    """
+    waiting = [index for index in indices if index not in table.census]
+    for start in range(0, len(waiting), COLUMNS_AT_ONCE):
+        batch = waiting[start : start + COLUMNS_AT_ONCE]
+        texts = ", ".join(f"{table.text(i)} AS t{i}" for i in batch)
+        numbers = ", ".join(f"{_number_sql(table, f't{i}')} AS n{i}" for i in batch)
+        counts = ", ".join(
+            f"""[count(t{i}), count(n{i}), count_if(n{i} IS NOT NULL OR regexp_matches(t{i}, '\\d'))::BIGINT,
+                (bool_or(t{i} LIKE '0_%' AND regexp_full_match(t{i}, '0\\d+'))
+                    AND bool_or(n{i} != floor(n{i})) IS NOT true)::BIGINT]"""
+            for i in batch
+        )
+        found = table.one(f"SELECT {counts} FROM (SELECT *, {numbers} FROM (SELECT {texts} FROM data))")
+        table.census.update(zip(batch, found, strict=True))
+
+
 def infer(table: Table, index: int) -> Reading:
     """How to read a column for training."""
     if not table.is_text:
         return _as_stored(table, index)
     text, number = table.text(index), _number_sql(table, table.text(index))
-    n_known, n_numbers, has_codes, has_fractions = table.one(f"""
-        SELECT count(text), count(number), bool_or(text LIKE '0_%' AND regexp_full_match(text, '0\\d+')),
-            bool_or(number != floor(number))
-        FROM (SELECT {text} AS text, {number} AS number FROM data)
-    """)
-    is_code = has_codes and not has_fractions  # such as 007
+    take_census(table, [index])
+    n_known, n_numbers, n_with_digit, is_code = table.census[index]
+    nearly_all = NEARLY_ALL * n_known
     if n_numbers == n_known and not is_code:
         return Reading("number", number)
+    if n_with_digit < nearly_all:
+        return Reading("category", text)
 
     given = date_sql("text", GIVEN, table.options.date_format) if table.options.date_format else "NULL"
     n_values, n_numeric, n_with_unit, n_dates = table.one(f"""
@@ -53,7 +74,6 @@ def infer(table: Table, index: int) -> Reading:
             sum(n * (regexp_matches(text, '{LOOKS_LIKE_DATE}') OR {given} IS NOT NULL)::INT)
         FROM {_distinct(table, index)}
     """)
-    nearly_all = NEARLY_ALL * n_known
     if n_dates >= nearly_all and (dates := _dates(table, index, None, required=False)):
         return dates
     if not is_code and n_numeric >= nearly_all:
@@ -94,10 +114,11 @@ def conform(table: Table, index: int, kind: ColumnKind, date_style: str | None =
                 "If that marks a missing value, give it to --na."
             )
         return Reading(kind, duration)
-    number = _number_sql(table, text)
-    if _first(table, index, f"{number} IS NULL"):
+    take_census(table, [index])
+    n_known, n_numbers, _, _ = table.census[index]
+    if n_numbers < n_known:
         raise _not_a_number(table, index, "must hold numbers", can_be_text=False)
-    return Reading(kind, number)
+    return Reading(kind, _number_sql(table, text))
 
 
 def _as_stored(table: Table, index: int) -> Reading:

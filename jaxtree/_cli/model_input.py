@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxtree._cli.column_types import conform
+from jaxtree._cli.column_types import conform, take_census
 from jaxtree._cli.memory import Memory
 from jaxtree._cli.messages import UserError, count, note, quoted
 from jaxtree._cli.table import Table, open_table
@@ -77,9 +77,11 @@ class ModelInput:
 
     def __init__(self, table: Table, columns: Sequence[Column], memory: Memory) -> None:
         self.table, self.columns = table, columns
+        found = [(table.find(name), name, c.kind) for name, c in zip(names_of(columns), columns, strict=True)]
+        if table.is_text:
+            take_census(table, [index for index, _, kind in found if kind == "number"])
         self.expressions = [
-            conform(table, table.find(name), column.kind, memory.date_styles.get(name)).sql
-            for name, column in zip(names_of(columns), columns, strict=True)
+            conform(table, index, kind, memory.date_styles.get(name)).sql for index, name, kind in found
         ]
         self._matchers = {
             index: Matcher(column.categories, table)

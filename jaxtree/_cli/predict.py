@@ -35,7 +35,7 @@ def run_predict(
     if proba:
         added += [(f"p_{label}", "DOUBLE") for label in model.classes_]
 
-    with open_table(path, names_of(model._schema.columns), memory.options) as table:
+    with open_table(path, names_of(model._schema.columns), memory.options, steady=True) as table:
         inputs = ModelInput(table, model._schema.columns, memory)
         kept = list(dict.fromkeys(map(table.find, keep)))
         columns = [*((table.names[index], table.types[index]) for index in kept), *added]

@@ -48,6 +48,7 @@ class Table:
         self.names: list[str] = []
         self.types: list[str] = []  # DuckDB's
         self.n_rows = 0
+        self.census: dict[int, list[int]] = {}  # by column; see take_census
         self._by_key: dict[str, list[int]] = defaultdict(list)
 
     def load(self, wanted: Sequence[str]) -> None:
@@ -87,7 +88,8 @@ class Table:
         return f"c{index}::VARCHAR"
 
     def one(self, query: str) -> Any:
-        return self.database.execute(query).fetchone()
+        """The only row of a query, or None."""
+        return next(iter(self.database.execute(query).fetchall()), None)
 
     def frame(self, expressions: Sequence[str]) -> pd.DataFrame:
         """The expressions' values in all rows, as the columns 0, 1, …"""
@@ -158,10 +160,19 @@ class Table:
 
 
 @contextmanager
-def open_table(path: Path, wanted: Sequence[str], options: ReadOptions) -> Iterator[Table]:
-    """Open CSV, TSV or Parquet. A text file's header is the line that has the `wanted` names."""
+def open_table(
+    path: Path, wanted: Sequence[str], options: ReadOptions, steady: bool = False
+) -> Iterator[Table]:
+    """Open CSV, TSV or Parquet. A text file's header is the line that has the `wanted` names.
+
+    With `steady`, the memory in use does not grow with the file.
+    """
     with TemporaryDirectory(prefix="jaxtree-") as scratch:
         settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": scratch}
+        # On a few thousand columns, these two would take minutes to plan a query.
+        settings["disabled_optimizers"] = "in_clause,common_subexpressions"
+        if steady:  # threads that run ahead keep their rows in memory until it is their turn
+            settings["threads"] = 1
         with duckdb.connect(config=settings) as database:
             database.execute("""
                 SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false;
@@ -179,8 +190,8 @@ def open_table(path: Path, wanted: Sequence[str], options: ReadOptions) -> Itera
 
 def _check_date_format(database: Any, date_format: str) -> None:
     try:
-        database.execute(f"SELECT try_strptime('', {literal(date_format)})")
+        database.execute(f"SELECT try_strptime('', {literal(date_format)})").fetchall()
     except duckdb.Error:
         raise UserError(
-            f"--date-format {quoted(date_format)} is not a format. Write it as for strptime: '%d/%m/%Y %H:%M'."
+            f"--date-format {quoted(date_format)} is not a format. Write it like '%d/%m/%Y %H:%M'."
         ) from None

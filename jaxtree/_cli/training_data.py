@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jaxtree._cli.column_types import Reading, as_category, conform, infer
+from jaxtree._cli.column_types import Reading, as_category, conform, infer, take_census
 from jaxtree._cli.memory import Memory
 from jaxtree._cli.messages import UserError, quoted
 from jaxtree._cli.model_input import Labelled, read_quantities, read_row_weights, with_target
@@ -48,11 +48,12 @@ def read_training_data(path: Path, roles: Roles, task: str | None, options: Read
         if target == weight or target in dropped:
             raise UserError(f"{quoted(roles.target)} is the target, so it cannot go to --drop or --weight.")
         unused = {target, weight, *dropped}
-        readings = {
-            name: (as_category if index in categorical else infer)(table, index)
-            for index, name in enumerate(table.names)
-            if index not in unused and name not in NOT_DATA
-        }
+        used = [
+            index for index, name in enumerate(table.names) if index not in unused and name not in NOT_DATA
+        ]
+        if table.is_text:
+            take_census(table, [index for index in used if index not in categorical])
+        readings = {table.names[i]: (as_category if i in categorical else infer)(table, i) for i in used}
         if not readings:
             raise UserError(
                 f"{path} has no column to learn from, besides the target and any that were dropped."

@@ -15,7 +15,7 @@ MOST_LINES = 4
 MOST_LISTED = 8  # categories on a branch
 KEPT_TOGETHER = 6  # a test is shown with at least this many of its heaviest branches
 
-INK, FAINT_INK, LINE = "#1f2933", "#52606d", "#9aa5b1"
+INK, FAINT_INK, LINE = "#1f2933", "#3e4c59", "#9aa5b1"
 # Okabe and Ito's colours, which stay apart for colour-blind readers, then a few more.
 COLOURS = ("#E69F00", "#56B4E9", "#009E73", "#CC79A7", "#F0E442", "#0072B2", "#D55E00", "#8E6BBF", "#8C8C8C")
 
@@ -50,18 +50,22 @@ class Deck:
         self._step_of = np.r_[0, turn[which] + 1]
         self._mean_range = float(np.abs(tree.value[: wording.n_shown, 0] - tree.value[0, 0]).max())
 
-    def cards(self, step: int) -> list[Card]:
+    def cards(self, step: int, depth: int | None = None) -> list[Card]:
+        """The cards of that step, but none below `depth`."""
+        end = self.wording.n_shown if depth is None else self.wording.tree.levels[depth].stop
+        is_shown = self._step_of <= step
+        is_shown[end:] = False
         cards: list[Card] = []
         queue = [(0, -1)]
         for node, parent in queue:
             children = self.wording.children(node)
-            shown = [child for child in children if self._step_of[child] <= step]
+            shown = [child for child in children if is_shown[child]]
             queue.extend((child, len(cards)) for child in shown)
             cards.append(self._card(node, parent, is_open=bool(shown)))
         # These come last, so that each is drawn after its brothers.
         for index, (node, _) in enumerate(queue):
             children = self.wording.children(node)
-            hidden = [child for child in children if self._step_of[child] > step]
+            hidden = [child for child in children if not is_shown[child]]
             if 0 < len(hidden) < len(children):
                 title = f"… {len(hidden):,} more {'branch' if len(hidden) == 1 else 'branches'}"
                 rows = f"{self.wording.tree.n_samples[hidden].sum():,.0f} rows"

@@ -88,7 +88,8 @@ class Drawing:
         depth = np.zeros(len(cards), np.int64)
         for index, card in enumerate(cards[1:], 1):
             depth[index] = depth[card.parent] + 1
-        tallest_box, tallest_label = np.zeros((2, depth.max() + 1))
+        self.depth = int(depth.max())
+        tallest_box, tallest_label = np.zeros((2, self.depth + 1))
         np.maximum.at(tallest_box, depth, self.box_height)
         np.maximum.at(tallest_label, depth, [LINE_HEIGHT * len(lines) for lines in self.labels])
         bottoms = np.cumsum(2 * DROP + tallest_label + tallest_box) - 2 * DROP + GAP / 2
@@ -101,17 +102,22 @@ class Drawing:
         """As much of the tree as fits, and at least its first test."""
         fonts = Fonts()
 
-        def overflows(step: int) -> bool:
-            drawing = cls(deck.cards(step), fonts)
-            return drawing.width > width or drawing.height > height
+        def largest(depth: int | None) -> Drawing:
+            def overflows(step: int) -> bool:
+                drawing = cls(deck.cards(step, depth), fonts)
+                return drawing.width > width or drawing.height > height
 
-        last, bound = min(deck.n_steps, MOST_STEPS), 16
-        while bound < last and not overflows(bound):  # so that a huge tree is never laid out
-            bound *= 2
-        step = min(bound, last)
-        if overflows(step):
-            step = max(bisect_left(range(step), True, key=overflows) - 1, 1)
-        return cls(deck.cards(step), fonts)
+            last, bound = min(deck.n_steps, MOST_STEPS), 16
+            while bound < last and not overflows(bound):  # so that a huge tree is never laid out
+                bound *= 2
+            step = min(bound, last)
+            if overflows(step):
+                step = max(bisect_left(range(step), True, key=overflows) - 1, 1)
+            return cls(deck.cards(step, depth), fonts)
+
+        # If the height runs out first, there may still be room for lighter tests higher up.
+        drawing = largest(None)
+        return largest(drawing.depth) if any(card.is_cut for card in drawing.cards) else drawing
 
     def draw(self, ax: Any, width: float, height: float) -> None:
         """Fill axes of that size, but do not blow a small tree up."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from jaxtree._export.cards import COLOURS, FAINT_INK, Deck
+from jaxtree._export.cards import COLOURS, Deck
 from jaxtree._export.wording import Wording
 
 POINTS = 72  # in an inch
@@ -83,7 +83,6 @@ def plot_pruning_path(model: Any, ax: Any = None) -> Any:
         ax.fill_between(leaves, loss - error, loss + error, label="± one standard error", **band)
     chosen = np.abs(leaves - model.get_n_leaves()).argmin()
     size = f"{leaves[chosen]:,} {'leaf' if leaves[chosen] == 1 else 'leaves'}"
-    ax.axvline(leaves[chosen], color=FAINT_INK, linestyle=":", linewidth=1)
     label = f"chosen: {size}, alpha {model.ccp_alpha_:.3g}"
     ax.plot(leaves[chosen], loss[chosen], "o", color=COLOURS[6], label=label)
 

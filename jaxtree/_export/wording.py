@@ -166,7 +166,9 @@ class Wording:
         if self.decimals is not None:
             return f"{round(float(value), self.decimals) + 0.0:.15g}"
         unit = min(math.sqrt(max(self.tree.impurity[0], 0)) / 100, 1.0)
-        digits = int(min(math.log10(max(abs(value) / unit, 1e3)) + 1, 15)) if unit else 15
+        digits = 15
+        if unit and value and math.isfinite(value):
+            digits = min(max(math.floor(math.log10(abs(value))) - math.floor(math.log10(unit)) + 1, 4), 15)
         return f"{float(f'{value:.{digits}g}') + 0.0:.15g}"
 
 

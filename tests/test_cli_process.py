@@ -1,0 +1,106 @@
+"""What only a real process shows: its imports, its cache, its memory, and signals."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxtree
+from jaxtree._cli import _keep_compiled_kernels
+
+duckdb = pytest.importorskip("duckdb")
+
+JAXTREE = [sys.executable, "-m", "jaxtree"]
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and resource figures")
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    (tmp_path / "temp").mkdir()
+    environment.update(XDG_CACHE_HOME=str(tmp_path / "cache"), TMPDIR=str(tmp_path / "temp"))
+    monkeypatch.setattr(os, "environ", environment)
+
+
+def start(*arguments):
+    return subprocess.Popen(
+        arguments, env=os.environ, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8"
+    )
+
+
+def write_rows(path, n_rows):
+    duckdb.sql(f"""
+        COPY (SELECT hash(range) % 1000 AS a, hash(range, 1) % 1000 AS b, md5(range::VARCHAR) AS id,
+            hash(range, 2) % 2 AS y FROM range({n_rows})) TO '{path}'
+    """)
+
+
+def test_help_imports_no_heavy_library():
+    out, err = start(sys.executable, "-X", "importtime", "-m", "jaxtree", "--help").communicate()
+    assert all(command in out for command in ("fit", "predict", "evaluate", "show"))
+    imported = {line.split("|")[-1].strip() for line in err.splitlines()}
+    assert "typer" in imported
+    assert imported.isdisjoint({"jax", "numpy", "pandas", "sklearn", "duckdb"})
+
+
+def test_a_second_run_compiles_nothing(tmp_path):
+    (tmp_path / "a.csv").write_text("色泽,y\n青绿,是\n乌黑,否\n", "utf-8")
+    os.environ.update(LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    caches = []
+    for _ in range(2):
+        out, err = start(*JAXTREE, "fit", "a.csv", "--target", "y", "--output", "m").communicate()
+        assert ("色泽 = 青绿" in out, err) == (True, "")
+        caches.append({path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/jaxtree/*-cache")})
+    assert caches[0]
+    assert caches[1] == caches[0]
+
+
+def test_the_users_own_cache_settings_stand(tmp_path):
+    own = {"JAX_COMPILATION_CACHE_DIR": "mine", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "5"}
+    os.environ.update(own)
+    _keep_compiled_kernels()
+    assert own.items() <= os.environ.items()
+    assert not (tmp_path / "cache").exists()
+
+
+@posix_only
+def test_ctrl_c_ends_a_long_fit_at_once(tmp_path):
+    write_rows("a.csv", 200_000)
+    flags = "--target y --drop id --algorithm forest --set n_estimators=5000 --output m"
+    os.environ["PYTHONUNBUFFERED"] = "1"
+    with start(*JAXTREE, "fit", "a.csv", *flags.split()) as process:
+        try:
+            assert any(line.startswith("Task:") for line in process.stdout)
+            time.sleep(3)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(timeout=2) == 130
+        finally:
+            process.kill()
+        assert "Traceback" not in process.stderr.read()
+    assert {path.name for path in tmp_path.iterdir()} == {"a.csv", "cache", "temp"}
+    assert not list((tmp_path / "temp").iterdir())
+
+
+@posix_only
+def test_predict_holds_its_memory_steady():
+    X = pd.DataFrame({"a": [1.0, 900.0], "b": [1.0, 2.0]})
+    jaxtree.DecisionTreeClassifier().fit(X, np.array([0, 1])).save("m")
+    # A child's peak starts at its parent's size, so a small process in between takes the measure.
+    measure = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    peaks = []
+    for n_rows in (400_000, 2_000_000):
+        write_rows("a.csv", n_rows)
+        command = [*JAXTREE, "predict", "m", "a.csv", "--keep", "id", "--output", "p.parquet"]
+        out, err = start(sys.executable, "-c", measure, *command).communicate()
+        assert f"wrote {n_rows:,} rows" in err
+        peaks.append(int(out))
+    assert peaks[1] < 1.15 * peaks[0]
