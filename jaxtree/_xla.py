@@ -19,6 +19,10 @@ def at(array: Any, position: Any) -> Any:
     return lax.dynamic_index_in_dim(array, position, keepdims=False, allow_negative_indices=False)
 
 
+def stretch(array: Any, first: Any, size: int) -> Any:
+    return lax.dynamic_slice_in_dim(array, first, size, allow_negative_indices=False)
+
+
 def put(array: Any, value: Any, position: Any) -> Any:
     """`array[position] = value`; a value of the array's rank fills several positions."""
     return lax.dynamic_update_index_in_dim(array, value, position, 0, allow_negative_indices=False)

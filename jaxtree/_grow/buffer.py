@@ -11,6 +11,7 @@ from .._runtime import aligned_empty, round_up
 from .._xla import put
 from .calls import Worker
 from .kernels.entries import Entries
+from .kernels.platform import STRIDE
 
 
 class EntryBuffer:
@@ -22,7 +23,7 @@ class EntryBuffer:
     def __init__(self, worker: Worker, like: Entries, size: int):
         self.worker, platform = worker, worker.platform
         if platform.is_cpu:
-            capacity = max(2 * round_up(size, 2**16, 8), len(like.row))
+            capacity = max(2 * round_up(size + STRIDE, 2**16, 8), len(like.row))
             self.entries = Entries(
                 *(None if field is None else aligned_empty((capacity,), field.dtype) for field in like)
             )

@@ -1,6 +1,7 @@
 """Search blocks of slots for a level's nodes, each node by the kernel that suits its size."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -44,15 +45,13 @@ def search_blocks(
     order = np.argsort(groups.size.clip(max=2**16 - 1).astype(np.uint16), kind="stable")[::-1]
     results, tasks, n_cells = [], [], 0
     for index, own in enumerate(blocks):
-        found = np.zeros((len(order), len(Found._fields), own.block.width if method.uses_ratio else 1))
-        found[:, 0] = NO_TEST
-        results.append(Candidates(found, []))
+        results.append(_no_candidates(method, own, len(order)))
         nodes = order[own.slots[order, 0] != ABSENT] if own.block.is_listed else order
         search = _BlockSearch(groups, method, own, fields, results[-1])
         if store is not None:
             is_stored = store[0].place[store[1][nodes]] != NOT_STORED
             tasks += search.from_store(
-                nodes[is_stored], lambda own, n, at=index: store[0].gather(at, store[1][own], n)
+                nodes[is_stored], lambda own, *sizes, at=index: store[0].gather(at, store[1][own], *sizes)
             )
             nodes = nodes[~is_stored]
         tasks += search.by_size(nodes)
@@ -61,18 +60,41 @@ def search_blocks(
     return results
 
 
+def rehearsals(
+    root: Groups, method: Method, own: Slots, fields: np.ndarray, smallest: float
+) -> list[Callable[[], None]]:
+    """A small task for each kernel that nodes from `smallest` entries up will need. `root` is one node."""
+    limit, capacities = method.platform.sorted_sizes(own.block, own.n_codes, own.n_rows)
+    sizes = {min(size, limit) for size in capacities if min(size, limit) >= smallest} | {limit + 1}
+    size = np.unique(np.minimum(list(sizes), root.size))[::-1]
+    first = np.zeros(len(size), int)
+    fields = fields[:, first]
+    fields[Searched._fields.index("size")] = size
+    own = own._replace(slots=own.slots[first]) if own.block.is_listed else own
+    search = _BlockSearch(
+        replace(root[first], size=size), method, own, fields, _no_candidates(method, own, len(size))
+    )
+    return search.by_size(np.arange(len(size)))
+
+
+def _no_candidates(method: Method, own: Slots, n_nodes: int) -> Candidates:
+    found = np.zeros((n_nodes, len(Found._fields), own.block.width if method.uses_ratio else 1))
+    found[:, 0] = NO_TEST
+    return Candidates(found, [])
+
+
 class _BlockSearch:
     """Makes the tasks that search one block. Each fills in its own nodes' candidates."""
 
     def __init__(self, groups: Groups, method: Method, slots: Slots, fields: np.ndarray, out: Candidates):
         self.groups, self.method, self.fields, self.out = groups, method, fields, out
-        self.block, self.n_codes, self.slots = slots
+        self.block, self.n_codes, self.n_rows, self.slots = slots
         self.worker, self.platform = groups.worker, method.platform
         self.n_histograms, self.tile = self.platform.histogram_nodes(method.channels, self.block)
 
     def from_store(self, nodes: np.ndarray, gather: Callable[..., Any]) -> list[Callable[[], None]]:
         def search(own: np.ndarray) -> None:
-            self._score(own, gather(own, self.n_histograms))
+            self._score(own, gather(own, self.n_histograms, self.tile))
 
         return [
             partial(search, own)
@@ -82,14 +104,13 @@ class _BlockSearch:
     def by_size(self, nodes: np.ndarray) -> list[Callable[[], None]]:
         """`nodes` are in descending order of size."""
         size, platform, block = self.groups.size[nodes], self.platform, self.block
-        limit = platform.largest_sorted_node(self.n_codes)
+        limit, capacities = platform.sorted_sizes(block, self.n_codes, self.n_rows)
         stop = np.count_nonzero(size > limit)
         most = self.worker.share_of(int(size[:stop].sum()) * block.width, platform.entries_per_call * 32)
         tasks = [
             partial(self._from_histograms, own)
             for own in self._divide(nodes[:stop], size[:stop] * block.width, self.n_histograms, most)
         ]
-        capacities = platform.sort_capacities(platform.largest_sorted_node(block.n_codes))
         for capacity, smaller in zip(capacities[::-1], [*capacities[-2::-1], 0], strict=False):
             first, stop = stop, max(np.count_nonzero(size > smaller), stop)
             tile = platform.nodes_per_tile(block.width, capacity * self.method.channels.size)

@@ -17,6 +17,7 @@ _MOST_CELLS = 2**22  # of a block's histogram, or of the keys that shuffle the c
 class Slots(NamedTuple):
     block: Block
     n_codes: int  # in use
+    n_rows: int
     slots: np.ndarray  # the first slot, or if the block is listed [node, width] in ascending order
 
 
@@ -32,8 +33,15 @@ class ColumnPlan:
             if slots:
                 n_codes = int(table.n_bins[column[slots][column[slots] >= 0]].max(initial=1)) + 1
                 capacity = round_up(n_codes, 32, 8) if n_codes <= 256 else round_up(n_codes, 2**13, 2)
+                if table.n_rows < 256:  # one shape serves all small tables
+                    capacity = max(capacity, 256)
                 widest = min(_WIDEST, max(_MOST_CELLS // (capacity * n_channels) // 4 * 4, 4))
                 self.kinds.append((bool(is_categorical), slots, n_codes, capacity, widest))
+
+    @property
+    def shapes(self) -> tuple[object, ...]:
+        """What the blocks' shapes follow from."""
+        return self.n_drawn, *((len(slots), capacity) for _, slots, _, capacity, _ in self.kinds)
 
     @property
     def n_rounds(self) -> int:
@@ -51,7 +59,9 @@ class ColumnPlan:
             width = _even_width(len(slots), widest, 4)
             block = Block(width, capacity, self.table.code_type, is_categorical, is_listed=False)
             for first in range(slots.start, slots.stop, width):
-                yield Slots(block, n_codes, np.asarray(min(first, slots.stop - width), np.int32))
+                yield Slots(
+                    block, n_codes, self.table.n_rows, np.asarray(min(first, slots.stop - width), np.int32)
+                )
 
     def lists(self, path: np.ndarray, tested: np.ndarray, round_: int) -> Iterator[Slots]:
         """The slots that each node draws in this round, less the columns `tested` [node, depth] above it."""
@@ -72,7 +82,7 @@ class ColumnPlan:
             for first in range(0, min(n_slots, own.shape[1]), width):
                 listed, part = np.full((len(path), width), ABSENT, np.int32), own[:, first : first + width]
                 listed[:, : part.shape[1]] = part
-                yield Slots(block, n_codes, listed)
+                yield Slots(block, n_codes, self.table.n_rows, listed)
 
     def _draw(self, path: np.ndarray, tested: np.ndarray, round_: int) -> np.ndarray:
         """Shuffle the columns by a hash of the node's path, so that nothing depends on what else is growing."""

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from .store import Family
 from .summary import summarise
 
 Accept = Callable[[Tree], np.ndarray]
+_COMPILED: set[tuple[object, ...]] = set()
 
 
 def grow(
@@ -45,6 +47,7 @@ def grow(
     with runtime.scope():
         for batch in batches(samples, table, table.has_missing and rules.missing == "fractional", n_classes):
             growth = Growth(table, targets, n_classes, rules, batch, runtime)
+            growth.compile_side_by_side()
             while growth.step(accept):
                 if on_progress is not None:
                     on_progress(len(trees) + len(batch) * growth.progress)
@@ -110,12 +113,22 @@ class Growth:
         )
         self.tree_of_node: list[np.ndarray] = []
 
+    def compile_side_by_side(self) -> None:
+        """Left to the levels, each kernel would be compiled when first needed, one after another."""
+        groups, runtime = self.level.groups, self.level.groups.worker.runtime
+        fields = [None if field is None else (field.shape, field.dtype) for field in groups.entries]
+        shapes = (self.method, self.finder.plan.shapes, groups.words.shape, *fields, runtime.device)
+        if shapes not in _COMPILED and runtime.n_threads > 1 and self._open_nodes()[0]:
+            _COMPILED.add(shapes)
+            tasks = [partial(self.router.rehearse, groups[:1]), *self.finder.rehearsals(self.level)]
+            runtime.map(lambda task: task(), tasks[::-1])
+
     def step(self, accept: Accept | None) -> bool:
         """Split the level. False if it was the last."""
         level, is_open = self.level, self._open_nodes()
         splits = children = None
         if is_open.any():
-            splits = self._worthwhile(self.finder.find(level, is_open))
+            splits = self._worthwhile(self.finder.find(level, is_open), is_final=accept is None)
         if splits is not None and len(splits.node):
             children = self._children(splits)
             if accept is not None:
@@ -159,13 +172,13 @@ class Growth:
         least_rows = max(rules.min_samples_split, 2 * rules.min_samples_leaf)
         return ~summary.is_pure & (summary.n_samples >= least_rows * (1 - TOLERANCE))
 
-    def _worthwhile(self, splits: Splits) -> Splits:
+    def _worthwhile(self, splits: Splits, is_final: bool) -> Splits:
         level = self.level
         if self.rules.min_impurity_decrease:
             share = level.summary.weight[splits.node] / self.roots.weight[level.tree[splits.node]]
             least = self.rules.min_impurity_decrease / self.record.target_unit / self.record.target_unit
             splits = splits.take(np.flatnonzero(share * splits.gain >= least * (1 - TOLERANCE)))
-        if self.contenders is not None:
+        if self.contenders is not None and is_final:  # a split that may be refused is ahead of none
             tree = level.tree[splits.node]
             priority = self._priorities(splits.gain, level.summary.weight[splits.node], tree)
             n_branches = splits.n_branches(self.method.learns_missing)
@@ -211,8 +224,6 @@ class Growth:
         accepted = np.flatnonzero(accept(stumps.trees())[splits.node])
         count = splits.n_branches(self.method.learns_missing)
         kept = ranges((count.cumsum() - count)[accepted], count[accepted])
-        if self.contenders is not None:
-            self.contenders.descend(kept)
         parent, sibling = children.family
         family = Family(parent[kept], sibling[kept] - kept + np.arange(len(kept)))
         rest = (field[kept] for field in children[3:])

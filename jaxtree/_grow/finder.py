@@ -1,12 +1,14 @@
 """Find the best test for each open node of a level."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from .._binning import BinnedTable
 from .._tree import Kind, ranges
 from . import choice
 from .calls import stack
-from .candidates import Candidates, Listed, search_blocks
+from .candidates import Candidates, Listed, rehearsals, search_blocks
 from .columns import ColumnPlan, Slots
 from .kernels.channels import Scales
 from .kernels.criteria import NO_TEST, Limits, Method
@@ -50,6 +52,19 @@ class Finder:
                 if not len(waiting := waiting[~has_test]):
                     break
         return join(parts)
+
+    def rehearsals(self, roots: Level) -> list[Callable[[], None]]:
+        """Small tasks that compile the kernels."""
+        blocks = self.stretches or self.plan.lists(roots.path[:1], roots.tested[:1], 0)
+        fields = self.fields(roots, roots.summary.search_scales())
+        # Trees are lopsided, so their smallest nodes lie well below the mean.
+        smallest = roots.groups.size[0] / 4.0 ** min(self.rules.max_depth or 32, 32)
+        distinct = {own.block: own for own in blocks}.values()
+        return [
+            task
+            for own in distinct
+            for task in rehearsals(roots.groups[:1], self.method, own, fields, smallest)
+        ]
 
     def fields(self, level: Level, scales: Scales) -> np.ndarray:
         """What the kernels need to know of each node."""

@@ -16,7 +16,7 @@ from .kernels.codes import Block
 from .kernels.entries import Entries
 from .kernels.histogram import histograms
 from .kernels.regroup import Fork, regroup
-from .kernels.totals import node_extremes, node_totals
+from .kernels.totals import LOWEST, node_extremes, node_totals, ordered_bits
 
 _TABLE_CELLS = 2**17  # of a call's table of nodes by classes or by categories
 
@@ -55,12 +55,13 @@ class Groups:
 
     def extremes(self, of_targets: bool) -> np.ndarray:
         """As `node_extremes`."""
-        highest = np.full((3 if of_targets else 1, len(self.size)), -np.inf)
+        highest = np.full((3 if of_targets else 1, len(self.size)), LOWEST)
 
         def find(packed: Any) -> Any:
             return node_extremes(self.worker.platform, of_targets, self.entries, packed)
 
-        return self._fold(np.fmax, highest, find, stack(size=len(self.size)))
+        highest = self._fold(np.maximum, highest, find, np.zeros((len(Scales._fields), len(self.size))))
+        return ordered_bits(highest).view(np.float64)
 
     def histogram(self, channels: Channels, block: Block, packed: np.ndarray, slots: Any) -> Any:
         packed, slots = self.worker.send((packed, slots))
@@ -118,5 +119,5 @@ class Groups:
         )
         for call, part in zip(calls, parts, strict=True):
             own = out[:, call.nodes]
-            combine(own, part[:, : own.shape[1]], out=own)
+            combine(own, part[: own.shape[1]].T, out=own)
         return out

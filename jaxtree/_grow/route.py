@@ -1,5 +1,7 @@
 """Send a level's entries down its splits."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._tree import Kind
@@ -27,6 +29,11 @@ class Router:
         while (children := self._try(level, splits)) is None:
             pass
         return children
+
+    def rehearse(self, root: Groups) -> None:
+        none = np.zeros(1, int)
+        codes = RightCodes(none, none, none, self.n_category_codes) if self.n_category_codes else None
+        replace(root, size=none + 1).fork(Fork(0, _ALL_LEFT, 1, 0, 0, 2, 0), codes)
 
     @property
     def is_exact(self) -> bool:

@@ -64,11 +64,19 @@ class HistogramStore:
             for new, old in zip(self.histograms, previous.histograms, strict=True):
                 np.subtract(old[previous.place[parent]], new[: len(derived)], out=new[len(built) :])
 
-    def gather(self, stretch: int, nodes: np.ndarray, capacity: int) -> np.ndarray:
-        stored = self.histograms[stretch]
-        gathered = aligned_empty((capacity, *stored.shape[1:]), stored.dtype)
-        stored.take(self.place[nodes], axis=0, out=gathered[: len(nodes)], mode="clip")
+    def gather(self, stretch: int, nodes: np.ndarray, capacity: int, tile: int) -> np.ndarray:
+        """Laid out as the kernels have them."""
+        stored = self.histograms[stretch][self.place[nodes]]
+        _, n_codes, n_channels, width = stored.shape
+        gathered = aligned_empty((capacity // tile, n_codes, n_channels, tile * width), stored.dtype)
+        gathered[: -(-len(nodes) // tile)] = 0
+        _by_node(gathered, width)[np.divmod(np.arange(len(nodes)), tile)] = stored
         return gathered
+
+
+def _by_node(histograms: np.ndarray, width: int) -> np.ndarray:
+    """A view [tile, node, code, channel, slot]."""
+    return histograms.reshape(*histograms.shape[:3], -1, width).transpose(0, 3, 1, 2, 4)
 
 
 def _build(
@@ -87,8 +95,10 @@ def _build(
     def add(task: tuple[Slots, np.ndarray, Call]) -> None:
         own, store, call = task
         part = np.asarray(groups.histogram(channels, own.block, call.packed, own.slots))
+        part = _by_node(part, own.block.width)
+        part = part[np.divmod(np.arange(call.nodes.stop - call.nodes.start), part.shape[1])]
         with lock:
-            store[call.nodes] += part[: call.nodes.stop - call.nodes.start]
+            store[call.nodes] += part
 
     list(worker.run(add, tasks, n_entries * stretches[0].block.width))
     return stores

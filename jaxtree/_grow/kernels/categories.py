@@ -11,7 +11,7 @@ from ..._xla import at, take
 from .criteria import NO_TEST, Scorer, real
 from .cuts import Cut, best_cut, empty_scores
 from .platform import loop
-from .runs import Run
+from .runs import Run, sums_at
 
 _MOST_FOR_ALL_SUBSETS = 8
 _RANK_BITS = 16
@@ -27,7 +27,7 @@ class Categories(NamedTuple):
     length: Array  # the highest count
 
     def of_lanes(self, rank: Array, lane: Array) -> Array:
-        return Run(self.parts, None, self.length, None).sums_at(rank, lane)
+        return sums_at(self.parts, rank, lane)
 
 
 class Division(NamedTuple):
@@ -44,7 +44,7 @@ def list_categories(scorer: Scorer, run: Run, capacity: int) -> Categories:
     def if_last(position: Array) -> Array:
         return jnp.where(run.ends_value(method, position), position, n_positions)
 
-    ends = platform.fill(jnp.zeros((n_positions, n_lanes), jnp.int32), if_last, run.length)
+    ends = platform.fill(jnp.zeros((n_positions + 1, n_lanes), jnp.int32), if_last, run.length)
     count = platform.reduce(
         jnp.add,
         jnp.zeros_like(lane),
@@ -135,7 +135,7 @@ def _best_of_all_subsets(scorer: Scorer, categories: Categories, is_small: Array
         return sum(jnp.where(((position + 1) >> bit) & 1, categories.parts[bit], 0) for bit in range(n_bits))  # type: ignore[return-value]
 
     def candidate(position: Array) -> tuple[Array, Array]:
-        return scorer.method.platform.settle(left_of(position)), position < n_subsets
+        return scorer.method.platform.apart(lambda: left_of(position)), position < n_subsets
 
     cut, _ = best_cut(scorer, candidate, n_subsets.max(), _scores(scorer, 2**n_bits))
     return cut, scorer.method.weight(left_of(cut.position))
@@ -150,7 +150,7 @@ def _best_prefix(scorer: Scorer, categories: Categories, channel: Any) -> tuple[
         found = _order_key(scorer, at(categories.parts, rank), channel, rank, None)
         return jnp.where(rank < categories.count, found, _LAST_KEY)
 
-    keys = platform.sort(platform.fill(jnp.zeros((capacity, len(lane)), jnp.int64), key, length), length)
+    keys = platform.sort(platform.fill(jnp.zeros((capacity + 1, len(lane)), jnp.int64), key, length), length)
 
     def in_order(position: Array) -> Array:
         rank = (at(keys, position) & (2**_RANK_BITS - 1)).astype(jnp.int32)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from .entries import Entries, Real
@@ -33,7 +34,11 @@ class Channels:
 
     @property
     def dtype(self) -> Any:
-        return jnp.int32 if self.is_whole else jnp.int64
+        return np.int32 if self.is_whole else np.int64
+
+    def is_plain(self, entries: Entries) -> bool:
+        """Whether every entry adds just 1 to its class."""
+        return self.is_whole and entries.weight is None
 
     def amounts(self, entries: Entries, scales: Scales) -> list[Array]:
         """What each entry adds: first its weight, which a class label places, then the other channels'."""
@@ -50,7 +55,8 @@ class Channels:
             if self.sums_squares:
                 amounts.append(jnp.rint(weight * deviation * deviation))
         if self.counts_rows:
-            amounts.append(jnp.rint(scales.rows * (1 if entries.fraction is None else entries.fraction)))
+            fraction = jnp.ones(weight.shape) if entries.fraction is None else entries.fraction
+            amounts.append(jnp.rint(scales.rows * fraction))
         return [amount.astype(jnp.int64) for amount in amounts]
 
     def places(self, entries: Entries) -> list[Any]:

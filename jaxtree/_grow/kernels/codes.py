@@ -20,11 +20,20 @@ class Block:
     is_categorical: bool
     is_listed: bool
 
+    @property
+    def per_word(self) -> int:
+        """Codes in each element that `fetch` gives."""
+        return 1 if self.is_listed else 4 // self.code_type.itemsize
+
+    def code_in(self, fetched: Array, place: Array) -> Array:
+        shift = (place * 8 * self.code_type.itemsize).astype(fetched.dtype)
+        return (fetched >> shift) & np.iinfo(self.code_type).max if self.per_word > 1 else fetched
+
     def fetch(self, words: Array, rows: Array, slots: Array) -> Array:
         """`slots` is [row, width] if listed, else the first slot. A stretch is fetched as words, which is faster."""
         if self.is_listed:
             return codes_at(words, rows[:, None], jnp.maximum(slots, 0), self.code_type)
-        per_word = 4 // self.code_type.itemsize
+        per_word = self.per_word
         if self.width == words.shape[1] * per_word:
             return take(words, rows)
 
@@ -35,10 +44,8 @@ class Block:
         return jax.vmap(stretch)(rows)
 
     def decode(self, fetched: Array) -> Array:
-        """[row, width]"""
-        if self.is_listed:
-            return fetched
-        return lax.bitcast_convert_type(fetched, self.code_type).reshape(len(fetched), self.width)
+        """The codes in the order of their slots, with one more axis if there are several to a word."""
+        return fetched if self.is_listed else lax.bitcast_convert_type(fetched, self.code_type)
 
 
 def codes_at(words: Array, rows: Array, slots: Array, code_type: np.dtype) -> Array:

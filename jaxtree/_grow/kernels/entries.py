@@ -5,9 +5,10 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
-from ..._xla import take
+from ..._xla import stretch, take
 from .platform import Platform, loop
 
 # A call's figures for each node cross to the device as one float64 array [field, node], laid out by a NamedTuple.
@@ -38,6 +39,14 @@ class Tile(NamedTuple):
     is_entry: Array  # false past the last piece's end
 
 
+class Stride(NamedTuple):
+    entries: Entries
+    piece: Array  # one number
+    is_entry: Array  # false past the piece's end
+    position: Array
+    fields: Any  # the piece's
+
+
 def unpack(packed: Array, *layouts: Any) -> list[Any]:
     rows = iter(packed)
     return [
@@ -51,24 +60,47 @@ def pick(fields: Fields, index: Array) -> Fields:
 
 
 def read_tile(platform: Platform, entries: Entries, pieces: Pieces, first: Array, size: int) -> Tile:
-    piece = platform.locate(pieces.end, first, size)
-    position = first + jnp.arange(size, dtype=jnp.int32)
-    is_entry = position < pieces.end[-1]
-    index = jnp.where(is_entry, position + take(pieces.shift, piece), 0)
-    return Tile(pick(entries, index), piece, is_entry)
+    piece, index = platform.locate(pieces.end, pieces.shift, first, size)
+    return Tile(pick(entries, index), piece, first + jnp.arange(size, dtype=jnp.int32) < pieces.end[-1])
 
 
-def fold_tiles(
-    platform: Platform,
-    pieces: Pieces,
-    size: int,
-    prepare: Callable[[Array], Any],
-    apply: Callable[[Any, Any], Any],
+def fold_tiles(pieces: Pieces, size: int, step: Callable[[Array, Any], Any], start: Any) -> Any:
+    """`state = step(first, state)` for each tile's first position."""
+    return loop((pieces.end[-1] + size - 1) // size, lambda tile, state: step(tile * size, state), start)
+
+
+def fold_strides(
+    entries: Entries,
+    packed: Array,
+    layout: Any,
+    width: int,
+    step: Callable[[Any, Stride], Any],
     start: Any,
+    finish: Callable[[Any, Array], Any] = lambda state, piece: state,
 ) -> Any:
-    """`state = apply(state, prepare(first))` for each tile. Only `apply` may scatter."""
+    """A CPU's way over the entries: `width` consecutive ones of one piece at a time, so nothing is gathered.
 
-    def step(tile: Array, state: Any) -> Any:
-        return apply(state, platform.fused(prepare)(tile * size))
+    `finish` ends each piece.
+    """
 
-    return loop((pieces.end[-1] + size - 1) // size, step, start)
+    def fold_piece(state: Any) -> Any:
+        piece, first, folded = state
+        (end, shift), fields = unpack(
+            lax.dynamic_index_in_dim(packed, piece, 1, keepdims=False), Pieces, layout
+        )
+
+        def fold_stride(index: Array, folded: Any) -> Any:
+            position = first + index * width
+            own = jax.tree.map(lambda field: stretch(field, position + shift, width), entries)
+            is_entry = position + jnp.arange(width, dtype=jnp.int32) < end
+            return step(folded, Stride(own, piece, is_entry, position, fields))
+
+        return (
+            piece + 1,
+            end,
+            finish(loop(lax.div(end - first + width - 1, np.int32(width)), fold_stride, folded), piece),
+        )
+
+    return lax.while_loop(
+        lambda state: state[1] < packed[0, -1], fold_piece, (np.int32(0), np.int32(0), start)
+    )[2]

@@ -5,14 +5,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from ..._xla import take
 from .channels import Channels, Scales
 from .codes import Block
 from .entries import Entries, Pieces, fold_tiles, pick, read_tile, unpack
 from .platform import Platform
-from .totals import DROPPED
+
+_DROPPED = 2**30  # a scatter skips an index past its array
+_ONE_CELL_EACH = lax.ScatterDimensionNumbers((), (0,), (0,))
 
 
 @partial(jax.jit, static_argnums=(0, 1, 2))
@@ -25,30 +27,62 @@ def histograms(
     packed: Array,
     slots: Array,
 ) -> Array:
-    """[node, code, channel, slot]"""
-    pieces, scales = unpack(packed, Pieces, Scales)
-    shape = (packed.shape[1], block.n_codes, channels.size, block.width)
-    per_code = channels.size * block.width
+    """[tile of nodes, code, channel, lane], where a tile's lanes are [node, slot]."""
+    pieces, scales = platform.apart(lambda: unpack(packed, Pieces, Scales))
+    n_nodes, tile_size = platform.histogram_nodes(channels, block)
+    n_lanes, is_plain = tile_size * block.width, channels.is_plain(entries)
+    per_code = channels.size * n_lanes
 
-    def cells_of_entry(codes: Array, first_cell: Array) -> Array:
-        return codes.astype(jnp.int32) * per_code + first_cell + jnp.arange(block.width, dtype=jnp.int32)
-
-    def prepare(first: Array) -> list[tuple[Array, Array]]:
-        tile = read_tile(platform, entries, pieces, first, platform.histogram_tile)
+    def fetch(first: Array) -> Any:
+        tile = platform.apart(lambda: read_tile(platform, entries, pieces, first, platform.entry_tile))
         fetched = block.fetch(words, tile.entries.row, take(slots, tile.piece) if block.is_listed else slots)
-        node_cell = jnp.where(tile.is_entry, tile.piece * (block.n_codes * per_code), DROPPED)
-        fetched, node_cell = platform.settle((fetched, node_cell))
-        codes = block.decode(fetched)
-        amounts = channels.amounts(tile.entries, pick(scales, tile.piece))
-        return [
-            (jax.vmap(cells_of_entry)(codes, node_cell + place * block.width), amount)
-            for place, amount in zip(channels.places(tile.entries), amounts, strict=True)
-        ]
+        tile_of_node, node = tile.piece >> tile_size.bit_length() - 1, tile.piece & tile_size - 1
+        node_cell = jnp.where(
+            tile.is_entry, tile_of_node * (block.n_codes * per_code) + node * block.width, _DROPPED
+        )
+        firsts, amounts = platform.apart(
+            lambda: (
+                [node_cell + place * n_lanes for place in channels.places(tile.entries)],
+                channels.amounts(tile.entries, pick(scales, tile.piece)),
+            )
+        )
+        first_slots = block.per_word * jnp.arange(fetched.shape[1], dtype=jnp.int32)
+        firsts = jax.vmap(lambda of_entry: [first + first_slots for first in of_entry])(firsts)
+        return (
+            fetched,
+            firsts,
+            [None if is_plain else jnp.broadcast_to(amount[:, None], fetched.shape) for amount in amounts],
+        )
 
-    def add(sums: Array, tile: Any) -> Array:
-        for cells, amount in tile:
-            sums = sums.at[cells].add(amount[:, None], mode="drop", wrap_negative_indices=False)
+    def cells_of_slot(place: Array, fetched: Array, first_cell: Array) -> Array:
+        """For the code at one place in every word."""
+        return block.code_in(fetched, place).astype(jnp.int32) * per_code + first_cell + place
+
+    def prepare(first: Array) -> Any:
+        fetched, firsts, amounts = jax.tree.map(jnp.ravel, platform.apart(partial(fetch, first)))
+        cells = partial(
+            jax.vmap(cells_of_slot, (0, None, None)), jnp.arange(block.per_word, dtype=jnp.int32), fetched
+        )
+        return platform.apart(
+            lambda: [
+                (
+                    cells(first_cell),
+                    None if is_plain else jnp.broadcast_to(amount, (block.per_word, len(amount))),
+                )
+                for first_cell, amount in zip(firsts, amounts, strict=True)
+            ]
+        )
+
+    def add(first: Array, sums: Array) -> Array:
+        for cells, amount in platform.fused(prepare)(first):
+            amount = jnp.ones(cells.size, sums.dtype) if is_plain else amount.ravel()
+            sums = lax.scatter_add(sums, cells.reshape(-1, 1), amount, _ONE_CELL_EACH, mode="drop")
         return sums
 
-    empty = jnp.zeros(shape, channels.dtype).ravel()
-    return fold_tiles(platform, pieces, platform.histogram_tile, prepare, add, empty).reshape(shape)
+    sums = fold_tiles(
+        pieces,
+        platform.entry_tile,
+        add,
+        jnp.zeros(n_nodes * block.n_codes * per_code // tile_size, channels.dtype),
+    )
+    return sums.reshape(-1, block.n_codes, channels.size, n_lanes)

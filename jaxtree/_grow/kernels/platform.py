@@ -7,7 +7,7 @@ its cache. A GPU maps over all the positions at once.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -16,17 +16,20 @@ from jax import Array, lax
 
 from ..._runtime import round_up
 from ..._xla import at, native, put
+from .codes import Block
+
+if TYPE_CHECKING:
+    from .channels import Channels
 
 Item = Callable[[Array], Array]  # a position's values
 _UNROLLED = 4
-_FILL = 16
+STRIDE = 16  # consecutive entries that a CPU takes as one vector
 
 
 @dataclass(frozen=True)
 class Platform:
     is_cpu: bool
     entry_tile: int  # entries in one step of a kernel's loop
-    histogram_tile: int
     entries_per_call: int
     nodes_per_call: int
     lanes: int  # (node, column) pairs that are scored together
@@ -40,8 +43,7 @@ class Platform:
         if is_cpu:
             return cls(
                 is_cpu=True,
-                entry_tile=1024,
-                histogram_tile=256,
+                entry_tile=512,
                 entries_per_call=min(size, 2**17),
                 nodes_per_call=min(size // 32, 2**12),
                 lanes=128,
@@ -52,7 +54,6 @@ class Platform:
         return cls(
             is_cpu=False,
             entry_tile=min(size // 4, 2**21),
-            histogram_tile=min(size // 4, 2**21),
             entries_per_call=min(size, 2**24),
             nodes_per_call=min(size // 32, 2**15),
             lanes=min(size // 16, 2**15),
@@ -66,33 +67,39 @@ class Platform:
         most = max(self.scratch_cells // (width * cells_per_lane), 1)
         return min(round_up(-(-self.lanes // width)), round_up(most + 1) // 2, self.nodes_per_call)
 
-    def histogram_nodes(self, channels: Any, block: Any) -> tuple[int, int]:
+    def histogram_nodes(self, channels: "Channels", block: Block) -> tuple[int, int]:
         """How many nodes' histograms one call builds, and how many of those are scored together."""
         cells = block.n_codes * channels.size
         most = max(self.histogram_bytes // (cells * block.width * np.dtype(channels.dtype).itemsize), 1)
         n_nodes = min(round_up(most + 1) // 2, self.nodes_per_call)
         return n_nodes, min(self.nodes_per_tile(block.width, cells), n_nodes)
 
-    def largest_sorted_node(self, n_codes: int) -> int:
-        """Up to this many entries, sorting a node costs less than scanning its mostly empty histogram."""
-        if self.is_cpu:
-            return max(min(n_codes // 2, 128), n_codes // 8)
-        return n_codes // 8 if n_codes > 256 else 0
+    def sorted_sizes(self, block: Block, n_codes: int, n_rows: int) -> tuple[int, list[int]]:
+        """The largest node to sort, and the run lengths to compile for, ascending.
 
-    def sort_capacities(self, largest: int) -> list[int]:
-        """The run lengths to compile for, ascending. On a CPU a spare position costs only memory."""
-        step, least = (16, 1024) if self.is_cpu else (8, 16)
-        capacities = [largest] if largest else []
+        A small node costs less to sort than its mostly empty histogram does to scan. Where one of the two
+        ways will do for all nodes, the other need not be compiled.
+        """
+        if not self.is_cpu:
+            limit, step, least = (block.n_codes // 8 if block.n_codes > 256 else 0), 8, 16
+            capacities = [limit] if limit else []
+        else:  # here a spare position costs only memory
+            limit, step, least = max(min(n_codes // 2, 128), n_codes // 8), 16, 1024
+            capacities = [max(block.n_codes // 8, 256 if n_rows <= 256 else min(block.n_codes // 2, 128))]
+            if n_rows <= capacities[0]:
+                limit = capacities[0]
+            elif block.is_categorical and block.n_codes <= 32:
+                limit, capacities = 0, []
         while capacities and capacities[0] > least:
             capacities.insert(0, capacities[0] // step)
-        return capacities
+        return limit, capacities
 
     def fused(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return native(function) if self.is_cpu else function
 
-    def settle(self, arrays: Any) -> Any:
-        """Have a CPU compute these before their users. Fused, gathers repeat and loops stay scalar."""
-        return native(lambda arrays: arrays)(arrays) if self.is_cpu else arrays
+    def apart(self, compute: Callable[[], Any]) -> Any:
+        """Keep a CPU from fusing this into its users, where gathers would repeat and loops stay scalar."""
+        return self.fused(compute)()
 
     def fill(self, out: Array, item: Item, length: Any) -> Array:
         """`out[p] = item(p)` below `length`. What lies past it means nothing."""
@@ -124,28 +131,39 @@ class Platform:
         return whole(items(_positions(capacity)), axis=0).astype(start.dtype)
 
     def sort(self, keys: Array, length: Any) -> Array:
-        """Sort each lane's first `length` keys."""
+        """Sort each lane's first `length` keys. The last position must be spare."""
         if self.is_cpu:
             return _merge_exchange(keys, length)
         is_key = _positions(len(keys))[:, None] < length
-        return lax.sort(jnp.where(is_key, keys, jnp.iinfo(keys.dtype).max), dimension=0, is_stable=False)
+        ordered = lax.sort(jnp.where(is_key, keys, jnp.iinfo(keys.dtype).max), dimension=0, is_stable=False)
+        return jnp.where(is_key, ordered, keys)
 
-    def locate(self, ends: Array, first: Array, size: int) -> Array:
-        """For `size` positions from `first`, the piece that each is in, given the pieces' ends."""
+    def locate(self, ends: Array, shifts: Array, first: Array, size: int) -> tuple[Array, Array]:
+        """For `size` positions from `first`: the piece that each is in, and the position plus that piece's shift."""
         if not self.is_cpu:
-            found = jnp.searchsorted(ends, first + _positions(size), side="right", method="scan_unrolled")
-            return jnp.minimum(found, len(ends) - 1).astype(jnp.int32)
+            position = first + _positions(size)
+            piece = jnp.searchsorted(ends, position, side="right", method="scan_unrolled")
+            piece = jnp.minimum(piece, len(ends) - 1).astype(jnp.int32)
+            return piece, jnp.where(position < ends[-1], position + shifts[piece], 0)
 
-        def write(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            pieces, piece, position = state
+        def write(state: Any) -> Any:
+            pieces, indices, piece, position = state
             end = at(ends, piece) - first
-            pieces = put(pieces, jnp.full(_FILL, piece), position)
-            return pieces, piece + (position + _FILL >= end), jnp.minimum(position + _FILL, end)
+            pieces = put(pieces, jnp.full(STRIDE, piece), position)
+            indices = put(indices, first + position + at(shifts, piece) + _positions(STRIDE), position)
+            return pieces, indices, piece + (position + STRIDE >= end), jnp.minimum(position + STRIDE, end)
 
+        def halve(step: Array, passed: Array) -> Array:
+            further = passed + (jnp.int32(round_up(len(ends)) // 2) >> step)
+            return jnp.where(at(ends, further - 1) <= first, further, passed)
+
+        piece = loop((len(ends) - 1).bit_length(), halve, jnp.int32(0))
         stop = jnp.minimum(size, ends[-1] - first)
-        piece = jnp.searchsorted(ends, first, side="right").astype(jnp.int32)
-        start = (jnp.zeros(size + _FILL, jnp.int32), piece, jnp.int32(0))
-        return lax.while_loop(lambda state: state[2] < stop, write, start)[0][:size]
+        empty = jnp.zeros(size + STRIDE, jnp.int32)
+        pieces, indices, *_ = lax.while_loop(
+            lambda state: state[3] < stop, write, (empty, empty, piece, jnp.int32(0))
+        )
+        return pieces[:size], indices[:size]
 
 
 def loop(length: Any, step: Callable[[Array, Any], Any], start: Any) -> Any:
@@ -161,7 +179,7 @@ def _positions(size: int) -> Array:
 
 def _merge_exchange(keys: Array, length: Any) -> Array:
     """Batcher's sorting network (Knuth's Algorithm 5.2.2M), which works for any length."""
-    top = round_up(len(keys), 2) // 2
+    top = round_up(len(keys) - 1, 2) // 2
     stages = []
     for bit in (top >> shift for shift in range(top.bit_length())):
         stages.append((bit, 0, bit))
@@ -189,4 +207,5 @@ def _merge_exchange(keys: Array, length: Any) -> Array:
 
         return lax.while_loop(lambda state: state[0] + distance < length, exchange, (offset, pending))[1]
 
-    return write(*loop(len(stages), stage, (keys, keys[0], keys[0], jnp.int32(0), jnp.int32(0))))
+    nothing, spare = jnp.zeros(keys.shape[1:], keys.dtype), jnp.int32(len(keys) - 1)
+    return write(*loop(len(stages), stage, (keys, nothing, nothing, spare, spare)))

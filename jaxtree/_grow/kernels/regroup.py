@@ -6,15 +6,30 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from ..._binning import MISSING
-from ..._xla import at, put, take
+from ..._xla import at, put, stretch, take
 from .codes import codes_at
-from .entries import Entries, Pieces, Real, Whole, fold_tiles, pick, read_tile, unpack
-from .platform import Platform
+from .entries import (
+    Entries,
+    Pieces,
+    Real,
+    Stride,
+    Tile,
+    Whole,
+    fold_strides,
+    fold_tiles,
+    pick,
+    read_tile,
+    unpack,
+)
+from .platform import STRIDE, Platform
 
 BY_CATEGORY = -1  # in place of a last code
+_PACKING_ORDER = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, axis=1, kind="stable").astype(
+    np.int32
+)
 
 
 class Fork(NamedTuple):
@@ -42,56 +57,114 @@ def regroup(
 
     `goes_right` is [node, code], for the tests on categories.
     """
+    send = _in_strides if platform.is_cpu else _in_tiles
+    return platform.fused(send)(platform, code_type, words, entries, packed, goes_right)
+
+
+def _in_tiles(
+    platform: Platform,
+    code_type: np.dtype,
+    words: Array,
+    entries: Entries,
+    packed: Array,
+    goes_right: Array | None,
+) -> tuple[Entries, Entries, Array]:
+    """A prefix sum gives each entry its place."""
     pieces, forks = unpack(packed, Pieces, Fork)
-    size, divides = platform.entry_tile, entries.fraction is not None
+    size, capacity = platform.entry_tile, platform.entries_per_call
 
-    def prepare(first: Array) -> Any:
-        tile = platform.settle(read_tile(platform, entries, pieces, first, size))
-        fork = pick(forks, tile.piece)
-        code = platform.settle(codes_at(words, tile.entries.row, fork.slot, code_type)).astype(jnp.int32)
-        is_right = code > fork.last_left_code
-        if goes_right is not None:
-            listed = take(goes_right, (tile.piece, jnp.minimum(code, goes_right.shape[1] - 1)))
-            is_right = jnp.where(fork.last_left_code == BY_CATEGORY, listed, is_right)
-        is_missing = code == MISSING
-        if divides:
-            is_divided = is_missing & (tile.entries.fraction >= fork.least_fraction)
-            is_right = jnp.where(is_missing, _draw(tile.entries.row, fork.salt) >= fork.right_from, is_right)
-            sides, moved = [], []
-            for is_here, part in (~is_right, fork.left_part), (is_right, fork.right_part):
-                sides.append(jnp.where(is_divided, part > 0, is_here))
-                moved.append(
-                    tile.entries._replace(fraction=tile.entries.fraction * jnp.where(is_divided, part, 1))
-                )
-        else:
-            is_right = jnp.where(is_missing, fork.right_part > 0, is_right)
-            sides, moved = [~is_right, is_right], [tile.entries] * 2
-        is_here = platform.settle((jnp.stack(sides, axis=1) & tile.is_entry[:, None]).astype(jnp.int32))
-        counts = platform.running_sum(jnp.zeros((size, 2), jnp.int32), partial(at, is_here), size)
-        return first, moved, counts, jnp.where(is_here, counts - 1 + jnp.int32([0, size]), 2 * size)
+    def send_tile(first: Array, state: Any) -> Any:
+        tile = read_tile(platform, entries, pieces, first, size)
+        fork, new = pick(forks, tile.piece), []
+        sides = _decide(tile, codes_at(words, tile.entries.row, fork.slot, code_type), fork, goes_right)
+        for (is_here, moved), (side, filled, running) in zip(sides, state, strict=True):
+            counts = filled + jnp.cumsum(is_here, dtype=jnp.int32)
+            side = jax.tree.map(
+                partial(_spread, places=jnp.where(is_here, counts - 1, capacity)), side, moved
+            )
+            new.append((side, counts[-1], put(running, counts, first)))
+        return new
 
-    def append(state: Any, tile: Any) -> Any:
-        first, moved, counts, places = tile
-        index = jnp.broadcast_to(jnp.arange(size, dtype=jnp.int32)[:, None], (size, 2))
-        if not divides:
-            index, places = index[:, 0], places.min(axis=1)
-        order = jnp.zeros(2 * size, jnp.int32).at[places].set(index, mode="drop", wrap_negative_indices=False)
-        return platform.fused(_append)(state, moved, order.reshape(2, size), counts, first)
-
-    capacity = platform.entries_per_call
-    empty = jax.tree.map(lambda field: jnp.zeros(capacity, field.dtype), entries)
-    start = ([empty, empty], jnp.zeros(2, jnp.int32), jnp.zeros((capacity, 2), jnp.int32))
-    (left, right), _, counts = fold_tiles(platform, pieces, size, prepare, append, start)
-    return left, right, jnp.where(pieces.end > 0, take(counts, jnp.maximum(pieces.end - 1, 0)).T, 0)
+    start = (_empty(entries, capacity), jnp.int32(0), jnp.zeros(capacity, jnp.int32))
+    left, right = fold_tiles(pieces, size, send_tile, [start, start])
+    counts = jnp.stack([take(side[2], jnp.maximum(pieces.end - 1, 0)) for side in (left, right)])
+    return left[0], right[0], jnp.where(pieces.end > 0, counts, 0)
 
 
-def _append(state: Any, moved: list[Entries], order: Array, counts: Array, first: Array) -> Any:
-    sides, filled, all_counts = state
-    sides = [
-        jax.tree.map(partial(put, position=filled[side]), sides[side], pick(moved[side], order[side]))
-        for side in range(2)
+def _spread(field: Array, values: Array, places: Array) -> Array:
+    return field.at[places].set(values, mode="drop", unique_indices=True, wrap_negative_indices=False)
+
+
+def _in_strides(
+    platform: Platform,
+    code_type: np.dtype,
+    words: Array,
+    entries: Entries,
+    packed: Array,
+    goes_right: Array | None,
+) -> tuple[Entries, Entries, Array]:
+    """Eight entries' sides make a byte, which looks up the order that packs them."""
+    capacity = platform.entries_per_call + STRIDE
+
+    # A pass of its own, so that its cache misses overlap.
+    def fetch(codes: Array, stride: Stride) -> Array:
+        return put(codes, codes_at(words, stride.entries.row, stride.fields.slot, code_type), stride.position)
+
+    codes = fold_strides(entries, packed, Fork, STRIDE, fetch, jnp.zeros(capacity, code_type))
+
+    def send(state: Any, stride: Stride) -> Any:
+        sides, bits = (
+            _decide(stride, stretch(codes, stride.position, 8), stride.fields, goes_right),
+            np.arange(8),
+        )
+        flags = sum(jnp.where(sides[side][0], np.int32(1 << bits + 8 * side), 0) for side in range(2))
+        flags, new = platform.apart(lambda: jnp.sum(flags, dtype=jnp.int32)), []
+        for byte, (_, moved), (side, filled, running) in zip(
+            [flags & 255, flags >> 8], sides, state, strict=True
+        ):
+            side = jax.tree.map(partial(put, position=filled), side, pick(moved, at(_PACKING_ORDER, byte)))
+            new.append((side, filled + lax.population_count(byte), running))
+        return new
+
+    def finish(state: Any, piece: Array) -> Any:
+        return [(side, filled, put(running, filled, piece)) for side, filled, running in state]
+
+    start = (_empty(entries, capacity), jnp.int32(0), jnp.zeros(packed.shape[1], jnp.int32))
+    left, right = fold_strides(entries, packed, Fork, 8, send, [start, start], finish)
+    is_done = packed[0] >= packed[0, -1]  # the walk stops at the last entry, before any empty pieces
+    return (
+        left[0],
+        right[0],
+        jnp.stack([jnp.where(is_done, filled, running) for _, filled, running in (left, right)]),
+    )
+
+
+def _empty(like: Entries, size: int) -> Entries:
+    return jax.tree.map(lambda field: jnp.zeros(size, field.dtype), like)
+
+
+def _decide(
+    tile: Tile | Stride, code: Array, fork: Fork, goes_right: Array | None
+) -> list[tuple[Array, Entries]]:
+    """For each side, which entries go there, and what they become."""
+    entries, code = tile.entries, code.astype(jnp.int32)
+    is_right, is_missing = code > fork.last_left_code, code == MISSING
+    if goes_right is not None:
+        listed = take(goes_right, (tile.piece, jnp.minimum(code, goes_right.shape[1] - 1)))
+        is_right = jnp.where(fork.last_left_code == BY_CATEGORY, listed, is_right)
+    if entries.fraction is None:
+        is_right = jnp.where(is_missing, fork.right_part > 0, is_right)
+        return [(tile.is_entry & ~is_right, entries), (tile.is_entry & is_right, entries)]
+
+    is_divided = is_missing & (entries.fraction >= fork.least_fraction)
+    is_right = jnp.where(is_missing, _draw(entries.row, fork.salt) >= fork.right_from, is_right)
+    return [
+        (
+            tile.is_entry & jnp.where(is_divided, part > 0, is_side),
+            entries._replace(fraction=entries.fraction * jnp.where(is_divided, part, 1)),
+        )
+        for is_side, part in ((~is_right, fork.left_part), (is_right, fork.right_part))
     ]
-    return sides, filled + counts[-1], put(all_counts, counts + filled, first)
 
 
 def _draw(row: Array, salt: Array) -> Array:

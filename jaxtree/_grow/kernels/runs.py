@@ -32,9 +32,7 @@ class Run(NamedTuple):
 
     def sums_at(self, position: Array, lane: Array) -> Array:
         """[channel, …] for a position in each of the given lanes."""
-        _, n_channels, n_lanes = self.sums.shape
-        channel = jnp.arange(n_channels, dtype=jnp.int32).reshape(-1, *[1] * position.ndim)
-        return take(self.sums.ravel(), (position * n_channels + channel) * n_lanes + lane)
+        return sums_at(self.sums, position, lane)
 
     def code_at(self, position: Array, lane: Array) -> Array:
         return position if self.codes is None else self.codes(position, lane)
@@ -61,30 +59,20 @@ class Run(NamedTuple):
         return loop(n_steps, halve, position) + 1
 
 
-def histogram_scratch(method: Method, block: Block, n_nodes: int) -> Scratch:
-    return {
-        "sums": jnp.zeros((block.n_codes, method.channels.size, n_nodes, block.width), method.channels.dtype)
-    }
+def sums_at(sums: Array, position: Array, lane: Array) -> Array:
+    return take(sums, (position, slice(None), lane)).T
 
 
-def histogram_run(
-    method: Method, histograms: Array, first_node: Array, length: Array, scratch: Scratch
-) -> Run:
-    _, n_channels, n_nodes, width = scratch["sums"].shape
-
+def histogram_run(method: Method, histograms: Array, tile: Array, length: Array, scratch: Scratch) -> Run:
     def of_code(code: Any) -> Array:
-        start = (first_node, jnp.int32(code), jnp.int32(0), jnp.int32(0))
-        sums = lax.dynamic_slice(
-            histograms, start, (n_nodes, 1, n_channels, width), allow_negative_indices=False
-        )
-        return sums[:, 0].swapaxes(0, 1)
+        start, size = (tile, jnp.int32(code), jnp.int32(0), jnp.int32(0)), (1, 1, *histograms.shape[2:])
+        return lax.dynamic_slice(histograms, start, size, allow_negative_indices=False)[0, 0]
 
     def of_known(code: Array) -> Array:
         return jnp.where(code == MISSING, 0, of_code(code)) if method.has_missing else of_code(code)
 
     sums = scratch["sums"] = method.platform.running_sum(scratch["sums"], of_known, length)
-    missing = of_code(MISSING).reshape(n_channels, -1) if method.has_missing else None
-    return Run(sums.reshape(len(sums), n_channels, -1), missing, length, None)
+    return Run(sums, of_code(MISSING) if method.has_missing else None, length, None)
 
 
 class _Keys:
@@ -92,7 +80,7 @@ class _Keys:
 
     def __init__(self, method: Method, block: Block, entries: Entries, capacity: int):
         channels = method.channels
-        is_plain = channels.is_whole and entries.weight is None
+        is_plain = channels.is_plain(entries)
         self.n_amounts = 0 if is_plain else channels.size - max(channels.n_classes - 1, 0)
         self.class_bits = max(channels.n_classes - 1, 0).bit_length()
         self.place_bits = 0 if is_plain else (capacity - 1).bit_length()
@@ -107,7 +95,7 @@ def sorted_scratch(method: Method, block: Block, entries: Entries, n_nodes: int,
     fetched = (block.width, block.code_type) if block.is_listed else (n_words, jnp.uint32)
     return {
         "fetched": jnp.zeros((capacity, n_nodes, fetched[0]), fetched[1]),
-        "keys": jnp.zeros((capacity + 1, n_nodes, block.width), keys.dtype),
+        "keys": jnp.zeros((capacity + 2, n_lanes), keys.dtype),
         "amounts": jnp.zeros((capacity, keys.n_amounts, n_nodes), channels.dtype),
         "sorted_amounts": jnp.zeros((capacity, keys.n_amounts, n_lanes), channels.dtype),
         "sums": jnp.zeros((capacity, channels.size, n_lanes), channels.dtype),
@@ -131,35 +119,43 @@ def sorted_run(
         return pick(entries, start + jnp.minimum(place, jnp.maximum(size - 1, 0)))
 
     def fetch(place: Array) -> Array:
-        return block.fetch(words, platform.settle(entries_at(place).row), slots)
+        return block.fetch(words, entries_at(place).row, slots)
+
+    def low_bits(place: Array) -> Array:
+        bits = jnp.full(n_nodes, place << layout.class_bits if layout.place_bits else 0, layout.dtype)
+        if channels.n_classes:
+            bits |= entries_at(place).target.astype(layout.dtype)
+        return jnp.where(place < size, bits, layout.padding)
 
     def key(place: Array) -> Array:
-        low_bits = jnp.full(n_nodes, place << layout.class_bits if layout.place_bits else 0, layout.dtype)
-        if channels.n_classes:
-            low_bits |= entries_at(place).target.astype(layout.dtype)
-        low_bits = platform.settle(jnp.where(place < size, low_bits, layout.padding))
-        codes = block.decode(at(fetched, place)).astype(layout.dtype)
-        return jnp.where((place < size)[:, None], codes << layout.shift, 0) | low_bits[:, None]
+        low = platform.apart(lambda: low_bits(place))
+        low, codes = platform.apart(
+            lambda: (jnp.broadcast_to(low[:, None], (n_nodes, block.width)), block.decode(at(fetched, place)))
+        )
+        low, codes = low.ravel(), codes.ravel()
+        return platform.apart(
+            lambda: jnp.minimum(codes.astype(layout.dtype) << layout.shift | low, layout.padding)
+        )
 
     fetched = scratch["fetched"] = platform.fill(scratch["fetched"], fetch, length)
-    keys = platform.fill(scratch["keys"], key, length + 1).reshape(capacity + 1, -1)
-    keys = platform.sort(keys, length + (not platform.is_cpu))
-    scratch["keys"] = keys.reshape(scratch["keys"].shape)
+    # One more key than entries, so that the last value is seen to end.
+    keys = scratch["keys"] = platform.sort(platform.fill(scratch["keys"], key, length + 1), length)
 
     def codes(position: Array, lane: Array | None = None) -> Array:
         found = at(keys, position) if lane is None else take(keys, (position, lane))
-        return jnp.minimum(found, layout.padding) >> layout.shift
+        return found >> layout.shift
 
     if layout.n_amounts:
         node_of_lane = np.arange(n_nodes, dtype=np.int32).repeat(block.width)
-        amounts = scratch["amounts"] = platform.fill(
+        scratch["amounts"] = platform.fill(
             scratch["amounts"], lambda place: jnp.stack(channels.amounts(entries_at(place), scales)), length
         )
+        amounts = scratch["amounts"].ravel()
 
         def in_order(position: Array) -> Array:
             place = (at(keys, position) >> layout.class_bits).astype(jnp.int32) & (2**layout.place_bits - 1)
             amount = jnp.arange(layout.n_amounts, dtype=jnp.int32)[:, None]
-            return take(amounts.ravel(), (place * layout.n_amounts + amount) * n_nodes + node_of_lane)
+            return take(amounts, (place * layout.n_amounts + amount) * n_nodes + node_of_lane)
 
         scratch["sorted_amounts"] = platform.fill(scratch["sorted_amounts"], in_order, length)
 

@@ -16,7 +16,7 @@ from .criteria import NO_TEST, Limits, Method, Scorer, real, surprise
 from .cuts import best_cut, empty_scores, parts_off_missing
 from .entries import Entries, Whole, unpack
 from .platform import loop
-from .runs import Run, Scratch, histogram_run, histogram_scratch, sorted_run, sorted_scratch
+from .runs import Run, Scratch, histogram_run, sorted_run, sorted_scratch
 
 NONE_MISSING, MISSING_APART = -1, 2  # besides the branches 0 and 1
 BEST_LANE = -1
@@ -57,11 +57,19 @@ class Listing(NamedTuple):
 def search_histograms(
     method: Method, block: Block, tile: int, histograms: Array, packed: Array, slots: Array
 ) -> tuple[Array, Listing | None]:
-    def make_run(first: Array, nodes: Searched, scales: Scales, slots: Array, scratch: Scratch) -> Run:
-        return histogram_run(method, histograms, first, nodes.n_codes[0], scratch)
+    def make_run(index: Array, nodes: Searched, scales: Scales, slots: Array, scratch: Scratch) -> Run:
+        return histogram_run(method, histograms, index, nodes.n_codes[0], scratch)
 
     def search() -> Any:
-        return _search(method, block, tile, make_run, histogram_scratch(method, block, tile), packed, slots)
+        return _search(
+            method,
+            block,
+            tile,
+            make_run,
+            {"sums": jnp.zeros(histograms.shape[1:], histograms.dtype)},
+            packed,
+            slots,
+        )
 
     return method.platform.fused(search)()
 
@@ -77,7 +85,7 @@ def search_entries(
     packed: Array,
     slots: Array,
 ) -> tuple[Array, Listing | None]:
-    def make_run(first: Array, nodes: Searched, scales: Scales, slots: Array, scratch: Scratch) -> Run:
+    def make_run(index: Array, nodes: Searched, scales: Scales, slots: Array, scratch: Scratch) -> Run:
         return sorted_run(method, block, (words, entries), (nodes.start, nodes.size, scales, slots), scratch)
 
     def search() -> Any:
@@ -113,8 +121,10 @@ def _search(
             lax.dynamic_slice_in_dim(packed, first, tile, axis=1), Searched, Scales, Limits
         )
         own_slots = lax.dynamic_slice_in_dim(slots, first, tile) if block.is_listed else slots
-        run = make_run(first, nodes, scales, own_slots, scratch)
-        limits = jax.tree.map(lambda limit: jnp.repeat(limit, block.width), limits)
+        run = make_run(index, nodes, scales, own_slots, scratch)
+        limits = method.platform.apart(
+            lambda: jax.tree.map(lambda limit: jnp.repeat(limit, block.width), limits)
+        )
         scorer = Scorer(method, run.known, run.missing, limits, not block.is_categorical)
         is_allowed = own_slots.ravel() >= 0 if block.is_listed else True
         if block.is_categorical:
@@ -176,7 +186,7 @@ def _categorical(
 
     first_lane = jnp.arange(n_nodes, dtype=jnp.int32) * (len(score) // n_nodes)
     listed = _best_lanes(scorer, score, n_nodes) if method.uses_ratio else lane
-    listed = method.platform.settle(jnp.where(listed_lane == BEST_LANE, listed, first_lane + listed_lane))
+    listed = jnp.where(listed_lane == BEST_LANE, listed, first_lane + listed_lane)
 
     def code_and_side(rank: Array) -> Array:
         ranks = jnp.full(n_nodes, rank)
