@@ -47,6 +47,7 @@ BAD_DATA = [
     ({"X": X[:0], "y": []}, "X has no rows"),
     ({"X": X[[]]}, "X has no columns"),
     ({"X": [1, 2, 3, 4]}, r"its shape is \(4,\). Reshape your data"),
+    ({"X": "table.csv"}, "X must be a table, but its type is str. Pass"),
     ({"X": [[1, 2], [1], [1, 2], [1, 2]]}, "rows of X differ in length. Fill"),
     ({"X": X[["age", "town", "age"]]}, "duplicate column names: 'age'.*Rename"),
     ({"X": X.assign(z=1j)}, "Complex data not supported: column 'z'.*real part"),

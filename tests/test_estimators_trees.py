@@ -115,13 +115,19 @@ def test_a_row_that_misses_everything_visits_every_node(mixed):
     assert_allclose(np.exp(model.predict_log_proba(X)), model.predict_proba(X))
 
 
-def test_importances_are_those_of_scikit_learn():
+@pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
+def test_importances_are_those_of_scikit_learn(scale):
     X, y = make_friedman1(400, 8, noise=1, random_state=0)
     options = {"max_depth": 4, "min_samples_leaf": 10}
     theirs = sklearn.tree.DecisionTreeRegressor(**options).fit(X, y)
     assert_allclose(
-        DecisionTreeRegressor(**options).fit(X, y).feature_importances_, theirs.feature_importances_
+        DecisionTreeRegressor(**options).fit(X, y * scale).feature_importances_, theirs.feature_importances_
     )
+
+
+def test_importances_for_classes_are_weighted_gains():
+    X = [[0, 0], [0, 0], [1, 0], [1, 1]]  # the root gains 5/8 - 1/4, and half the rows then gain 1/2
+    assert_allclose(DecisionTreeClassifier().fit(X, list("aabc")).feature_importances_, [0.6, 0.4])
 
 
 @pytest.mark.parametrize("class_weight", [None, "balanced", {"yes": 2.5}])

@@ -77,12 +77,12 @@ def _open(X: Any, label: str) -> Table:
     if isinstance(X, pd.DataFrame):
         return _open_pandas(X, label)
     if isinstance(X, jax.Array) and X.ndim == 2 and X.dtype in FLOATS:
-        return Table(None, X.shape[0], X.shape[1], lambda j: np.asarray(X)[:, j], X)
+        return Table(None, X.shape[0], X.shape[1], lambda j: jax.device_get(X)[:, j], X)
     if sparse.issparse(X):
         return _open_sparse(X, label)
     if isinstance(X, np.ndarray) and X.dtype.names is not None and X.ndim == 1:
         return _open_pandas(pd.DataFrame(X), label)
-    if hasattr(X, "column_names"):  # before narwhals, whose own refusal of repeated names gives no fix
+    if hasattr(X, "column_names") and hasattr(X, "__arrow_c_stream__"):  # a table or a record batch
         names = _check_names(X.column_names, label)
         return Table(names, X.num_rows, X.num_columns, lambda j: pd.arrays.ArrowExtensionArray(X.column(j)))
     frame = nw.from_native(X, pass_through=True)
@@ -91,7 +91,13 @@ def _open(X: Any, label: str) -> Table:
     if isinstance(frame, nw.DataFrame):
         names = _check_names(frame.columns, label)
         return Table(names, *frame.shape, lambda j: _from_narwhals(frame[:, j]))
-    return _open_array(_as_numpy(X), label)
+    array = _as_numpy(X)
+    if array.ndim == 0:
+        raise ValueError(
+            f"{label} must be a table, but its type is {type(X).__name__}. "
+            "Pass an array, a DataFrame or a list of rows."
+        )
+    return _open_array(array, label)
 
 
 def _as_numpy(values: Any) -> np.ndarray:
@@ -106,7 +112,7 @@ def _as_numpy(values: Any) -> np.ndarray:
         if held == "floating":
             return np.array(values)
         return narrow_integers(objects) if held == "integer" else objects
-    array = np.asarray(values)
+    array = np.asarray(jax.device_get(values) if isinstance(values, jax.Array) else values)
     return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
 
 

@@ -22,6 +22,17 @@ from jaxtree._predict import Predictor
 from jaxtree._runtime import Runtime
 from jaxtree._tree.node import FittedTree
 
+# What one fit may set and the next may not.
+OPTIONAL_STATE = (
+    "feature_names_in_",
+    "ccp_alpha_",
+    "pruning_path_",
+    "oob_score_",
+    "oob_decision_function_",
+    "oob_prediction_",
+    "_cli_settings",
+)
+
 
 class Model(BaseEstimator):
     """One or more trees over one schema."""
@@ -37,9 +48,8 @@ class Model(BaseEstimator):
     n_jobs: int | None
     verbose: bool
 
-    _trees: list[FittedTree]
     _class_weights: np.ndarray | None  # as training resolved them, for later validation rows
-    _predictors: dict[Runtime, Predictor]
+    _predictors: dict[Any, Predictor]  # the latest, by its runtime and trees
     _cli_settings: dict[str, Any] | None = None  # JSON that the command line keeps in a model file
 
     def _keep(self, arguments: dict[str, Any]) -> None:
@@ -49,7 +59,7 @@ class Model(BaseEstimator):
     # Fitting
 
     def _check_parameters(self) -> None:
-        check_parameters(type(self).__name__, self.get_params(deep=False), self._accepted)
+        check_parameters(type(self).__name__, vars(self), self._accepted)
 
     def _runtime(self) -> Runtime:
         return Runtime.of(self.device, self.n_jobs)
@@ -67,14 +77,13 @@ class Model(BaseEstimator):
         )
 
     def _rules(self, training: Training) -> Rules:
-        settings = {**self.get_params(deep=False), **self._fixed}
+        settings = {**vars(self), **self._fixed}
         return make_rules(settings, training.n_present, len(training.schema.columns))
 
     def _set_fitted(self, trees: list[FittedTree], class_weights: np.ndarray | None, **results: Any) -> Self:
         """Replace all fitted state in one step, so that a fit that fails before it changes nothing."""
         schema, classes = trees[0].schema, trees[0].classes
         fitted = {
-            "_trees": trees,
             "_predictors": {},
             "n_features_in_": len(schema.columns),
             "feature_names_in_": None if schema.names is None else np.array(schema.names, object),
@@ -82,8 +91,7 @@ class Model(BaseEstimator):
             **self._views_of(trees),
             **results,
         }
-        state = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        state.pop("_cli_settings", None)
+        state = {name: value for name, value in vars(self).items() if name not in OPTIONAL_STATE}
         state.update({name: value for name, value in fitted.items() if value is not None})
         self.__dict__ = {**state, "_class_weights": class_weights}
         return self
@@ -95,7 +103,7 @@ class Model(BaseEstimator):
     # The fitted model
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_trees" in vars(self)
+        return "_predictors" in vars(self)
 
     def _check_fitted(self) -> None:
         # check_is_fitted builds the tags first, which costs more than predicting a row.
@@ -103,8 +111,11 @@ class Model(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
 
     @property
+    def _trees(self) -> list[FittedTree]:
+        raise NotImplementedError
+
+    @property
     def _schema(self) -> Schema:
-        self._check_fitted()
         return self._trees[0].schema
 
     @property
@@ -115,19 +126,19 @@ class Model(BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the fall in weighted impurity, averaged over the trees."""
-        self._check_fitted()
-        totals = sum(tree.importances() for tree in self._trees) + np.zeros(len(self._schema.columns))
+        totals = np.sum([tree.importances() for tree in self._trees], axis=0)
         return totals / (totals.sum() or 1.0)
 
     def _prepare(self, X: Any) -> tuple[Predictor, Any]:
         """The predictor for the present `device` and `n_jobs`, and X as its matrix."""
-        schema, runtime = self._schema, self._runtime()
-        matrix = schema.encode(X, runtime, owner=type(self).__name__)
-        predictor = self._predictors.get(runtime)
+        trees, runtime = self._trees, self._runtime()
+        matrix = trees[0].schema.encode(X, runtime, owner=type(self).__name__)
+        key = (runtime, *trees)
+        predictor = self._predictors.get(key)
         if predictor is None:
-            predictor = Predictor(self._trees, runtime)
+            predictor = Predictor(trees, runtime)
             self._predictors.clear()
-            self._predictors[runtime] = predictor
+            self._predictors[key] = predictor
         return predictor, matrix
 
     def to_jax(self) -> Callable[[Any], jax.Array]:
@@ -140,7 +151,6 @@ class Model(BaseEstimator):
             is its index in `categories_`, a missing value is NaN, and a date is microseconds since
             1970. Values are compared at the array's precision, so float64 needs JAX's x64 mode.
         """
-        self._check_fitted()
         return pure_function(self._trees)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -151,7 +161,6 @@ class Model(BaseEstimator):
         path : str or path
             An existing file is replaced whole, or not at all.
         """
-        self._check_fitted()
         self._check_parameters()
         # A user's subclass is saved as the estimator that it extends.
         kind = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("jaxtree."))

@@ -82,9 +82,20 @@ class Forest(Model):
 
     def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
         # A member's weights and seed came from the forest, so it has neither parameter.
-        shared = self.get_params(deep=False) | {"class_weight": None, "random_state": None, "verbose": False}
+        shared = vars(self) | {"class_weight": None, "random_state": None, "verbose": False}
         member = self._member()._set_own(**shared)
         return {"estimators_": [copy.copy(member)._set_fitted([tree], None) for tree in trees]}
+
+    @property
+    def _trees(self) -> list[FittedTree]:
+        self._check_fitted()
+        trees = [member.tree_ for member in self.estimators_]  # users shorten that list
+        if len({tree.schema for tree in trees}) != 1:
+            raise ValueError(
+                "estimators_ must hold trees from one fit, since each fit numbers categories and classes in "
+                "its own way. To combine forests, average their predictions."
+            )
+        return trees
 
     def __len__(self) -> int:
         self._check_fitted()

@@ -58,7 +58,7 @@ class SingleTree(Model):
         rules = self._rules(training)
         seed = 0
         if rules.max_features is not None:
-            seed = int(check_random_state(self.get_params()["random_state"]).randint(2**31))
+            seed = int(check_random_state(vars(self)["random_state"]).randint(2**31))
         with progress_bar(self.verbose, "Growing the tree", 1) as on_progress:
             fitted = grow_pruned(
                 Rows(training.matrix, training.targets, training.weights),
@@ -78,6 +78,11 @@ class SingleTree(Model):
 
     def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
         return {"tree_": trees[0]}
+
+    @property
+    def _trees(self) -> list[FittedTree]:
+        self._check_fitted()
+        return [self.tree_]
 
     def _read_validation(
         self,
@@ -199,7 +204,8 @@ class SingleTree(Model):
 
     def _set_own(self, **parameters: Any) -> Self:
         """Set those of the parameters that this class has."""
-        return self.set_params(**{name: parameters[name] for name in parameters.keys() & self.get_params()})
+        self.__dict__.update({name: parameters[name] for name in parameters.keys() & vars(self)})
+        return self
 
 
 def as_marks(visits: Any) -> sparse.csr_matrix:

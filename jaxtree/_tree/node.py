@@ -36,8 +36,15 @@ class FittedTree(Tree):
 
     def importances(self) -> np.ndarray:
         """Each column's share of the fall in weighted impurity; zeros if there is none."""
-        cost = self.weight / self.weight[0] * self.impurity
-        fall = cost - np.bincount(self.parent[1:], cost[1:], self.n_nodes)
+        share, parent = self.weight / self.weight[0], self.parent[1:]
+        if self.classes is None:
+            # The fall in variance is the variance of the children's means. Scaled, it cannot overflow.
+            step = self.value[1:, 0] / 2 - self.value[parent, 0] / 2
+            step /= np.abs(step).max(initial=0) or 1.0
+            fall = np.bincount(parent, share[1:] * step**2, self.n_nodes)
+        else:
+            cost = share * self.impurity
+            fall = cost - np.bincount(parent, cost[1:], self.n_nodes)
         tested = ~self.is_leaf
         totals = np.bincount(self.feature[tested], fall[tested].clip(0), len(self.schema.columns))
         return totals / (totals.sum() or 1.0)
@@ -80,7 +87,8 @@ class Node:
         tree = self._tree
         if tree.kind[self.id] != Kind.NUMERIC:
             return None
-        return tree.schema.columns[tree.feature[self.id]].threshold_value(tree.threshold[self.id])
+        column, threshold = tree.schema.columns[tree.feature[self.id]], float(tree.threshold[self.id])
+        return threshold if column.kind == "number" else column.threshold_value(threshold)
 
     @property
     def categories(self) -> tuple[tuple[Any, ...], ...] | None:
