@@ -106,8 +106,11 @@ class ScikitLearn(Learner):
     module = "sklearn"
 
     def __init__(self, settings: Settings) -> None:
+        from joblib import effective_n_jobs
         from sklearn import ensemble, tree
 
+        if effective_n_jobs(settings.n_threads) < settings.n_threads:
+            raise RuntimeError("scikit-learn would get fewer threads than the others")
         self.model = settings.estimator(tree, ensemble)
 
 

@@ -9,6 +9,7 @@ import statistics
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from multiprocessing import get_context
@@ -83,7 +84,9 @@ class Job:
             self.table = self.table._replace(X=X.block_until_ready())
 
     def fit(self) -> float:
-        return seconds(self.learner.fit, self.table)
+        taken = seconds(self.learner.fit, self.table)
+        warnings.simplefilter("ignore")  # a later fit would only repeat them
+        return taken
 
     def predict(self) -> float:
         return seconds(self.learner.predict, self.table.X)
@@ -127,6 +130,8 @@ def _serve(connection: Connection, case: Case, entrant: Entrant) -> None:
         while True:
             method, arguments = connection.recv()
             connection.send(getattr(job, method)(*arguments))
+    except (EOFError, KeyboardInterrupt):
+        return  # the parent is ending too
     except Exception as error:
         traceback.print_exc()
         connection.send(WorkerError(f"{type(error).__name__}: {error}"))
@@ -144,7 +149,8 @@ class Worker:
         context = get_context("forkserver")
         context.set_forkserver_preload([__name__])
         self.connection, far_end = context.Pipe()
-        self.process = context.Process(target=_serve, args=(far_end, case, entrant), daemon=True)
+        # Not a daemon, in which scikit-learn's forests would use one thread.
+        self.process = context.Process(target=_serve, args=(far_end, case, entrant))
         self.process.start()
         far_end.close()
 

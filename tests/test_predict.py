@@ -125,7 +125,7 @@ def test_any_memory_layout_gives_the_same_ends(n_columns, chosen, use_sizes):
 
 def test_a_large_table_is_read_in_place():
     table = np.zeros((200_000, 28), np.float32)[1:]
-    pieces = chunks.cut(table, [chunks.Link.to(jax.devices("cpu")[0])], n_workers=2)
+    pieces = chunks.cut(table, [chunks.Link.to(jax.devices("cpu")[0])], most_rows=len(table))
     assert sum(piece.n_rows for piece in pieces) == len(table)
     assert sum(piece.n_rows for piece in pieces if not np.shares_memory(piece.load().cells, table)) <= 2
 

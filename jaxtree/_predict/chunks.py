@@ -16,8 +16,6 @@ from jaxtree._predict.sizes import Capacity, Sizes, sizes_for
 from jaxtree._predict.tables import padded
 from jaxtree._runtime import ALIGNMENT, aligned_empty, round_up
 
-LEAST_ROWS_TO_SHARE = 2048  # fewer are not worth waking another worker for
-
 
 class Link(NamedTuple):
     """The way to a device and back."""
@@ -34,6 +32,12 @@ class Link(NamedTuple):
 
     def numbers(self, *numbers: int) -> Any:
         return self.send(np.array(numbers, np.uint32))
+
+    def entries(self, rows: np.ndarray, starts: np.ndarray | int, n_entries: int) -> tuple[Any, Any]:
+        """Rows and the nodes where they start, filled up with row 0 at node 0."""
+        both = aligned_empty((2, n_entries), np.uint32)
+        both[0, : len(rows)], both[1, : len(rows)], both[:, len(rows) :] = rows, starts, 0
+        return self.send(both[0]), self.send(both[1])
 
     def call(self, kernel: Callable[..., jax.Array], *arguments: Any, **shapes: int) -> np.ndarray:
         if not self.sizes.on_host:
@@ -55,13 +59,13 @@ class Chunk(NamedTuple):
 
 
 @lru_cache(maxsize=32)
-def all_rows(device: Any, n_entries: int) -> tuple[jax.Array, jax.Array]:
+def all_rows(link: Link, n_entries: int) -> tuple[Any, Any]:
     """The entries that send each row of a chunk from node 0."""
-    return jax.device_put((np.arange(n_entries, dtype=np.uint32), np.zeros(n_entries, np.uint32)), device)
+    return link.entries(np.arange(n_entries), 0, n_entries)
 
 
-def cut(matrix: Any, links: Sequence[Link], n_workers: int, sums_per_row: int = 0) -> list[Chunk]:
-    """Chunks that cover the rows, dealt out to the devices in turn."""
+def cut(matrix: Any, links: Sequence[Link], most_rows: int, sums_per_row: int = 0) -> list[Chunk]:
+    """Chunks that cover the rows. Those of a table on the host are dealt out to the devices in turn."""
     if isinstance(matrix, jax.Array):
         if not matrix.is_fully_addressable:
             raise ValueError("X is spread over several processes. Give each process its own rows to predict.")
@@ -76,7 +80,7 @@ def cut(matrix: Any, links: Sequence[Link], n_workers: int, sums_per_row: int = 
     else:
         n_cells, widest = matrix.size, n_columns
     capacity = _capacity(links[0].sizes, n_rows, n_cells, widest, sums_per_row)
-    most_rows = min(capacity.entries, max(-(-n_rows // n_workers), LEAST_ROWS_TO_SHARE))
+    most_rows = min(most_rows, capacity.entries)
     load: Callable[[Any, slice, Link, Capacity], Dense | Sparse]
     if is_sparse:
         bounds, load = _sparse_bounds(matrix.indptr, most_rows, capacity.cells), _load_sparse

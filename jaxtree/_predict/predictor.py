@@ -21,6 +21,7 @@ from jaxtree._tree.arrays import Tree, first_largest
 
 Result = TypeVar("Result")
 
+LEAST_WALKS_TO_SHARE = 4096  # rows × trees; fewer are not worth waking another worker for
 MOST_FRAGMENTS_A_CALL = fragments.BATCH  # a larger call would only carry padding
 
 
@@ -131,12 +132,14 @@ class Predictor:
         # The kernels check no bounds, so a narrower table would be misread in silence.
         if matrix.shape[1] < (needed := self._nodes.n_columns_needed):
             raise ValueError(f"X has {matrix.shape[1]} columns, but the trees test column {needed - 1}.")
-        chunks = cut(matrix, self._links, self._runtime.n_threads, sums_per_row)
+        least_rows = max(LEAST_WALKS_TO_SHARE // self._n_trees, 128)
+        rows_each = max(-(-matrix.shape[0] // self._runtime.n_threads), least_rows)
+        chunks = cut(matrix, self._links, rows_each, sums_per_row)
         return self._runtime.map(lambda chunk: work(chunk, chunk.load()), chunks)
 
     def _ends(self, chunk: Chunk, table: Dense | Sparse, root: int) -> np.ndarray:
         """Send all of a chunk's rows from a root."""
-        entries = all_rows(chunk.link.device, chunk.capacity.entries)
+        entries = all_rows(chunk.link, chunk.capacity.entries)
         return self._find_ends(chunk, table, entries, chunk.n_rows, root, self._nodes.usual_depth)
 
     def _walk(self, chunk: Chunk, table: Dense | Sparse, rows: np.ndarray, starts: np.ndarray) -> np.ndarray:
@@ -144,10 +147,8 @@ class Predictor:
         size, ends = min(chunk.capacity.entries, MOST_FRAGMENTS_A_CALL), np.empty(len(rows), np.int32)
         for first in range(0, len(rows), size):
             part, count = slice(first, first + size), min(size, len(rows) - first)
-            entries = np.zeros((2, size), np.uint32)
-            entries[:, :count] = rows[part], starts[part]
-            sent = tuple(map(chunk.link.send, entries))
-            ends[part] = self._find_ends(chunk, table, sent, count, 0, STEPS_BETWEEN_CHECKS)
+            entries = chunk.link.entries(rows[part], starts[part], size)
+            ends[part] = self._find_ends(chunk, table, entries, count, 0, STEPS_BETWEEN_CHECKS)
         return ends
 
     def _find_ends(
