@@ -19,6 +19,7 @@ from jaxtree import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
+from jaxtree._tree.check import check_tree
 from tests.mixed_table import assert_same_tree, mixed_frame
 
 X, LABELS, VALUES = mixed_frame()
@@ -57,6 +58,15 @@ def test_the_trees_differ_even_without_a_bootstrap():
     model = RandomForestClassifier(n_estimators=10, bootstrap=False, random_state=0).fit(X, LABELS)
     assert len({tree.tree_.root.feature for tree in model}) > 1
     assert {tree.tree_.root.n_samples for tree in model} == {len(X)}
+
+
+@pytest.mark.parametrize("n_rows", [200, 3_000])
+def test_every_tree_has_valid_arrays(n_rows):
+    table, labels, _ = mixed_frame(n_rows)
+    model = RandomForestClassifier(n_estimators=40, random_state=1).fit(table, labels)
+    for tree in model:
+        check_tree(tree.tree_, model._schema.n_categories, 2)
+        assert (tree.tree_.weight > 0).all()
 
 
 def test_a_forest_is_the_mean_of_its_trees(forest):
