@@ -141,6 +141,15 @@ def test_the_task_follows_the_target(tmp_path, values, flags, classes):
     assert (None if data.classes is None else list(data.classes)) == classes
 
 
+def test_signs_of_an_untidy_file_draw_warnings(cli):
+    Path("a.csv").write_text("Home Town,y\nOslo,a\noslo.,a\nRome,b\nTotal,b\n")
+    err = cli("fit a.csv --target y --output m").err
+    assert "both 'Oslo' and 'oslo.'" in err
+    assert "begins with 'Total'" in err
+    Path("a.csv").write_text("home_town\nRome\n")
+    assert cli("predict m a.csv") == ("prediction\nb\n", "")
+
+
 def test_weights_count_in_the_fit_and_the_score(cli):
     Path("a.csv").write_text("x,w,y\n1,1,a\n1,1,a\n1,6,b\n")
     assert "weighted the model accuracy 0.7500 always 'b'" in words(

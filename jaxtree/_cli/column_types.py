@@ -152,7 +152,7 @@ def _not_a_number(table: Table, index: int, expected: str, can_be_text: bool) ->
     odd = _first(table, index, f"{_number_sql(table, table.text(index))} IS NULL")
     return UserError(
         f"{_column(table, index)} {expected}, but has {odd}. If that marks a missing value, give it to --na. "
-        "If it is a number, give its marks with --decimal and --thousands."
+        "If it is a number, give its marks with --decimal and --thousands, or correct it to plain digits."
         + (" If the column is text, name it with --categorical." if can_be_text else "")
     )
 

@@ -15,11 +15,12 @@ import pandas as pd
 
 from jaxtree._cli.messages import UserError, count, listed, nearest, note, quoted
 from jaxtree._cli.read_options import ReadOptions
-from jaxtree._cli.text_file import Header, decode_rows, line_at, tidy
+from jaxtree._cli.text_file import Header, decode_rows, line_at, name_key
 
 CELLS_AT_ONCE = 1 << 20
 VECTOR = 2048  # DuckDB hands over rows in multiples of this
 MAX_LINE_BYTES = 4 << 20
+TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
 
 
 def literal(text: object) -> str:
@@ -62,15 +63,17 @@ class Table:
         else:
             self.names = self._open_parquet(self.path)
         (self.n_rows,) = self.one("SELECT count(*) FROM data")
+        if self.is_text and self.n_rows:
+            self._warn_of_totals()
         for index, name in enumerate(self.names):
-            self._by_key[tidy(name).casefold()].append(index)
+            self._by_key[name_key(name)].append(index)
 
     def has(self, name: str) -> bool:
-        return tidy(name).casefold() in self._by_key
+        return name_key(name) in self._by_key
 
     def find(self, name: str) -> int:
-        """A column's index. Letter case counts only where it tells two columns apart."""
-        matches = self._by_key.get(tidy(name).casefold(), [])
+        """A column's index. Letter case and underscores count only where they tell two columns apart."""
+        matches = self._by_key.get(name_key(name), [])
         if len(matches) > 1:
             matches = [index for index in matches if self.names[index] == name]
         if len(matches) == 1:
@@ -148,6 +151,15 @@ class Table:
             raise UserError(f"Line {line:,} of {self.path} {cause}.")
         rows.unlink()
         return cells
+
+    def _warn_of_totals(self) -> None:
+        (first_cell,) = self.one(f"SELECT c0 FROM data LIMIT 1 OFFSET {self.n_rows - 1}")
+        if (first_cell or "").casefold().rstrip(":") in TOTALS:
+            note(
+                f"the last row of {self.path} begins with {quoted(first_cell)}, and is read like any other. "
+                "If it holds totals, remove it.",
+                "Warning",
+            )
 
     def _name_columns(self, names: list[str]) -> None:
         """A column with values but no name is called by its position; one with neither keeps the name ''."""

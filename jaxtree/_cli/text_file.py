@@ -34,6 +34,11 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
+def name_key(name: str) -> str:
+    """What a column's name keeps when it is restyled, as from bill_length to Bill Length."""
+    return tidy(name).casefold().replace("_", " ")
+
+
 def decode_rows(file: BinaryIO, path: Path, wanted: Sequence[str], options: ReadOptions, to: Path) -> Header:
     """Write the lines below the header to `to`, as UTF-8 with plain line ends."""
     try:
@@ -65,11 +70,11 @@ def _find_header(head: list[str], path: Path, wanted: Sequence[str], options: Re
     """The first line with the most of the wanted names, under the separator that gives it most fields."""
     if not any(line.strip() for line in head):
         raise UserError(f"{path} is empty.")
-    keys = {tidy(name).casefold() for name in wanted}
+    keys = {name_key(name) for name in wanted}
     lines = list(_split(head, options.sep or SEPARATORS))
 
     def n_found(line: Header) -> int:
-        return len(keys.intersection(name.casefold() for name in line.names))
+        return len(keys.intersection(map(name_key, line.names)))
 
     best = max(lines, key=lambda line: (n_found(line), -line.lines_above, len(line.names)), default=None)
     if best is not None and n_found(best):

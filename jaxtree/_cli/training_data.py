@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +11,14 @@ import pandas as pd
 
 from jaxtree._cli.column_types import Reading, as_category, conform, infer, take_census
 from jaxtree._cli.memory import Memory
-from jaxtree._cli.messages import UserError, quoted
+from jaxtree._cli.messages import UserError, note, quoted
 from jaxtree._cli.model_input import Labelled, read_quantities, read_row_weights, with_target
 from jaxtree._cli.read_options import ReadOptions
 from jaxtree._cli.table import Table, open_table
 from jaxtree._columns import Column
 
 MOST_NUMERIC_CLASSES = 20  # a target with more whole numbers is taken for a quantity
+MOST_COMPARED = 100_000  # categories, in the search for two spellings of one
 NOT_DATA = ("", "__index_level_0__")  # after a separator at the end of each line; pandas's index in Parquet
 
 
@@ -77,6 +79,9 @@ def read_training_data(path: Path, roles: Roles, task: str | None, options: Read
     styles = {title: reading.date_style for title, reading in readings.items() if reading.date_style}
     memory = Memory(options, name, None if weight is None else table.names[weight], styles)
     classes = None if is_regression else pd.unique(y)
+    for heading, categories in [(name, classes), *((column.name, column.categories) for column in columns)]:
+        if categories is not None:
+            _warn_of_respellings(heading, categories)
     return TrainingData(Labelled(pd.DataFrame(values), y, weights), columns, classes, memory)
 
 
@@ -110,6 +115,19 @@ def _read_target(table: Table, index: int, task: str | None, is_categorical: boo
             "or give --task classify to have each value as a class."
         )
     return reading if reading.kind == "category" else as_text, False
+
+
+def _warn_of_respellings(name: str | None, categories: np.ndarray) -> None:
+    first_spelling: dict[str, str] = {}
+    for value in map(str, categories[:MOST_COMPARED]):
+        other = first_spelling.setdefault(unicodedata.normalize("NFKC", value).casefold().rstrip("."), value)
+        if other != value:
+            note(
+                f"column {quoted(name)} has both {quoted(other)} and {quoted(value)}, which are kept apart. "
+                "If they mean the same, spell them alike.",
+                "Warning",
+            )
+            return
 
 
 def _as_labels(cells: pd.Series, reading: Reading) -> np.ndarray:

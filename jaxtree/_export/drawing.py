@@ -18,7 +18,7 @@ from jaxtree._export.layout import place_across
 
 LINE_HEIGHT = 12.5
 PADDING = 5.0  # within a box
-GAP = 8.0  # between boxes
+GAP = 11.0  # between boxes
 DROP = 9.0  # from a box down to the line that joins its children, and from that line to their labels
 MOST_STEPS = 2_000
 
