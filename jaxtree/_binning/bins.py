@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._tree import ranges
+
 MAX_BINS = 65_535
 
 
@@ -54,17 +56,25 @@ def _equal_frequency_cuts(counts: np.ndarray, n_bins: int) -> np.ndarray:
     while (more := rest * (n_bins - np.count_nonzero(is_common)) > rest.sum()).any():
         is_common |= more
         rest = np.where(is_common, 0, counts)
-    is_forced = is_common[:-1] | is_common[1:]
-    forced, free = np.flatnonzero(is_forced), np.flatnonzero(~is_forced)
+    forced = np.flatnonzero(is_common[:-1] | is_common[1:])
     n_free = n_bins - 1 - len(forced)
     if n_free <= 0:  # too few bins to set every common value apart: the rarest neighbours join them
         lighter = np.minimum(counts[forced], counts[forced + 1])
         return np.sort(forced[np.argsort(-lighter, kind="stable")[: n_bins - 1]])
-    below = np.cumsum(rest)
-    order = np.arange(n_free)
-    picked = np.searchsorted(below[free], (order + 1) * below[-1] / (n_free + 1))
-    distinct = np.minimum(np.maximum.accumulate(picked - order), len(free) - n_free) + order
-    return np.sort(np.concatenate([forced, free[distinct]]))
+    # The runs of other values share the cuts that are left: each goes where the bins are fullest.
+    below = np.append(0, rest.cumsum())
+    start, stop = np.append(0, forced + 1), np.append(forced + 1, len(counts))
+    room = np.minimum(stop - start - 1, n_free)
+    run = np.arange(len(room)).repeat(room)
+    fullness = (below[stop] - below[start])[run] / ranges(np.ones_like(room), room)
+    n_cuts = np.bincount(run[np.argsort(-fullness, kind="stable")[:n_free]], minlength=len(room))
+    cuts = [forced]
+    for first, end, n in zip(start[n_cuts > 0], stop[n_cuts > 0], n_cuts[n_cuts > 0], strict=True):
+        order = np.arange(n)
+        wanted = below[first] + (order + 1) * (below[end] - below[first]) // (n + 1)
+        picked = np.maximum(np.searchsorted(below, wanted) - 1, first)
+        cuts.append(np.minimum(np.maximum.accumulate(picked - order), end - 1 - n) + order)  # kept distinct
+    return np.sort(np.concatenate(cuts))
 
 
 def last_not_above(ordered: np.ndarray, low: np.ndarray, high: np.ndarray, limit: np.ndarray) -> np.ndarray:

@@ -29,7 +29,8 @@ class EntryBuffer:
             )
         else:
             capacity = max(2 * (round_up(size, 2**14) + platform.entries_per_call), len(like.row))
-            dtypes = tuple(None if field is None else field.dtype for field in like)
+            # By name: a float64 dtype equals None, so jit would take one layout for another.
+            dtypes = tuple(None if field is None else field.dtype.name for field in like)
             self.entries = jax.device_put(_ones(capacity, dtypes), worker.runtime.device)
 
     def write(self, piece: Entries, size: int, position: int) -> None:

@@ -11,6 +11,7 @@ from .kernels.codes import Block
 
 ABSENT = -1  # in a list of slots
 _WIDEST = 64
+_MOST_SUMS = 2**26  # of one column's histogram
 _MOST_CELLS = 2**22  # of a block's histogram, or of the keys that shuffle the columns
 
 
@@ -35,6 +36,11 @@ class ColumnPlan:
                 capacity = round_up(n_codes, 32, 8) if n_codes <= 256 else round_up(n_codes, 2**13, 2)
                 if table.n_rows < 256:  # one shape serves all small tables
                     capacity = max(capacity, 256)
+                if capacity * n_channels > _MOST_SUMS:
+                    raise ValueError(
+                        f"A column has {n_codes - 1:,} bins or categories, too many to count {n_channels:,} sums "
+                        f"in each: the limit is {_MOST_SUMS:,} in all. Lower max_bins or max_categories."
+                    )
                 widest = min(_WIDEST, max(_MOST_CELLS // (capacity * n_channels) // 4 * 4, 4))
                 self.kinds.append((bool(is_categorical), slots, n_codes, capacity, widest))
 

@@ -32,7 +32,10 @@ class Block:
     def fetch(self, words: Array, rows: Array, slots: Array) -> Array:
         """`slots` is [row, width] if listed, else the first slot. A stretch is fetched as words, which is faster."""
         if self.is_listed:
-            return codes_at(words, rows[:, None], jnp.maximum(slots, 0), self.code_type)
+            # An absent slot must not bring in another's codes, which may be past this block's capacity.
+            return jnp.where(
+                slots >= 0, codes_at(words, rows[:, None], jnp.maximum(slots, 0), self.code_type), 0
+            )
         per_word = self.per_word
         if self.width == words.shape[1] * per_word:
             return take(words, rows)

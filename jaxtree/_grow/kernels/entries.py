@@ -61,7 +61,9 @@ def pick(fields: Fields, index: Array) -> Fields:
 
 def read_tile(platform: Platform, entries: Entries, pieces: Pieces, first: Array, size: int) -> Tile:
     piece, index = platform.locate(pieces.end, pieces.shift, first, size)
-    return Tile(pick(entries, index), piece, first + jnp.arange(size, dtype=jnp.int32) < pieces.end[-1])
+    is_entry = first + jnp.arange(size, dtype=jnp.int32) < pieces.end[-1]
+    # Past the end lies memory that was never written, so the first entry stands in.
+    return Tile(pick(entries, jnp.where(is_entry, index, index[0])), piece, is_entry)
 
 
 def fold_tiles(pieces: Pieces, size: int, step: Callable[[Array, Any], Any], start: Any) -> Any:

@@ -55,7 +55,7 @@ class Platform:
             is_cpu=False,
             entry_tile=min(size // 4, 2**21),
             entries_per_call=min(size, 2**24),
-            nodes_per_call=min(size // 32, 2**15),
+            nodes_per_call=min(size // 32, 2**13),
             lanes=min(size // 16, 2**15),
             scratch_cells=min(size * 64, 2**25),
             histogram_bytes=min(size * 128, 2**26),
@@ -144,7 +144,7 @@ class Platform:
             position = first + _positions(size)
             piece = jnp.searchsorted(ends, position, side="right", method="scan_unrolled")
             piece = jnp.minimum(piece, len(ends) - 1).astype(jnp.int32)
-            return piece, jnp.where(position < ends[-1], position + shifts[piece], 0)
+            return piece, position + shifts[piece]
 
         def write(state: Any) -> Any:
             pieces, indices, piece, position = state
