@@ -75,3 +75,19 @@ def by_reference(table, rules):
     return reference.fit(
         table.matrix, table.targets, table.weights, categorical_features=categorical, **settings
     )
+
+
+def assert_identical(tree, other):
+    """To the last bit."""
+    for name, array in tree.arrays().items():
+        np.testing.assert_array_equal(array, getattr(other, name), err_msg=name)
+
+
+def noisy_table(n_rows, n_classes, n_columns=8, seed=0, missing=0.0):
+    """Continuous columns and a noisy target, for trees with large nodes."""
+    rng = np.random.default_rng(seed)
+    matrix = rng.standard_normal((n_rows, n_columns), dtype=np.float32)
+    signal = matrix[:, 0] * matrix[:, 1] + matrix[:, 2] + np.sin(2 * matrix[:, -1]) + rng.normal(size=n_rows)
+    matrix[rng.random(matrix.shape) < missing] = np.nan
+    targets = signal.argsort().argsort() * n_classes // n_rows if n_classes else signal
+    return Table(matrix, np.zeros(n_columns, int), targets, n_classes, None)

@@ -1,0 +1,103 @@
+"""The grower's trees equal the reference learner's."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from jaxtree._grow import Rules
+from jaxtree._grow.kernels.platform import Platform
+from tests.oracle import assert_same_tree
+from tests.tables import by_reference, grown, random_table
+
+# Each compiles its own kernels. Together they pair every criterion with every kind of test.
+VARIANTS = {
+    "gini-subset": (2, None, False, Rules()),
+    "gini-subset-classes-fractional": (3, "real", True, Rules()),
+    "gini-one-learned": (3, "whole", True, Rules("gini", "one_vs_rest", "learned")),
+    "gini-multiway-learned": (5, None, True, Rules("gini", "multiway", "learned")),
+    "entropy-subset-learned": (3, "real", True, Rules("entropy", "subset", "learned")),
+    "entropy-one-fractional": (2, None, True, Rules("entropy", "one_vs_rest")),
+    "entropy-multiway": (2, None, False, Rules("entropy", "multiway", epsilon=1e-6)),
+    "ratio-subset-learned": (2, None, True, Rules("gain_ratio", "subset", "learned")),
+    "ratio-one": (3, "whole", False, Rules("gain_ratio", "one_vs_rest")),
+    "ratio-multiway-fractional": (3, "whole", True, Rules("gain_ratio", "multiway", epsilon=1e-6)),
+    "squares-subset-fractional": (0, None, True, Rules("squared_error")),
+    "squares-one-learned": (0, "real", True, Rules("squared_error", "one_vs_rest", "learned")),
+    "squares-multiway-fractional": (0, "real", True, Rules("squared_error", "multiway")),
+    "j48": (3, "whole", True, Rules("j48", "multiway")),
+}
+LIMITS = [
+    {},
+    {"max_depth": 3},
+    {"min_samples_split": 9},
+    {"min_samples_leaf": 4},
+    {"min_weight_fraction_leaf": 0.06},
+    {"min_impurity_decrease": 0.0131},
+    {"max_leaf_nodes": 9},
+    {"epsilon": 0.171},
+]
+
+
+def check(name, seeds, limits=LIMITS, **table_options):
+    n_classes, weights, missing, rules = VARIANTS[name]
+    for seed in seeds:
+        table = random_table(seed, n_classes, weights, missing, **table_options)
+        limited = replace(rules, **limits[seed // 2 % len(limits)])
+        if rules.criterion == "j48":
+            limited = replace(rules, min_objects=1 + seed % 3)
+        try:
+            assert_same_tree(grown(table, limited), by_reference(table, limited))
+        except AssertionError as error:
+            error.add_note(f"seed {seed}, {limited}")
+            raise
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_from_sorted_entries(name):
+    check(name, range(32))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "gini-subset",
+        "entropy-subset-learned",
+        "squares-subset-fractional",
+        "ratio-multiway-fractional",
+        "j48",
+    ],
+)
+def test_from_histograms(name, monkeypatch):
+    monkeypatch.setattr(Platform, "sorted_sizes", lambda *_: (0, []))
+    check(name, range(40, 52), [{}])
+
+
+@pytest.mark.parametrize("name", ["gini-subset-classes-fractional", "squares-multiway-fractional"])
+def test_each_column_once_on_a_path(name):
+    check(name, range(8), [{"reuse_features": False}])
+
+
+@pytest.mark.parametrize("name", ["gini-subset", "squares-subset-fractional"])
+def test_large_nodes_with_subtracted_histograms(name):
+    check(name, [0, 1], [{"max_depth": 4}], n_rows=20_000)
+
+
+def test_each_column_once_among_few_categories_and_many_values():
+    check("gini-subset", range(3), [{"reuse_features": False}], n_rows=600, categories=(2, 4), levels=(500, 900))
+
+
+def test_more_values_and_categories_than_a_byte_holds():
+    check("gini-subset", [0], [{"min_samples_leaf": 2}], n_rows=2500, categories=(400,), levels=(10**6, 4))
+
+
+def test_gain_ratio_over_columns_in_several_blocks():
+    check("ratio-one", range(3), [{"max_depth": 3}], levels=(5,) * 70, categories=(3,))
+
+
+def test_weights_of_very_different_sizes():
+    for seed in range(6):
+        table = random_table(seed, 3, "real", True)
+        scale = 10.0 ** np.random.default_rng(seed).integers(-2, 3, len(table.weights)) * 1e-200
+        table = table._replace(weights=table.weights * scale)
+        assert_same_tree(grown(table, Rules()), by_reference(table, Rules()))
