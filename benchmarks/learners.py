@@ -165,8 +165,8 @@ class LightGBM(Booster):
             "boost_from_average": False,
             "max_depth": depth or -1,
             "num_leaves": min(2 ** (depth or 17), self.MOST_LEAVES, len(table.y)),
-            "min_data_in_leaf": 1,
-            "min_sum_hessian_in_leaf": 0,
+            "min_data_in_leaf": 0,
+            "min_sum_hessian_in_leaf": 1e-3,  # below any one row's; at 0 it makes empty leaves and fails
             "min_data_in_bin": 1,
             "min_data_per_group": 1,
             "cat_l2": 0,
