@@ -324,6 +324,16 @@ def test_bad_pruning_parameters_are_refused(parameters, message, train):
         classifier(**{"pruning": "cost_complexity"} | parameters).fit(*train)
 
 
+@pytest.mark.parametrize("pruning", VALIDATED)
+def test_extreme_targets_are_pruned_alike_or_refused(pruning):
+    X, y, weights = random_table(0, 200, n_classes=0)
+    model = regressor(pruning=pruning, one_se=True)
+    assert len({model.fit(X, y * scale, weights).get_n_leaves() for scale in (1, 2.0**-450, 2.0**450)}) == 1
+    for scale in (1e-200, 1e200):
+        with pytest.raises(ValueError, match="Rescale y"):
+            model.fit(X, y * scale, weights)
+
+
 def test_other_refusals(train):
     with pytest.raises(ValueError, match="'pruning' parameter of DecisionTreeRegressor"):
         regressor(pruning="pessimistic").fit(*train)

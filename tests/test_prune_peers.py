@@ -59,6 +59,13 @@ def test_j48s_parameters_are_wekas_options(options, parameters, tmp_path):
     assert_wekas_probabilities("credit-g", tmp_path, options, **parameters)
 
 
+def test_weka_differs_only_by_ignoring_cuts_between_close_values(tmp_path):
+    X, y, X_test = weka.halves(*weka.load_table("segment-challenge"), seed=6)
+    found = J48Classifier().fit(X, y).predict_proba(X_test)
+    assert np.abs(found - weka.j48_probabilities(X, y, X_test, tmp_path)).max() > 0.001
+    assert np.abs(found - weka.j48_probabilities(X * 1e4, y, X_test * 1e4, tmp_path)).max() <= 0.001
+
+
 RPART = """
 rows <- read.csv("rows.csv", stringsAsFactors = TRUE)
 limits <- rpart::rpart.control(maxdepth = 4, minsplit = 2, minbucket = 1, cp = 0, xval = 0, maxsurrogate = 0)

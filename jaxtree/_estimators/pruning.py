@@ -228,10 +228,9 @@ def _choose_alpha(
     else:
         assert validation is not None
         losses = mean_losses(path, validation)[None]
-    mean = losses.mean(axis=0)
-    errors = (
-        losses.std(axis=0, ddof=1) / np.sqrt(len(losses)) if len(losses) > 1 else np.full_like(mean, np.nan)
-    )
+    mean, n = losses.mean(axis=0), len(losses)
+    # hypot, because the square of a squared error can overflow.
+    errors = np.hypot.reduce(losses - mean) / np.sqrt(n * (n - 1)) if n > 1 else np.full_like(mean, np.nan)
     step = _prune.choose_step(mean, errors if pruning.one_se else None)
     table = {
         "alpha": path.alphas,

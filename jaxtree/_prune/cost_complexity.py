@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from jaxtree._prune.losses import NodeLosses
-from jaxtree._prune.sums import all_but_largest, families, sum_by, sum_children
+from jaxtree._prune.sums import all_but_largest, families, require_squares_in_range, sum_by, sum_children
 from jaxtree._tree.arrays import TOLERANCE, Tree
 
 Cost = Literal["impurity", "error"]
@@ -44,6 +44,7 @@ class Path:
 
 def weakest_link_path(tree: Tree, cost: Cost = "impurity") -> Path:
     rate = tree.impurity if cost == "impurity" else all_but_largest(tree.value)
+    require_squares_in_range(tree, rate)
     costs = tree.weight / tree.weight[0] * rate
     saving = np.where(tree.is_leaf, 0, costs - sum_children(tree, costs)).clip(0)
     extra_leaves = (tree.n_children - 1.0).clip(0)

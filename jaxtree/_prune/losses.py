@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from jaxtree._prune.routing import Cells, Entries, Router
-from jaxtree._prune.sums import families, sum_subtrees
+from jaxtree._prune.sums import families, require_squares_in_range, sum_subtrees
 from jaxtree._tree.arrays import Tree, first_largest
 
 Loss = Literal["error", "brier", "squared_error"]
@@ -42,14 +42,17 @@ class Tally:
         flat, start = self.sums.ravel(), ended.node * self.sums.shape[1]
         if self.loss == "squared_error":
             deviations = targets - self.tree.value[ended.node, 0]
-            for power in range(3):
-                np.add.at(flat, start + power, weights * deviations**power)
+            with np.errstate(over="ignore", invalid="ignore"):  # refused in `losses`
+                for power in range(3):
+                    np.add.at(flat, start + power, weights * deviations**power)
         else:
             np.add.at(flat, start + 1 + targets, weights)
 
     def losses(self) -> NodeLosses:
         if self.loss == "squared_error":
-            return NodeLosses(self._squares_reaching(), self.sums[:, 2])
+            squares = self._squares_reaching()
+            require_squares_in_range(self.tree, squares)
+            return NodeLosses(squares, self.sums[:, 2])
         charges = self._class_charges()
         reaching = sum_subtrees(self.tree, self.sums)
         return NodeLosses(np.vecdot(reaching, charges), np.vecdot(self.sums, charges))
@@ -62,6 +65,7 @@ class Tally:
         squares = (shares**2).sum(axis=1, keepdims=True)
         return np.hstack([1 + squares, (1 - shares) ** 2 + (squares - shares**2)])
 
+    @np.errstate(over="ignore", invalid="ignore")
     def _squares_reaching(self) -> np.ndarray:
         tree, sums = self.tree, self.sums.copy()
         for parents, children, offsets in families(tree):

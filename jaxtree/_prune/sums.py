@@ -39,3 +39,13 @@ def all_but_largest(amounts: np.ndarray) -> np.ndarray:
     rest = amounts.copy()
     rest[np.arange(len(rest)), rest.argmax(axis=1)] = 0
     return rest.sum(axis=1)
+
+
+def require_squares_in_range(tree: Tree, squares: np.ndarray) -> None:
+    """The grower rescales extreme targets, but costs and losses are in the user's own units."""
+    has_vanished = not tree.is_leaf.all() and tree.impurity.max() < np.finfo(np.float64).tiny
+    if not np.isfinite(squares).all() or has_vanished:
+        raise ValueError(
+            "Pruning needs weighted squared errors, and these lie outside the range of float64. "
+            "Rescale y (and y_val), or the weights, towards 1."
+        )
