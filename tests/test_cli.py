@@ -216,6 +216,8 @@ def test_a_model_from_python_reads_its_own_types_from_text(cli):
     assert (list(result.frame()["prediction"]), result.err) == (list(y), "")
     assert "--target" in cli("evaluate m a.csv", status=1).err
     assert cli("evaluate m a.csv --target y").out.startswith("accuracy 1.0000 on 16 rows")
+    X.assign(y="late").to_csv("a.csv", index=False)
+    assert "has the text 'late'" in cli("evaluate m a.csv --target y", status=1).err
 
 
 def test_parquet_keeps_its_types(cli):

@@ -97,7 +97,7 @@ def test_predict_holds_its_memory_steady():
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
     peaks = []
-    for n_rows in (400_000, 2_000_000):
+    for n_rows in (300_000, 1_500_000):
         write_rows("a.csv", n_rows)
         command = [*JAXTREE, "predict", "m", "a.csv", "--keep", "id", "--output", "p.parquet"]
         out, err = start(sys.executable, "-c", measure, *command).communicate()

@@ -1,6 +1,10 @@
 """The command line's file reader, without any model."""
 
+import _thread
 import math
+import signal
+import threading
+import time
 
 import pandas as pd
 import pytest
@@ -202,6 +206,17 @@ def test_a_parquet_file_is_one_file_whatever_its_name(read, tmp_path, name):
 def test_a_damaged_parquet_file_is_refused(read):
     with pytest.raises(UserError, match="not a whole Parquet file"):
         read(b"PAR1 and no more")
+
+
+def test_ctrl_c_stops_a_running_query(tmp_path, request):
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+    (tmp_path / "a.csv").write_text(PLAIN)
+    with pytest.raises(KeyboardInterrupt), open_table(tmp_path / "a.csv", ["y"], ReadOptions()) as table:
+        threading.Timer(0.3, _thread.interrupt_main).start()
+        start = time.monotonic()
+        table.one("SELECT max(hash(range)) FROM range(10_000_000_000)")
+    assert time.monotonic() - start < 2.3
 
 
 def test_a_settled_kind_is_kept(tmp_path):

@@ -17,7 +17,7 @@ from jaxtree._cli.app import app
 from jaxtree._cli.messages import UserError, note
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
-GRACE = 1.5  # seconds that an interrupted command has to clear up
+GRACE = 1.0  # seconds that an interrupted command has to clear up
 
 
 def main() -> NoReturn:

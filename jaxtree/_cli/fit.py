@@ -104,7 +104,7 @@ def _describe_data(data: TrainingData) -> None:
         elif column.categories is not None:
             values = listed(column.categories.tolist(), most=3)
         elif column.kind == "number":
-            values = f"{cells.min():.10g} to {cells.max():.10g}"
+            values = " to ".join(f"{float(str(end)):.10g}" for end in (cells.min(), cells.max()))
         else:
             values = f"{cells.min()} to {cells.max()}".replace(" 00:00:00", "")
         kind = {"datetime": "date"}.get(column.kind, column.kind)

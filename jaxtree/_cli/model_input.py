@@ -130,9 +130,14 @@ def read_labelled(path: Path, columns: Sequence[Column], classes: Any, memory: M
     if classes is None:
         return Labelled(X, read_quantities(answers, path, memory.target), weights)
     matcher = Matcher(classes, table)
-    y = np.asarray(matcher.match(answers), object)
+    labels = matcher.match(answers)
+    if not matcher.by_text and (texts := [label for label in labels.categories if isinstance(label, str)]):
+        raise UserError(
+            f"The classes are such as {quoted(classes[0])}, but {quoted(memory.target)} in {path} has the "
+            f"text {quoted(texts[0])}. Correct it, or give it to --na to leave those rows out."
+        )
     matcher.warn(f"{path} has a class")
-    return Labelled(X, y, weights)
+    return Labelled(X, np.asarray(labels, object), weights)
 
 
 def with_target(fetched: pd.DataFrame, position: int, path: Path, name: str) -> pd.DataFrame:

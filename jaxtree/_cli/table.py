@@ -198,6 +198,11 @@ def open_table(
                 yield table
             except duckdb.Error as error:
                 raise UserError(f"While working on {path}: {str(error).splitlines()[0]}") from error
+            except RuntimeError as error:
+                if str(error) != "Query interrupted":
+                    raise
+                database.interrupt()  # DuckDB reports Ctrl-C in this way, but leaves its threads running
+                raise KeyboardInterrupt from None
 
 
 def _check_date_format(database: Any, date_format: str) -> None:
