@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeVar
 
 import jax
@@ -22,7 +22,7 @@ ALIGNMENT = 64  # XLA's CPU back end reads a NumPy array in place if it starts o
 
 @dataclass(frozen=True)
 class Runtime:
-    devices: tuple[Any, ...]
+    devices: tuple[Any, ...]  # of every process that takes part, each one's together
     n_threads: int
 
     @classmethod
@@ -33,9 +33,27 @@ class Runtime:
         n_threads = cores if n_jobs is None else n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
         return cls(devices, n_threads)
 
-    @property
+    @cached_property
     def device(self) -> Any:
-        return self.devices[0]
+        """This process's first."""
+        return next(filter(is_local, self.devices))
+
+    def each_device(self) -> list[Runtime]:
+        """One for each of this process's devices. They share the worker threads."""
+        return [Runtime((device,), self.n_threads) for device in self.devices if is_local(device)]
+
+    def map_devices(self, work: Callable[[int], Result]) -> list[Result]:
+        """Run `work(index)` side by side for this process's devices, each within its own scope."""
+        runtimes = self.each_device()
+
+        def scoped(index: int) -> Result:
+            with runtimes[index].scope():
+                return work(index)
+
+        if len(runtimes) == 1:
+            return [scoped(0)]
+        # These threads wait for the workers, so they cannot be among them.
+        return list(_pool(len(runtimes), os.getpid(), "jaxtree-device").map(scoped, range(len(runtimes))))
 
     @property
     def on_cpu(self) -> bool:
@@ -71,16 +89,22 @@ class Runtime:
 
 
 @cache
-def _pool(n_threads: int, process: int) -> ThreadPoolExecutor:
+def _pool(n_threads: int, process: int, name: str = "jaxtree") -> ThreadPoolExecutor:
     # Keyed by process, because a forked child inherits the pool without its threads.
-    return ThreadPoolExecutor(n_threads, thread_name_prefix="jaxtree")
+    return ThreadPoolExecutor(n_threads, thread_name_prefix=name)
+
+
+def is_local(device: Any) -> bool:
+    return device.process_index == device.client.process_index()
 
 
 def _find_devices(device: Any) -> tuple[Any, ...]:
     if device is None:
         device = jax.config.jax_default_device or jax.local_devices()[0]
     if isinstance(device, jax.Device):
-        return (device,)
+        device = [device]
+    if isinstance(device, list | tuple) and device and all(isinstance(one, jax.Device) for one in device):
+        return _check_devices(device)
     if isinstance(device, str) and device in ("cpu", "gpu"):
         try:
             return (jax.local_devices(backend=device)[0],)
@@ -89,7 +113,17 @@ def _find_devices(device: Any) -> tuple[Any, ...]:
                 f"device={device!r} was asked for, but JAX finds no such device. Install JAX for it "
                 "(pip install 'jax[cuda13]' for an NVIDIA GPU), or pass device=None."
             ) from error
-    raise ValueError(f"device must be None, 'cpu', 'gpu' or a jax.Device, not {device!r}.")
+    raise ValueError(f"device must be None, 'cpu', 'gpu', a jax.Device or a list of devices, not {device!r}.")
+
+
+def _check_devices(devices: Sequence[Any]) -> tuple[Any, ...]:
+    if len(set(devices)) < len(devices) or len({device.platform for device in devices}) > 1:
+        raise ValueError(f"device must list different devices of one kind, not {devices!r}.")
+    if not any(map(is_local, devices)):
+        raise ValueError(
+            "device holds no device of this process. Pass jax.devices() in every process."
+        )
+    return tuple(sorted(devices, key=lambda device: device.process_index))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:

@@ -16,7 +16,7 @@ from jaxtree._predict import fragments
 from jaxtree._predict.chunks import Chunk, Link, all_rows, cut
 from jaxtree._predict.kernels import STEPS_BETWEEN_CHECKS, Dense, Sparse, find_ends, sum_values
 from jaxtree._predict.tables import Nodes, Tables, padded, room_for
-from jaxtree._runtime import Runtime
+from jaxtree._runtime import Runtime, is_local
 from jaxtree._tree.arrays import Tree, first_largest
 
 Result = TypeVar("Result")
@@ -31,9 +31,7 @@ class Predictor:
     def __init__(self, trees: Sequence[Tree], runtime: Runtime) -> None:
         self._nodes = Nodes(trees)
         self._n_trees, self._width = len(trees), trees[0].value.shape[1]
-        local = [
-            device for device in runtime.devices if device.process_index == device.client.process_index()
-        ]
+        local = list(filter(is_local, runtime.devices))
         self._links = [Link.to(device) for device in local]
         self._runtime = replace(runtime, devices=tuple(local), n_threads=max(runtime.n_threads, len(local)))
         self._placed: dict[tuple[Any, Any], Any] = {}
