@@ -26,12 +26,8 @@ def survey(
     """Each column's bins, and whether it can part any rows."""
     n_rows, n_columns = matrix.shape
     present = None if weights is None or weights.all() else weights > 0
-    sample_size = max(SAMPLE_ROWS, 8 * max_bins)
-    is_whole = n_rows <= sample_size and weights is None
-    if max_bins >= (n_rows if present is None else np.count_nonzero(present)):
-        is_whole, rows = True, None if present is None else np.flatnonzero(present)
-    else:
-        rows = None if is_whole else _sample_rows(n_rows, weights, sample_size)
+    rows = sample_rows(n_rows, weights, max_bins)
+    is_whole = rows is None or max_bins >= len(rows)
     with runtime.scope():
         sample = _fetch_rows(matrix, rows)
 
@@ -43,13 +39,11 @@ def survey(
                 found.append((Bins(np.arange(float(n_categories[column])), True), bool(is_varied)))
                 continue
             values, counts = count_values(drawn)
-            has_missing = counts.sum() < len(drawn)
+            strays, has_missing = values[:0], counts.sum() < len(drawn)
             if len(values) <= max_bins and not is_whole:
                 strays, has_missing = _strays(matrix, column, present, values, max_bins)
-                order = np.argsort(merged := np.concatenate([values, strays]))
-                values, counts = merged[order], np.append(counts, np.ones(len(strays), int))[order]
-            bins = make_bins(values, counts, max_bins, is_float32[column], on_values)
-            found.append((bins, len(values) + has_missing > 1))
+            bins = bins_with_strays(values, counts, strays, max_bins, is_float32[column], on_values)
+            found.append((bins, len(bins.upper) + has_missing > 1))
         return found
 
     step = min(_COLUMNS_PER_TASK, -(-n_columns // runtime.n_threads))
@@ -58,8 +52,31 @@ def survey(
     return [bins for bins, _ in found], np.array([is_varied for _, is_varied in found])
 
 
-def _sample_rows(n_rows: int, weights: np.ndarray | None, size: int) -> np.ndarray:
-    """One row from each of `size` equal stretches of the weight, the same on every run."""
+def bins_with_strays(
+    values: np.ndarray,
+    counts: np.ndarray,
+    strays: np.ndarray,
+    max_bins: int,
+    is_float32: bool,
+    on_values: bool,
+) -> Bins:
+    """`strays` are the values that the sample missed. Each counts as seen once."""
+    if len(strays := strays[:_MOST_STRAYS]):
+        order = np.argsort(merged := np.concatenate([values, strays]))
+        values, counts = merged[order], np.append(counts, np.ones(len(strays), int))[order]
+    return make_bins(values, counts, max_bins, is_float32, on_values)
+
+
+def sample_rows(n_rows: int, weights: np.ndarray | None, max_bins: int) -> np.ndarray | None:
+    """The rows that shape the bins; None for all.
+
+    A sample takes one row from each of many equal stretches of the weight, the same on every run.
+    """
+    size = max(SAMPLE_ROWS, 8 * max_bins)
+    if weights is None and n_rows <= size:
+        return None
+    if weights is not None and np.count_nonzero(weights) <= max_bins:
+        return np.flatnonzero(weights)
     places = (np.arange(size) + np.random.default_rng(0).random(size)) / size
     if weights is None:
         return (places * n_rows).astype(np.int64)
@@ -87,7 +104,7 @@ def _strays(
     if isinstance(matrix, np.ndarray):
         cells = matrix[:, column] if present is None else matrix[:, column][present]
         values, counts = count_values(np.ascontiguousarray(cells))
-        return np.setdiff1d(values, known, assume_unique=True)[:_MOST_STRAYS], counts.sum() < len(cells)
+        return np.setdiff1d(values, known, assume_unique=True), counts.sum() < len(cells)
     padded = np.append(known, np.full(max_bins + 1 - len(known), np.nan, known.dtype))
     strays, has_missing = jax.device_get(_device_strays(matrix, *jax.device_put((column, present, padded))))
     return strays[~np.isnan(strays)], bool(has_missing)

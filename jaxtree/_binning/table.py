@@ -7,12 +7,10 @@ import jax
 import numpy as np
 from scipy import sparse
 
-from .._processes import Processes
 from .._runtime import Runtime
 from .bins import last_not_above, midpoints, nearest_edges
 from .encode import PADDING, encode
-from .joint_survey import MOST_ROWS_FOR_JOINT_EXACT_BINS, survey_jointly
-from .shards import Shard, encode_shards
+from .stored import StoredCodes, bin_stored
 from .survey import survey
 
 MISSING = 0  # the code of a missing value; a known value's code is one more than its bin
@@ -25,7 +23,7 @@ _COLUMN_MULTIPLE = 4  # codes are fetched in whole words
 class BinnedTable:
     """Codes for the columns that vary, in *slots*: the numeric ones, then the categorical ones."""
 
-    words: Any  # uint32 [row, word] on the device: the slots' codes, packed
+    words: Any  # on the device: the slots' codes packed into uint32 [row, word], or StoredCodes
     n_rows: int
     has_missing: bool
     column_of_slot: np.ndarray  # PADDING in the slots that fill a word
@@ -38,10 +36,15 @@ class BinnedTable:
     is_float32: np.ndarray
     upper: np.ndarray  # the upper ends of all the columns' bins
     thresholds_on_values: bool
-    shards: tuple[Shard, ...] = ()  # with several devices; `words` is the first one's, and `n_rows` is of all
+
+    @property
+    def is_sparse(self) -> bool:
+        return isinstance(self.words, StoredCodes)
 
     @property
     def code_type(self) -> np.dtype:
+        if self.is_sparse:
+            return self.words.code.dtype
         return np.dtype(f"u{4 * self.words.shape[1] // len(self.column_of_slot)}")
 
     def thresholds(self, column: np.ndarray, low_code: np.ndarray, high_code: np.ndarray) -> np.ndarray:
@@ -68,35 +71,25 @@ def bin_table(
     thresholds_on_values: bool = False,
 ) -> BinnedTable:
     """Bin a float matrix, in which NaN is missing and a category is its index. Rows of weight 0 shape no bin."""
-    if is_sharded := len(runtime.devices) > 1:
-        matrix = _to_deal_out(matrix)
-    processes = Processes.of(runtime)
-    n_rows = int(processes.sum(matrix.shape[0]))
+    n_rows = matrix.shape[0]
     n_categories, is_float32 = np.asarray(n_categories), np.asarray(is_float32) | (matrix.dtype == np.float32)
-    n_present = n_rows if weights is None else int(processes.sum(np.count_nonzero(weights)))
+    n_present = n_rows if weights is None else int(np.count_nonzero(weights))
     if max_bins == "auto":
         max_bins = None if n_present <= _MOST_ROWS_FOR_EXACT_BINS else _DEFAULT_BINS
     limit = n_present if max_bins is None else int(max_bins)
-    if processes.size > 1 and limit > MOST_ROWS_FOR_JOINT_EXACT_BINS:
-        raise ValueError(
-            f"Across processes, max_bins=None takes at most {MOST_ROWS_FOR_JOINT_EXACT_BINS:,} rows, since "
-            f"each keeps every distinct value, and there are {n_present:,}. Set max_bins to an int or 'auto'."
-        )
-    find_bins = survey if processes.size == 1 else survey_jointly
-    bins, is_varied = find_bins(
-        matrix, n_categories, is_float32, weights, limit, thresholds_on_values, runtime
-    )
-
-    numeric = _padded(np.flatnonzero(is_varied & (n_categories == 0)))
-    categorical = _padded(np.flatnonzero(is_varied & (n_categories > 0)))
-    if not is_varied.any():
-        numeric = np.full(_COLUMN_MULTIPLE, PADDING)
-    column_of_slot = np.concatenate([numeric, categorical]).astype(np.int32)
-    shards: tuple[Shard, ...] = ()
-    if is_sharded:
-        shards, has_missing = encode_shards(matrix, column_of_slot, bins, runtime)
-        words = shards[0].words
+    if sparse.issparse(matrix):
+        bins, stored = bin_stored(matrix, is_float32, weights, limit, thresholds_on_values)
+        numeric = column_of_slot = np.arange(matrix.shape[1], dtype=np.int32)
+        words, has_missing = jax.device_put(stored, runtime.device), not stored.code.all()
     else:
+        bins, is_varied = survey(
+            matrix, n_categories, is_float32, weights, limit, thresholds_on_values, runtime
+        )
+        numeric = _padded(np.flatnonzero(is_varied & (n_categories == 0)))
+        categorical = _padded(np.flatnonzero(is_varied & (n_categories > 0)))
+        if not is_varied.any():
+            numeric = np.full(_COLUMN_MULTIPLE, PADDING)
+        column_of_slot = np.concatenate([numeric, categorical]).astype(np.int32)
         words, has_missing = encode(matrix, column_of_slot, bins, runtime)
     n_bins = np.array([len(column.upper) for column in bins])
     return BinnedTable(
@@ -112,14 +105,7 @@ def bin_table(
         is_float32=is_float32,
         upper=np.concatenate([column.upper for column in bins]),
         thresholds_on_values=thresholds_on_values,
-        shards=shards,
     )
-
-
-def _to_deal_out(matrix: Any) -> np.ndarray:
-    if sparse.issparse(matrix):
-        raise ValueError("Sparse X cannot be fitted on a list of devices. Pass one device, or a dense table.")
-    return jax.device_get(matrix)
 
 
 def _padded(columns: np.ndarray) -> np.ndarray:

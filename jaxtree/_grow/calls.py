@@ -78,3 +78,13 @@ def cut_into_calls(
         calls.append(Call(slice(first, last), packed))
         first, done = last - (end[last - 1] > stop), stop
     return calls
+
+
+def divide(nodes: np.ndarray, cost: np.ndarray, most_nodes: int, most_cost: float) -> list[np.ndarray]:
+    """Consecutive parts, each of which ends once it has that many nodes or that cost."""
+    spent, parts, first = cost.cumsum(), [], 0
+    while first < len(nodes):
+        stop = min(int(spent.searchsorted(spent[first] - cost[first] + most_cost)) + 1, first + most_nodes)
+        parts.append(nodes[first:stop])
+        first = stop
+    return parts

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .calls import cut_into_calls, padded
+from .calls import cut_into_calls, divide, padded
 from .columns import ABSENT, Slots
 from .groups import Groups
 from .kernels.channels import Scales
@@ -96,10 +96,7 @@ class _BlockSearch:
         def search(own: np.ndarray) -> None:
             self._score(own, gather(own, self.n_histograms, self.tile))
 
-        return [
-            partial(search, own)
-            for own in self._divide(nodes, np.ones(len(nodes)), self.n_histograms, np.inf)
-        ]
+        return [partial(search, own) for own in divide(nodes, np.ones(len(nodes)), self.n_histograms, np.inf)]
 
     def by_size(self, nodes: np.ndarray) -> list[Callable[[], None]]:
         """`nodes` are in descending order of size."""
@@ -109,7 +106,7 @@ class _BlockSearch:
         most = self.worker.share_of(int(size[:stop].sum()) * block.width, platform.entries_per_call * 32)
         tasks = [
             partial(self._from_histograms, own)
-            for own in self._divide(nodes[:stop], size[:stop] * block.width, self.n_histograms, most)
+            for own in divide(nodes[:stop], size[:stop] * block.width, self.n_histograms, most)
         ]
         for capacity, smaller in zip(capacities[::-1], [*capacities[-2::-1], 0], strict=False):
             first, stop = stop, max(np.count_nonzero(size > smaller), stop)
@@ -122,20 +119,9 @@ class _BlockSearch:
             most = self.worker.share_of(int(cost.sum()), platform.entries_per_call * 8)
             tasks += [
                 partial(self._from_entries, own, tile, capacity, n_nodes)
-                for own in self._divide(nodes[first:stop], cost, n_nodes, most)
+                for own in divide(nodes[first:stop], cost, n_nodes, most)
             ]
         return tasks
-
-    @staticmethod
-    def _divide(nodes: np.ndarray, cost: np.ndarray, most_nodes: int, most_cost: float) -> list[np.ndarray]:
-        spent, parts, first = cost.cumsum(), [], 0
-        while first < len(nodes):
-            stop = min(
-                int(spent.searchsorted(spent[first] - cost[first] + most_cost)) + 1, first + most_nodes
-            )
-            parts.append(nodes[first:stop])
-            first = stop
-        return parts
 
     def _inputs(self, nodes: np.ndarray, capacity: int) -> tuple[np.ndarray, np.ndarray]:
         packed = padded(self.fields[:, nodes], capacity)

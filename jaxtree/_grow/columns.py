@@ -8,11 +8,13 @@ import numpy as np
 from .._binning import BinnedTable
 from .._runtime import round_up
 from .kernels.codes import Block
+from .shuffle import column_in_shuffle
 
 ABSENT = -1  # in a list of slots
 _WIDEST = 64
 _MOST_SUMS = 2**26  # of one column's histogram
-_MOST_CELLS = 2**22  # of a block's histogram, or of the keys that shuffle the columns
+_MOST_CELLS = 2**22  # of a block's histogram
+_DRAWN_AT_ONCE = 2**15
 
 
 class Slots(NamedTuple):
@@ -27,7 +29,7 @@ class ColumnPlan:
         self.table, self.n_columns = table, len(table.n_bins)
         self.n_drawn = min(max_features or self.n_columns, self.n_columns)
         column, n_numeric = table.column_of_slot, table.n_numeric_slots
-        self.slot_of_column = np.full(self.n_columns + 1, ABSENT, np.int32)  # the extra one is for column -1
+        self.slot_of_column = np.full(self.n_columns, ABSENT, np.int32)
         self.slot_of_column[column[column >= 0]] = np.flatnonzero(column >= 0)
         self.kinds = []
         for is_categorical, slots in enumerate([range(n_numeric), range(n_numeric, len(column))]):
@@ -72,7 +74,7 @@ class ColumnPlan:
     def lists(self, path: np.ndarray, tested: np.ndarray, round_: int) -> Iterator[Slots]:
         """The slots that each node draws in this round, less the columns `tested` [node, depth] above it."""
         drawn = np.empty((len(path), min(self.n_drawn, self.n_columns - round_ * self.n_drawn)), np.int32)
-        step = max(_MOST_CELLS // 32 // self.n_columns, 1)
+        step = max(_DRAWN_AT_ONCE // self.n_drawn, 1)
         for first in range(0, len(path), step):
             drawn[first : first + step] = self._draw(
                 path[first : first + step], tested[first : first + step], round_
@@ -91,29 +93,15 @@ class ColumnPlan:
                 yield Slots(block, n_codes, self.table.n_rows, listed)
 
     def _draw(self, path: np.ndarray, tested: np.ndarray, round_: int) -> np.ndarray:
-        """Shuffle the columns by a hash of the node's path, so that nothing depends on what else is growing."""
-        column_bits = np.uint32(round_up(self.n_columns + 1) - 1)
-        columns = np.arange(self.n_columns, dtype=np.uint32)
-        keys = (path >> np.uint64(32)).astype(np.uint32)[:, None] ^ mix(columns.astype(np.uint64)).astype(
-            np.uint32
-        )
-        keys *= np.uint32(0x85EBCA6B)
-        keys ^= keys >> np.uint32(15)
-        keys *= path.astype(np.uint32)[:, None] | np.uint32(1)
-        keys &= ~column_bits
-        keys |= columns
-        keys[np.arange(len(path))[:, None], tested] = np.iinfo(np.uint32).max
-        keys.sort(axis=1)
-        drawn = keys[:, round_ * self.n_drawn : (round_ + 1) * self.n_drawn] & column_bits
-        return self.slot_of_column[np.minimum(drawn, self.n_columns)]
-
-
-def mix(values: np.ndarray) -> np.ndarray:
-    """A hash of uint64 values (SplitMix64's)."""
-    values = values + np.uint64(0x9E3779B97F4A7C15)
-    values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return values ^ (values >> np.uint64(31))
+        places = np.arange(round_ * self.n_drawn, min((round_ + 1) * self.n_drawn, self.n_columns))[:, None]
+        if self.n_rounds > 1:
+            drawn = column_in_shuffle(path, places, self.n_columns)
+        else:
+            drawn = places.repeat(len(path), axis=1)
+        slots = self.slot_of_column[drawn]
+        for column in tested.T:
+            slots[drawn == column] = ABSENT
+        return slots.T
 
 
 def _even_width(n_slots: int, widest: int, multiple: int) -> int:

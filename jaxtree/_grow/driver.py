@@ -3,25 +3,24 @@
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any
 
+import jax
 import numpy as np
 
 from .._binning import BinnedTable
-from .._processes import Processes
 from .._runtime import Runtime
 from .._tree import TOLERANCE, Tree, ranges
 from .assemble import Record
 from .best_first import Contenders, keep_best_splits, priorities
-from .columns import mix
 from .finder import Finder
 from .kernels.channels import Channels
 from .kernels.criteria import Method
 from .level import Level
-from .roots import Sample, are_whole, batches, plant
+from .roots import Sample, batches, plant
 from .route import Router
 from .rules import Rules
-from .sharded_groups import plant_shards
+from .shuffle import mix
+from .sparse_finder import SparseFinder
 from .splits import Splits
 from .store import Family
 from .summary import summarise
@@ -82,12 +81,9 @@ class Growth:
     ):
         self.table, self.rules, self.depth, self.progress = table, rules, 0, 0.0
         divides = table.has_missing and rules.missing == "fractional"
-        processes = Processes.of(runtime)
-        is_whole = n_classes > 0 and not divides and are_whole(samples, len(targets), processes)
-        targets, target_unit = _prepare_targets(targets, n_classes, processes)
-        groups: Any = (plant_shards if table.shards else plant)(
-            table, targets, samples, is_whole, divides, runtime
-        )
+        is_whole = n_classes > 0 and not divides and all(sample.is_whole() for sample in samples)
+        targets, target_unit = _prepare_targets(targets, n_classes)
+        groups = plant(table, targets, samples, is_whole, divides, runtime)
         limits_rows = rules.criterion != "j48" and (divides or rules.min_samples_leaf > 1)
         self.method = Method(
             platform=groups.worker.platform,
@@ -111,7 +107,9 @@ class Growth:
             route=np.zeros(len(samples), np.uint64),
             tested=np.empty((len(samples), 0), np.int32),
         )
-        self.finder = Finder(table, rules, self.method, self.roots.weight)
+        self.finder = (SparseFinder if table.is_sparse else Finder)(
+            table, rules, self.method, self.roots.weight
+        )
         self.router = Router(self.roots.size, self.method.learns_missing, self.finder.plan.n_category_codes)
         self.record = Record(table, rules.missing, self.method.learns_missing, target_unit)
         self.contenders = (
@@ -121,11 +119,15 @@ class Growth:
 
     def compile_side_by_side(self) -> None:
         """Left to the levels, each kernel would be compiled when first needed, one after another."""
-        if self.table.shards:  # they compile side by side as it is
-            return
         groups, runtime = self.level.groups, self.level.groups.worker.runtime
         fields = [None if field is None else (field.shape, field.dtype) for field in groups.entries]
-        shapes = (self.method, self.finder.plan.shapes, groups.words.shape, *fields, runtime.device)
+        shapes = (
+            self.method,
+            self.finder.plan.shapes,
+            *map(np.shape, jax.tree.leaves(groups.words)),
+            *fields,
+            runtime.device,
+        )
         if shapes not in _COMPILED and runtime.n_threads > 1 and self._open_nodes()[0]:
             _COMPILED.add(shapes)
             tasks = [partial(self.router.rehearse, groups[:1]), *self.finder.rehearsals(self.level)]
@@ -238,10 +240,10 @@ class Growth:
         return splits.take(accepted), Level(children.groups[kept], children.summary.take(kept), family, *rest)
 
 
-def _prepare_targets(targets: np.ndarray, n_classes: int, processes: Processes) -> tuple[np.ndarray, float]:
+def _prepare_targets(targets: np.ndarray, n_classes: int) -> tuple[np.ndarray, float]:
     """Class indices in the smallest type; or numbers in a unit, a power of two, at which squares stay finite."""
     if n_classes:
         return targets.astype(np.min_scalar_type(n_classes - 1), copy=False), 1.0
-    exponent = np.frexp(processes.max(max(targets.max(initial=0), -targets.min(initial=0))))[1]
+    exponent = np.frexp(max(targets.max(), -targets.min()))[1]
     unit = 1.0 if abs(exponent) < 100 else float(np.ldexp(1.0, exponent - 1))
     return (targets if unit == 1 else targets / unit).astype(np.float64, copy=False), unit

@@ -15,7 +15,6 @@ from .kernels.criteria import NO_TEST, Limits, Method
 from .kernels.search import BEST_LANE, MISSING_APART, Found, Searched
 from .level import Level
 from .rules import Rules
-from .sharded_search import search_shards
 from .splits import Splits, join
 from .store import HistogramStore
 
@@ -30,12 +29,11 @@ class Finder:
         self.is_listed = self.plan.n_rounds > 1 or not rules.reuse_features
         self.stretches = [] if self.is_listed else list(self.plan.stretches())
         self.store: HistogramStore | None = None
-        self.search_blocks: Callable[..., list[Candidates]] = search_shards if table.shards else search_blocks
 
     def find(self, level: Level, is_open: np.ndarray) -> Splits:
         scales = level.summary.search_scales()
         fields = self.fields(level, scales)
-        if self.stretches and self.method.platform.is_cpu and not self.table.shards:
+        if self.stretches and self.method.platform.is_cpu:
             stacked = stack(scales, size=len(is_open))
             self.store = HistogramStore(
                 level.groups, self.method.channels, self.stretches, stacked, is_open, level.family, self.store
@@ -90,10 +88,11 @@ class Finder:
     ) -> tuple[Splits, np.ndarray]:
         """The nodes' splits, and whether any of the columns had a test."""
         store = None if self.store is None else (self.store, nodes)
-        results = self.search_blocks(level.groups[nodes], self.method, blocks, fields, store)
+        results = search_blocks(level.groups[nodes], self.method, blocks, fields, store)
         found, slot = side_by_side(blocks, results)
         gain = np.where(found.gain == NO_TEST, NO_TEST, found.gain / scales.deviation[nodes, None] ** 2)
-        best = self._choose(level, nodes, found._replace(gain=gain), self.table.column_of_slot[slot])
+        found = found._replace(gain=gain)
+        best = self._choose(level, nodes, found, self.table.column_of_slot[slot])
 
         split = np.flatnonzero(best != choice.NO_CHOICE)
         best = best[split]
@@ -113,19 +112,8 @@ class Finder:
             if own.block.is_categorical
             for part in self._listings(level, nodes, own, fields, result.listed, own_lane)
         ]
-        splits = Splits(
-            nodes[split],
-            kind,
-            slot,
-            gain[split, best],
-            chosen.low_code.astype(np.int64),
-            chosen.high_code.astype(np.int64),
-            chosen.missing_side,
-            chosen.left_weight,
-            chosen.right_weight,
-            *_lists(listed, len(nodes), split, self.rules.categorical_split == "multiway"),
-        )
-        return splits, (gain >= 0).any(axis=1)
+        lists = _lists(listed, len(nodes), split, self.rules.categorical_split == "multiway")
+        return Splits.of(nodes[split], kind, slot, chosen, *lists), (gain >= 0).any(axis=1)
 
     def _choose(self, level: Level, nodes: np.ndarray, found: Found, column: np.ndarray) -> np.ndarray:
         impurity = level.summary.impurity[nodes]
@@ -161,7 +149,7 @@ class Finder:
             fields = fields[:, again]
             fields[Searched._fields.index("listed_lane")] = lane[again]
             block = own._replace(slots=own.slots[again]) if own.block.is_listed else own
-            (result,) = self.search_blocks(level.groups[nodes[again]], self.method, [block], fields)
+            (result,) = search_blocks(level.groups[nodes[again]], self.method, [block], fields)
             kept += [part._replace(node=again[part.node]) for part in result.listed]
         return kept
 

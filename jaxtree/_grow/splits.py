@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._tree import Kind, ranges
-from .kernels.search import MISSING_APART
+from .kernels.search import MISSING_APART, Found
 
 _LISTS = ("listed_code", "listed_branch", "listed_weight")
 
@@ -25,6 +25,23 @@ class Splits(NamedTuple):
     listed_code: np.ndarray
     listed_branch: np.ndarray
     listed_weight: np.ndarray  # in multiway tests
+
+    @classmethod
+    def of(
+        cls, node: np.ndarray, kind: np.ndarray, slot: np.ndarray, found: Found, *lists: np.ndarray
+    ) -> "Splits":
+        codes = found.low_code.astype(np.int64), found.high_code.astype(np.int64)
+        return cls(
+            node,
+            kind,
+            slot,
+            found.gain,
+            *codes,
+            found.missing_side,
+            found.left_weight,
+            found.right_weight,
+            *lists,
+        )
 
     @property
     def first_listed(self) -> np.ndarray:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from ..._binning import StoredCodes
 from ..._xla import take
 
 
@@ -51,7 +52,22 @@ class Block:
         return fetched if self.is_listed else lax.bitcast_convert_type(fetched, self.code_type)
 
 
-def codes_at(words: Array, rows: Array, slots: Array, code_type: np.dtype) -> Array:
+def codes_at(words: Array | StoredCodes, rows: Array, slots: Array, code_type: np.dtype) -> Array:
+    if isinstance(words, StoredCodes):
+        return _stored_codes_at(words, rows, slots)
     per_word = 4 // code_type.itemsize
     word = take(words, (rows, slots >> (per_word.bit_length() - 1)))
     return (word >> ((slots & (per_word - 1)) * 8 * code_type.itemsize).astype(jnp.uint32)).astype(code_type)
+
+
+def _stored_codes_at(stored: StoredCodes, rows: Array, columns: Array) -> Array:
+    first, stop = take(stored.first, rows), take(stored.first, rows + 1)
+    n_steps = len(stored.zero_code).bit_length()
+
+    def halve(step: Array, passed: Array) -> Array:
+        further = passed + (1 << (n_steps - 1 - step)).astype(jnp.int32)
+        return jnp.where((further <= stop) & (take(stored.column, further - 1) < columns), further, passed)
+
+    place = lax.fori_loop(0, n_steps, halve, first)
+    is_stored = (place < stop) & (take(stored.column, place) == columns)
+    return jnp.where(is_stored, take(stored.code, place), take(stored.zero_code, columns))

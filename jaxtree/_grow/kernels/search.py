@@ -61,7 +61,7 @@ def search_histograms(
         return histogram_run(method, histograms, index, nodes.n_codes[0], scratch)
 
     def search() -> Any:
-        return _search(
+        return search_tiles(
             method,
             block,
             tile,
@@ -90,12 +90,12 @@ def search_entries(
 
     def search() -> Any:
         scratch = sorted_scratch(method, block, entries, tile, capacity)
-        return _search(method, block, tile, make_run, scratch, packed, slots)
+        return search_tiles(method, block, tile, make_run, scratch, packed, slots)
 
     return method.platform.fused(search)()
 
 
-def _search(
+def search_tiles(
     method: Method,
     block: Block,
     tile: int,
