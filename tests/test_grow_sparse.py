@@ -60,6 +60,11 @@ def test_stored_zeros_duplicates_and_unsorted_indices(layout):
     assert model.predict(X).tolist() == y
 
 
+def test_split_scores():
+    X, y = sparse.random_array((60, 70), density=0.2, rng=0), np.arange(60) % 2
+    assert jaxtree.split_scores(X.tocsr(), y).equals(jaxtree.split_scores(X.toarray(), y))
+
+
 def test_nothing_stored():
     assert jaxtree.DecisionTreeClassifier().fit(sparse.csr_array((6, 3)), [0, 1] * 3).get_n_leaves() == 1
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from jaxtree._columns import MAX_CATEGORIES
 from jaxtree._estimators.parameters import check_parameters
@@ -13,6 +14,7 @@ from jaxtree._estimators.training import Training
 from jaxtree._grow import score_columns
 from jaxtree._runtime import Runtime
 
+_DENSE_COLUMNS = 64
 SCORES = ["gain", "intrinsic_value", "gain_ratio", "gini_index", "threshold"]
 
 
@@ -48,6 +50,10 @@ def split_scores(
         categorical_features=categorical_features,
         max_categories=MAX_CATEGORIES,
     )
+    if sparse.issparse(training.matrix):  # columns are scored apart, so only a few need be dense at a time
+        matrix, step = training.matrix.tocsc(), _DENSE_COLUMNS
+        parts = (matrix[:, first : first + step].toarray() for first in range(0, matrix.shape[1], step))
+        return pd.concat([split_scores(part, y, sample_weight) for part in parts], ignore_index=True)
     binned = training.bin(training.weights, max_bins=None)
     scores = score_columns(binned, training.targets, training.n_classes, training.weights, training.runtime)
     table = pd.DataFrame({name: scores[name] for name in SCORES}, index=training.schema.names)
