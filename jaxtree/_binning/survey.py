@@ -68,15 +68,17 @@ def bins_with_strays(
 
 
 def sample_rows(n_rows: int, weights: np.ndarray | None, max_bins: int) -> np.ndarray | None:
-    """The rows that shape the bins; None for all.
-
-    A sample takes one row from each of many equal stretches of the weight, the same on every run.
-    """
+    """The rows that shape the bins; None for all."""
     size = max(SAMPLE_ROWS, 8 * max_bins)
     if weights is None and n_rows <= size:
         return None
     if weights is not None and np.count_nonzero(weights) <= max_bins:
         return np.flatnonzero(weights)
+    return _sample_rows(n_rows, weights, size)
+
+
+def _sample_rows(n_rows: int, weights: np.ndarray | None, size: int) -> np.ndarray:
+    """One row from each of `size` equal stretches of the weight, the same on every run."""
     places = (np.arange(size) + np.random.default_rng(0).random(size)) / size
     if weights is None:
         return (places * n_rows).astype(np.int64)
@@ -104,7 +106,7 @@ def _strays(
     if isinstance(matrix, np.ndarray):
         cells = matrix[:, column] if present is None else matrix[:, column][present]
         values, counts = count_values(np.ascontiguousarray(cells))
-        return np.setdiff1d(values, known, assume_unique=True), counts.sum() < len(cells)
+        return np.setdiff1d(values, known, assume_unique=True)[:_MOST_STRAYS], counts.sum() < len(cells)
     padded = np.append(known, np.full(max_bins + 1 - len(known), np.nan, known.dtype))
     strays, has_missing = jax.device_get(_device_strays(matrix, *jax.device_put((column, present, padded))))
     return strays[~np.isnan(strays)], bool(has_missing)

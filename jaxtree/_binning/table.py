@@ -7,9 +7,12 @@ import jax
 import numpy as np
 from scipy import sparse
 
+from .._processes import Processes
 from .._runtime import Runtime
 from .bins import last_not_above, midpoints, nearest_edges
 from .encode import PADDING, encode
+from .joint_survey import MOST_ROWS_FOR_JOINT_EXACT_BINS, survey_jointly
+from .shards import Shard, encode_shards
 from .stored import StoredCodes, bin_stored
 from .survey import survey
 
@@ -36,6 +39,7 @@ class BinnedTable:
     is_float32: np.ndarray
     upper: np.ndarray  # the upper ends of all the columns' bins
     thresholds_on_values: bool
+    shards: tuple[Shard, ...] = ()  # with several devices; `words` is the first one's, and `n_rows` is of all
 
     @property
     def is_sparse(self) -> bool:
@@ -71,26 +75,41 @@ def bin_table(
     thresholds_on_values: bool = False,
 ) -> BinnedTable:
     """Bin a float matrix, in which NaN is missing and a category is its index. Rows of weight 0 shape no bin."""
-    n_rows = matrix.shape[0]
+    if is_sharded := len(runtime.devices) > 1:
+        matrix = _to_deal_out(matrix)
+    processes = Processes.of(runtime)
+    n_rows = int(processes.sum(matrix.shape[0]))
     n_categories, is_float32 = np.asarray(n_categories), np.asarray(is_float32) | (matrix.dtype == np.float32)
-    n_present = n_rows if weights is None else int(np.count_nonzero(weights))
+    n_present = n_rows if weights is None else int(processes.sum(np.count_nonzero(weights)))
     if max_bins == "auto":
         max_bins = None if n_present <= _MOST_ROWS_FOR_EXACT_BINS else _DEFAULT_BINS
     limit = n_present if max_bins is None else int(max_bins)
+    if processes.size > 1 and limit > MOST_ROWS_FOR_JOINT_EXACT_BINS:
+        raise ValueError(
+            f"Across processes, max_bins=None takes at most {MOST_ROWS_FOR_JOINT_EXACT_BINS:,} rows, since "
+            f"each keeps every distinct value, and there are {n_present:,}. Set max_bins to an int or 'auto'."
+        )
+    shards: tuple[Shard, ...] = ()
     if sparse.issparse(matrix):
         bins, stored = bin_stored(matrix, is_float32, weights, limit, thresholds_on_values)
         numeric = column_of_slot = np.arange(matrix.shape[1], dtype=np.int32)
         words, has_missing = jax.device_put(stored, runtime.device), not stored.code.all()
     else:
-        bins, is_varied = survey(
+        find_bins = survey if processes.size == 1 else survey_jointly
+        bins, is_varied = find_bins(
             matrix, n_categories, is_float32, weights, limit, thresholds_on_values, runtime
         )
+
         numeric = _padded(np.flatnonzero(is_varied & (n_categories == 0)))
         categorical = _padded(np.flatnonzero(is_varied & (n_categories > 0)))
         if not is_varied.any():
             numeric = np.full(_COLUMN_MULTIPLE, PADDING)
         column_of_slot = np.concatenate([numeric, categorical]).astype(np.int32)
-        words, has_missing = encode(matrix, column_of_slot, bins, runtime)
+        if is_sharded:
+            shards, has_missing = encode_shards(matrix, column_of_slot, bins, runtime)
+            words = shards[0].words
+        else:
+            words, has_missing = encode(matrix, column_of_slot, bins, runtime)
     n_bins = np.array([len(column.upper) for column in bins])
     return BinnedTable(
         words=words,
@@ -105,7 +124,14 @@ def bin_table(
         is_float32=is_float32,
         upper=np.concatenate([column.upper for column in bins]),
         thresholds_on_values=thresholds_on_values,
+        shards=shards,
     )
+
+
+def _to_deal_out(matrix: Any) -> np.ndarray:
+    if sparse.issparse(matrix):
+        raise ValueError("Sparse X cannot be fitted on a list of devices. Pass one device, or a dense table.")
+    return jax.device_get(matrix)
 
 
 def _padded(columns: np.ndarray) -> np.ndarray:

@@ -3,11 +3,13 @@
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
 
 from .._binning import BinnedTable
+from .._processes import Processes
 from .._runtime import Runtime
 from .._tree import TOLERANCE, Tree, ranges
 from .assemble import Record
@@ -16,9 +18,10 @@ from .finder import Finder
 from .kernels.channels import Channels
 from .kernels.criteria import Method
 from .level import Level
-from .roots import Sample, batches, plant
+from .roots import Sample, are_whole, batches, plant
 from .route import Router
 from .rules import Rules
+from .sharded_groups import plant_shards
 from .shuffle import mix
 from .sparse_finder import SparseFinder
 from .splits import Splits
@@ -81,9 +84,12 @@ class Growth:
     ):
         self.table, self.rules, self.depth, self.progress = table, rules, 0, 0.0
         divides = table.has_missing and rules.missing == "fractional"
-        is_whole = n_classes > 0 and not divides and all(sample.is_whole() for sample in samples)
-        targets, target_unit = _prepare_targets(targets, n_classes)
-        groups = plant(table, targets, samples, is_whole, divides, runtime)
+        processes = Processes.of(runtime)
+        is_whole = n_classes > 0 and not divides and are_whole(samples, len(targets), processes)
+        targets, target_unit = _prepare_targets(targets, n_classes, processes)
+        groups: Any = (plant_shards if table.shards else plant)(
+            table, targets, samples, is_whole, divides, runtime
+        )
         limits_rows = rules.criterion != "j48" and (divides or rules.min_samples_leaf > 1)
         self.method = Method(
             platform=groups.worker.platform,
@@ -119,6 +125,8 @@ class Growth:
 
     def compile_side_by_side(self) -> None:
         """Left to the levels, each kernel would be compiled when first needed, one after another."""
+        if self.table.shards:  # they compile side by side as it is
+            return
         groups, runtime = self.level.groups, self.level.groups.worker.runtime
         fields = [None if field is None else (field.shape, field.dtype) for field in groups.entries]
         shapes = (
@@ -240,10 +248,10 @@ class Growth:
         return splits.take(accepted), Level(children.groups[kept], children.summary.take(kept), family, *rest)
 
 
-def _prepare_targets(targets: np.ndarray, n_classes: int) -> tuple[np.ndarray, float]:
+def _prepare_targets(targets: np.ndarray, n_classes: int, processes: Processes) -> tuple[np.ndarray, float]:
     """Class indices in the smallest type; or numbers in a unit, a power of two, at which squares stay finite."""
     if n_classes:
         return targets.astype(np.min_scalar_type(n_classes - 1), copy=False), 1.0
-    exponent = np.frexp(max(targets.max(), -targets.min()))[1]
+    exponent = np.frexp(processes.max(max(targets.max(initial=0), -targets.min(initial=0))))[1]
     unit = 1.0 if abs(exponent) < 100 else float(np.ldexp(1.0, exponent - 1))
     return (targets if unit == 1 else targets / unit).astype(np.float64, copy=False), unit

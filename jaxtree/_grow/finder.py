@@ -15,6 +15,7 @@ from .kernels.criteria import NO_TEST, Limits, Method
 from .kernels.search import BEST_LANE, MISSING_APART, Found, Searched
 from .level import Level
 from .rules import Rules
+from .sharded_search import search_shards
 from .splits import Splits, join
 from .store import HistogramStore
 
@@ -29,11 +30,12 @@ class Finder:
         self.is_listed = self.plan.n_rounds > 1 or not rules.reuse_features
         self.stretches = [] if self.is_listed else list(self.plan.stretches())
         self.store: HistogramStore | None = None
+        self.search_blocks: Callable[..., list[Candidates]] = search_shards if table.shards else search_blocks
 
     def find(self, level: Level, is_open: np.ndarray) -> Splits:
         scales = level.summary.search_scales()
         fields = self.fields(level, scales)
-        if self.stretches and self.method.platform.is_cpu:
+        if self.stretches and self.method.platform.is_cpu and not self.table.shards:
             stacked = stack(scales, size=len(is_open))
             self.store = HistogramStore(
                 level.groups, self.method.channels, self.stretches, stacked, is_open, level.family, self.store
@@ -88,7 +90,7 @@ class Finder:
     ) -> tuple[Splits, np.ndarray]:
         """The nodes' splits, and whether any of the columns had a test."""
         store = None if self.store is None else (self.store, nodes)
-        results = search_blocks(level.groups[nodes], self.method, blocks, fields, store)
+        results = self.search_blocks(level.groups[nodes], self.method, blocks, fields, store)
         found, slot = side_by_side(blocks, results)
         gain = np.where(found.gain == NO_TEST, NO_TEST, found.gain / scales.deviation[nodes, None] ** 2)
         found = found._replace(gain=gain)
@@ -149,7 +151,7 @@ class Finder:
             fields = fields[:, again]
             fields[Searched._fields.index("listed_lane")] = lane[again]
             block = own._replace(slots=own.slots[again]) if own.block.is_listed else own
-            (result,) = search_blocks(level.groups[nodes[again]], self.method, [block], fields)
+            (result,) = self.search_blocks(level.groups[nodes[again]], self.method, [block], fields)
             kept += [part._replace(node=again[part.node]) for part in result.listed]
         return kept
 

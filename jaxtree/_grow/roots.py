@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._binning import BinnedTable
+from .._processes import Processes
 from .._runtime import Runtime
 from .buffer import EntryBuffer
 from .calls import Worker
@@ -23,9 +24,16 @@ class Sample:
     weights: np.ndarray | None = None  # for each row; 0 leaves it out
     seed: int = 0  # for max_features
 
-    def is_whole(self) -> bool:
-        weights = self.weights
-        return weights is None or bool(weights.sum() < 2**31 and (weights == np.floor(weights)).all())
+
+def are_whole(samples: list[Sample], n_rows: int, processes: Processes) -> bool:
+    """Whether the weights can be summed as they are, in int32. `n_rows` counts this process's."""
+
+    def total(weights: np.ndarray | None) -> float:
+        if weights is None:
+            return float(n_rows)
+        return weights.sum() if (weights == np.floor(weights)).all() else 2.0**31
+
+    return bool((processes.sum([total(sample.weights) for sample in samples]) < 2**31).all())
 
 
 def batches(
@@ -50,7 +58,10 @@ def plant(
     is_whole: bool,
     divides: bool,
     runtime: Runtime,
+    is_weighted: bool = False,
+    n_rows_like: int = 0,
 ) -> Groups:
+    """The last two arguments give a shard the other shards' layout and sizes."""
     rows = [None if sample.weights is None else np.flatnonzero(sample.weights) for sample in samples]
     weights = [
         None if sample.weights is None else sample.weights[own]
@@ -58,7 +69,7 @@ def plant(
     ]
     size = np.array([table.n_rows if own is None else len(own) for own in rows])
     start, n_entries = size.cumsum() - size, int(size.sum())
-    is_weighted = any(own is not None and (own != 1).any() for own in weights)
+    is_weighted |= any(own is not None and (own != 1).any() for own in weights)
     like = Entries(
         row=np.empty(0, np.int32),
         target=targets[:0],
@@ -66,7 +77,7 @@ def plant(
         fraction=np.empty(0) if divides else None,
     )
     # Sized by the table, not by the samples, so that folds and a forest's last trees compile nothing.
-    expected = table.n_rows if len(samples) == 1 else max(n_entries, _BATCH_ENTRIES)
+    expected = max(table.n_rows, n_rows_like) if len(samples) == 1 else max(n_entries, _BATCH_ENTRIES)
     worker = Worker(runtime, Platform.choose(runtime.on_cpu, expected))
     buffer = EntryBuffer(worker, like, expected)
     for first, own_rows, own_weights in zip(start, rows, weights, strict=True):

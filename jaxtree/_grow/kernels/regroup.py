@@ -27,6 +27,7 @@ from .entries import (
 from .platform import STRIDE, Platform
 
 BY_CATEGORY = -1  # in place of a last code
+_ROW_STEP = 0x9E3779B1
 _PACKING_ORDER = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, axis=1, kind="stable").astype(
     np.int32
 )
@@ -167,9 +168,14 @@ def _decide(
     ]
 
 
+def salt_from_row(salt: Any, first_row: int) -> np.ndarray:
+    """The salt with which rows that are numbered from `first_row` draw as they would in the whole table."""
+    return (np.asarray(salt, np.int64) + first_row * _ROW_STEP % 2**32).astype(np.int32)
+
+
 def _draw(row: Array, salt: Array) -> Array:
     """A number in [0, 1) that depends only on the row and the node's path."""
-    mixed = row.astype(jnp.uint32) * jnp.uint32(0x9E3779B1) + salt.astype(jnp.uint32)
+    mixed = row.astype(jnp.uint32) * jnp.uint32(_ROW_STEP) + salt.astype(jnp.uint32)
     for multiplier in 0x85EBCA6B, 0xC2B2AE35:
         mixed = (mixed ^ (mixed >> 15)) * jnp.uint32(multiplier)
     return (mixed ^ (mixed >> 16)).astype(jnp.float64) / 2**32
