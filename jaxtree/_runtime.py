@@ -100,7 +100,7 @@ def is_local(device: Any) -> bool:
 
 def _find_devices(device: Any) -> tuple[Any, ...]:
     if device is None:
-        device = jax.config.jax_default_device or jax.local_devices()[0]
+        device = jax.default_device.value or jax.local_devices()[0]
     if isinstance(device, jax.Device):
         device = [device]
     if isinstance(device, list | tuple) and device and all(isinstance(one, jax.Device) for one in device):
@@ -120,9 +120,7 @@ def _check_devices(devices: Sequence[Any]) -> tuple[Any, ...]:
     if len(set(devices)) < len(devices) or len({device.platform for device in devices}) > 1:
         raise ValueError(f"device must list different devices of one kind, not {devices!r}.")
     if not any(map(is_local, devices)):
-        raise ValueError(
-            "device holds no device of this process. Pass jax.devices() in every process."
-        )
+        raise ValueError("device holds no device of this process. Pass jax.devices() in every process.")
     return tuple(sorted(devices, key=lambda device: device.process_index))
 
 

@@ -31,7 +31,7 @@ def _strict(report):
 
 @pytest.fixture
 def as_gpu(monkeypatch):
-    """Call it, and from then on the GPU's tile sizes, prefix sums and sorts are chosen, on whatever device."""
+    """Once it is called, the GPU's tile sizes, prefix sums and sorts are chosen, on whatever device."""
     from jaxtree._runtime import Runtime
 
     return lambda: monkeypatch.setattr(Runtime, "on_cpu", False)

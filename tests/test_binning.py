@@ -86,7 +86,14 @@ def test_bins_hold_equal_weight():
 def test_midpoints_part_their_values():
     low = np.array([1, 1 + 2**-52, 1.2e308, -np.inf, 3, -np.inf])
     high = np.array([2, 1 + 2**-51, 1.6e308, 0, np.inf, np.inf])
-    assert midpoints(low, high, False).tolist() == [1.5, 1 + 2**-52, 1.2e308 / 2 + 1.6e308 / 2, -np.inf, 3, -np.inf]
+    assert midpoints(low, high, False).tolist() == [
+        1.5,
+        1 + 2**-52,
+        1.2e308 / 2 + 1.6e308 / 2,
+        -np.inf,
+        3,
+        -np.inf,
+    ]
 
 
 def test_a_gap_of_empty_bins_is_cut_nearest_its_middle():

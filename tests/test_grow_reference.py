@@ -84,7 +84,9 @@ def test_large_nodes_with_subtracted_histograms(name):
 
 
 def test_each_column_once_among_few_categories_and_many_values():
-    check("gini-subset", range(3), [{"reuse_features": False}], n_rows=600, categories=(2, 4), levels=(500, 900))
+    check(
+        "gini-subset", range(3), [{"reuse_features": False}], n_rows=600, categories=(2, 4), levels=(500, 900)
+    )
 
 
 def test_more_values_and_categories_than_a_byte_holds():

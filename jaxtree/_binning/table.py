@@ -74,7 +74,7 @@ def bin_table(
     runtime: Runtime,
     thresholds_on_values: bool = False,
 ) -> BinnedTable:
-    """Bin a float matrix, in which NaN is missing and a category is its index. Rows of weight 0 shape no bin."""
+    """Bin a float matrix, where NaN is missing and a category its index. Rows of weight 0 shape no bin."""
     if is_sharded := len(runtime.devices) > 1:
         matrix = _to_deal_out(matrix)
     processes = Processes.of(runtime)

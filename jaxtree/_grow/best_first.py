@@ -16,7 +16,7 @@ class Contenders:
     """Stops growth where best-first growth cannot get to.
 
     A split is reached no later than the weakest one on its path. So it is out once enough others are
-    ahead of that. Only splits on wholly two-way paths count as ahead, since a multiway one may be passed over.
+    ahead of that. Only splits on wholly two-way paths count as ahead: a multiway one may be passed over.
     """
 
     def __init__(self, n_trees: int, max_leaf_nodes: int):

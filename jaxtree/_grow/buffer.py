@@ -15,7 +15,7 @@ from .kernels.platform import STRIDE
 
 
 class EntryBuffer:
-    """Two halves of at least `size` entries, and never smaller than `like`: a new shape would be compiled for.
+    """Two halves of at least `size` entries, and no smaller than `like`: a new shape costs a compile.
 
     On a CPU the fields are NumPy arrays, which the threads' results are copied into.
     """

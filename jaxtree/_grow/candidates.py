@@ -24,7 +24,7 @@ class Listed(NamedTuple):
 
     node: np.ndarray
     lane: np.ndarray
-    count: np.ndarray
+    size: np.ndarray
     code_and_side: np.ndarray
     weight: np.ndarray
 
@@ -104,7 +104,7 @@ class _BlockSearch:
         limit, capacities = platform.sorted_sizes(block, self.n_codes, self.n_rows)
         stop = np.count_nonzero(size > limit)
         most = self.worker.share_of(int(size[:stop].sum()) * block.width, platform.entries_per_call * 32)
-        tasks = [
+        tasks: list[Callable[[], None]] = [
             partial(self._from_histograms, own)
             for own in divide(nodes[:stop], size[:stop] * block.width, self.n_histograms, most)
         ]

@@ -40,7 +40,7 @@ class ColumnPlan:
                     capacity = max(capacity, 256)
                 if capacity * n_channels > _MOST_SUMS:
                     raise ValueError(
-                        f"A column has {n_codes - 1:,} bins or categories, too many to count {n_channels:,} sums "
+                        f"A column has {n_codes - 1:,} bins or categories, too many for {n_channels:,} sums "
                         f"in each: the limit is {_MOST_SUMS:,} in all. Lower max_bins or max_categories."
                     )
                 widest = min(_WIDEST, max(_MOST_CELLS // (capacity * n_channels) // 4 * 4, 4))

@@ -62,7 +62,7 @@ def grow(
                 on_progress(len(trees))
     if not is_exact:
         warnings.warn(
-            "Missing values divided the rows into more fragments than a level may hold, so in the deeper levels "
+            "Missing values divided the rows into more fragments than a level may hold, so in deep levels "
             "the smallest fragments each took one branch, drawn by the branches' shares. To keep training "
             "exact, set max_depth or min_samples_leaf, or use missing='learned'.",
             stacklevel=2,
@@ -138,7 +138,10 @@ class Growth:
         )
         if shapes not in _COMPILED and runtime.n_threads > 1 and self._open_nodes()[0]:
             _COMPILED.add(shapes)
-            tasks = [partial(self.router.rehearse, groups[:1]), *self.finder.rehearsals(self.level)]
+            tasks: list[Any] = [
+                partial(self.router.rehearse, groups[:1]),
+                *self.finder.rehearsals(self.level),
+            ]
             runtime.map(lambda task: task(), tasks[::-1])
 
     def step(self, accept: Accept | None) -> bool:
@@ -249,7 +252,7 @@ class Growth:
 
 
 def _prepare_targets(targets: np.ndarray, n_classes: int, processes: Processes) -> tuple[np.ndarray, float]:
-    """Class indices in the smallest type; or numbers in a unit, a power of two, at which squares stay finite."""
+    """Class indices in the smallest type; or numbers, in a power of two that keeps squares finite."""
     if n_classes:
         return targets.astype(np.min_scalar_type(n_classes - 1), copy=False), 1.0
     exponent = np.frexp(processes.max(max(targets.max(initial=0), -targets.min(initial=0))))[1]

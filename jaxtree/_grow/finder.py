@@ -115,7 +115,7 @@ class Finder:
             for part in self._listings(level, nodes, own, fields, result.listed, own_lane)
         ]
         lists = _lists(listed, len(nodes), split, self.rules.categorical_split == "multiway")
-        return Splits.of(nodes[split], kind, slot, chosen, *lists), (gain >= 0).any(axis=1)
+        return Splits.of(nodes[split], kind, slot, chosen, *lists), gain.max(axis=1) >= 0
 
     def _choose(self, level: Level, nodes: np.ndarray, found: Found, column: np.ndarray) -> np.ndarray:
         impurity = level.summary.impurity[nodes]
@@ -138,12 +138,12 @@ class Finder:
         listed: list[Listed],
         lane: np.ndarray,
     ) -> list[Listed]:
-        """The chosen lanes' categories. A kernel lists its best gain's, so another winner by ratio is asked for."""
+        """The chosen lanes' categories. A kernel lists its best gain's, so others must be asked for."""
         kept, wrong = [], [nodes[:0]]
         for part in listed:
             is_right = part.lane == lane[part.node]
             wrong.append(part.node[~is_right & (lane[part.node] != BEST_LANE)])
-            is_kept = is_right.repeat(part.count)
+            is_kept = is_right.repeat(part.size)
             kept.append(
                 Listed(*(field[is_right] for field in part[:3]), *(field[is_kept] for field in part[3:]))
             )
@@ -181,7 +181,7 @@ def _lists(
         return np.zeros(len(split), np.int64), split[:0], split[:0], np.empty(0)
     whole = Listed(*(np.concatenate(field) for field in zip(*listed, strict=True)))
     first, count = np.zeros((2, n_nodes), np.int64)
-    first[whole.node], count[whole.node] = whole.count.cumsum() - whole.count, whole.count
+    first[whole.node], count[whole.node] = whole.size.cumsum() - whole.size, whole.size
     first, count = first[split], count[split]
     index = ranges(first, count)
     code_and_side = whole.code_and_side[index]

@@ -22,11 +22,11 @@ _TABLE_CELLS = 2**17  # of a call's table of nodes by classes or by categories
 
 
 class RightCodes(NamedTuple):
-    """The category codes that go right at each node: `codes[first : first + count]`."""
+    """The category codes that go right at each node: `codes[first : first + size]`."""
 
     codes: np.ndarray
     first: np.ndarray
-    count: np.ndarray
+    size: np.ndarray
     n_codes: int  # a capacity
 
 
@@ -78,7 +78,7 @@ class Groups:
             if right_codes is not None:
                 goes_right, count = (
                     np.zeros((call.packed.shape[1], width), bool),
-                    right_codes.count[call.nodes],
+                    right_codes.size[call.nodes],
                 )
                 listed = right_codes.codes[ranges(right_codes.first[call.nodes], count)]
                 goes_right[np.arange(len(count)).repeat(count), listed] = True

@@ -1,6 +1,7 @@
 """Send a level's entries down its splits."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -55,7 +56,7 @@ class Router:
             last_code = np.where(is_divided, np.where(is_numeric, last_code, BY_CATEGORY), _ALL_LEFT)
             if missing is None:
                 goes_right = is_divided & (missing_branches(splits, count)[split] >= middle)
-                rule = (~goes_right, goes_right, 0, 0, 0)
+                rule: tuple[Any, ...] = (~goes_right, goes_right, 0, 0, 0)
             else:
                 rule = missing.rule(split, low, middle, high)
             groups = groups.fork(

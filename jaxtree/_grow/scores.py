@@ -17,7 +17,7 @@ _NAMES = ("gain", "intrinsic_value", "gain_ratio", "gini_index", "threshold")
 def score_columns(
     table: BinnedTable, targets: np.ndarray, n_classes: int, weights: np.ndarray | None, runtime: Runtime
 ) -> dict[str, np.ndarray]:
-    """Multiway on categories, and at the threshold of best gain on numbers. NaN where a column has no test."""
+    """Multiway on categories, at the threshold of best gain on numbers. NaN where a column has no test."""
     with runtime.scope():
         growth = Growth(
             table, targets, n_classes, Rules("gain_ratio", "multiway"), [Sample(weights)], runtime

@@ -31,7 +31,7 @@ class _Lanes(NamedTuple):
     node: np.ndarray
     column: np.ndarray
     start: np.ndarray
-    count: np.ndarray
+    size: np.ndarray
     n_below_zero: np.ndarray
 
 
@@ -116,8 +116,8 @@ class SparseFinder(Finder):
         self, level: Level, stored: Entries, lanes: _Lanes, fields: np.ndarray, totals: np.ndarray
     ) -> Found:
         platform, channels, worker = self.method.platform, self.method.channels, level.groups.worker
-        has_zeros = lanes.count < level.groups.size[lanes.node]
-        size, n_lanes = lanes.count + has_zeros, platform.nodes_per_call
+        has_zeros = lanes.size < level.groups.size[lanes.node]
+        size, n_lanes = lanes.size + has_zeros, platform.nodes_per_call
         zero_position = np.where(has_zeros, lanes.n_below_zero, 2**30)
         order = np.argsort(size.clip(max=2**16 - 1).astype(np.uint16), kind="stable")
         found, capacity, smaller = np.empty((len(Found._fields), len(order))), 256, 0

@@ -1,4 +1,4 @@
-"""The histograms of a CPU level's large nodes: built by several threads, or by subtraction, and kept a level."""
+"""A CPU's histograms of large nodes: built by several threads, or by subtraction, and kept a level."""
 
 from threading import Lock
 from typing import NamedTuple
@@ -53,7 +53,7 @@ class HistogramStore:
         is_reused = (scales[:, sibling] == scales[:, derived]).all(axis=0)
         own = np.setdiff1d(large, np.concatenate([derived, sibling[is_reused]]), assume_unique=True)
         built, built_scales = np.concatenate([sibling, own]), scales[:, np.concatenate([derived, own])]
-        self.place = np.full(len(size), NOT_STORED)
+        self.place: np.ndarray = np.full(len(size), NOT_STORED)
         self.place[sibling[is_reused]] = np.flatnonzero(is_reused)
         self.place[own] = len(sibling) + np.arange(len(own))
         self.place[derived] = len(built) + np.arange(len(derived))

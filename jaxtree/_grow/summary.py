@@ -26,7 +26,7 @@ class Summary(NamedTuple):
         return Summary(*(field[nodes] for field in self))
 
     def search_scales(self) -> Scales:
-        """Rounded in large nodes, so that a parent and its children often share them and can be subtracted."""
+        """Rounded in large nodes, so that parents and children often share them and can be subtracted."""
         return _scales(self.size, self.extremes, np.where(self.size >= _LARGE_NODE, _COARSE_STEP, 1))
 
 

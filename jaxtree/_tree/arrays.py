@@ -94,7 +94,7 @@ class Tree:
         return len(self.levels) - 1
 
     def take(self, nodes: np.ndarray, as_leaf: np.ndarray) -> Tree:
-        """The given nodes, which must be in level order; `as_leaf` marks those of them that lose their test."""
+        """The given nodes, which must be in level order; `as_leaf` marks those that lose their test."""
 
         def test(array: np.ndarray, in_leaf: float) -> np.ndarray:
             return np.where(as_leaf, array.dtype.type(in_leaf), array[nodes])

@@ -21,10 +21,10 @@ _LAST_KEY = jnp.iinfo(jnp.int64).max
 class Categories(NamedTuple):
     """Each lane's categories that have any entry, by rank."""
 
-    parts: Array  # [rank, channel, lane]; zero from the lane's count on
+    parts: Array  # [rank, channel, lane]; zero from the lane's size on
     position: Array  # [rank, lane], in the run
-    count: Array  # [lane]
-    length: Array  # the highest count
+    size: Array  # [lane]
+    length: Array  # the highest size
 
     def of_lanes(self, rank: Array, lane: Array) -> Array:
         return sums_at(self.parts, rank, lane)
@@ -72,7 +72,7 @@ def multiway(scorer: Scorer, categories: Categories) -> tuple[Array, Array]:
             [scorer.branch(part, weight), information, real(scorer.is_large_enough(part, weight))]
         )
 
-    none = jnp.zeros((3, len(categories.count)))
+    none = jnp.zeros((3, len(categories.size)))
     totals = scorer.method.platform.reduce(
         jnp.add,
         none,
@@ -106,16 +106,16 @@ def subset(scorer: Scorer, categories: Categories) -> Division:
 
         return Division(cut, left_weight, is_in_prefix)
 
-    is_small = categories.count <= _MOST_FOR_ALL_SUBSETS
+    is_small = categories.size <= _MOST_FOR_ALL_SUBSETS
 
     def try_order(label: Array, best: Any) -> Any:
-        found = (*_best_prefix(scorer, categories, label), jnp.full_like(categories.count, label))
+        found = (*_best_prefix(scorer, categories, label), jnp.full_like(categories.size, label))
         is_first_test = (best[0].score == NO_TEST) & (found[0].score != NO_TEST)
         is_better = ~is_small & (is_first_test | (found[0].score > best[0].score + scorer.tolerance))
         return jax.tree.map(lambda new, old: jnp.where(is_better, new, old), found, best)
 
     cut, left_weight = _best_of_all_subsets(scorer, categories, is_small)
-    start = (cut, left_weight, jnp.zeros(is_small.shape, jnp.int64), jnp.zeros_like(categories.count))
+    start = (cut, left_weight, jnp.zeros(is_small.shape, jnp.int64), jnp.zeros_like(categories.size))
     cut, left_weight, last_key, label = loop(jnp.where(is_small.all(), 0, n_classes), try_order, start)
 
     def goes_left(rank: Array, lane: Array) -> Array:
@@ -129,7 +129,7 @@ def subset(scorer: Scorer, categories: Categories) -> Division:
 def _best_of_all_subsets(scorer: Scorer, categories: Categories, is_small: Array) -> tuple[Cut, Array]:
     """Position p stands for the ranks whose bits are set in p + 1. The last category always goes right."""
     n_bits = min(_MOST_FOR_ALL_SUBSETS - 1, len(categories.parts))
-    n_subsets = jnp.where(is_small, (1 << jnp.maximum(categories.count - 1, 0)) - 1, 0)
+    n_subsets = jnp.where(is_small, (1 << jnp.maximum(categories.size - 1, 0)) - 1, 0)
 
     def left_of(position: Array) -> Array:
         return sum(jnp.where(((position + 1) >> bit) & 1, categories.parts[bit], 0) for bit in range(n_bits))  # type: ignore[return-value]
@@ -148,14 +148,14 @@ def _best_prefix(scorer: Scorer, categories: Categories, channel: Any) -> tuple[
 
     def key(rank: Array) -> Array:
         found = _order_key(scorer, at(categories.parts, rank), channel, rank, None)
-        return jnp.where(rank < categories.count, found, _LAST_KEY)
+        return jnp.where(rank < categories.size, found, _LAST_KEY)
 
     keys = platform.sort(platform.fill(jnp.zeros((capacity + 1, len(lane)), jnp.int64), key, length), length)
 
     def in_order(position: Array) -> Array:
         rank = (at(keys, position) & (2**_RANK_BITS - 1)).astype(jnp.int32)
         return jnp.where(
-            position < categories.count, categories.of_lanes(jnp.minimum(rank, capacity - 1), lane), 0
+            position < categories.size, categories.of_lanes(jnp.minimum(rank, capacity - 1), lane), 0
         )
 
     run = Run(platform.running_sum(jnp.zeros_like(categories.parts), in_order, length), None, length, None)

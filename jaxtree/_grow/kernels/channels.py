@@ -21,7 +21,7 @@ class Scales(NamedTuple):
 
 @dataclass(frozen=True)
 class Channels:
-    """The weight of each class, or the weight and the weighted deviation; then the rows, if they are needed."""
+    """The weight of each class, or the weight and the weighted deviation; then the rows, if needed."""
 
     n_classes: int  # 0 for regression
     is_whole: bool  # weights are whole and small, so the sums are plain int32

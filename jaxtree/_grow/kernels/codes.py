@@ -31,7 +31,7 @@ class Block:
         return (fetched >> shift) & np.iinfo(self.code_type).max if self.per_word > 1 else fetched
 
     def fetch(self, words: Array, rows: Array, slots: Array) -> Array:
-        """`slots` is [row, width] if listed, else the first slot. A stretch is fetched as words, which is faster."""
+        """`slots` is [row, width] if listed, else the first slot. Whole words are faster to fetch."""
         if self.is_listed:
             # An absent slot must not bring in another's codes, which may be past this block's capacity.
             return jnp.where(

@@ -57,7 +57,7 @@ class Limits(NamedTuple):
 class Scorer:
     """Scores the ways to divide each lane's entries. A score is the gain times the node's weight."""
 
-    def __init__(self, method: Method, known: Array, missing: Array | None, limits: Limits, is_numeric: bool):
+    def __init__(self, method: Method, known: Array, missing: Any, limits: Limits, is_numeric: bool):
         self.method, self.known, self.missing, self.limits = method, known, missing, limits
         self.known_weight = method.weight(known)
         self.missing_weight = jnp.zeros_like(self.known_weight) if missing is None else method.weight(missing)

@@ -11,7 +11,7 @@ from jax import Array, lax
 from ..._xla import stretch, take
 from .platform import Platform, loop
 
-# A call's figures for each node cross to the device as one float64 array [field, node], laid out by a NamedTuple.
+# A call's figures go to the device as one float64 array [field, node], laid out by a NamedTuple.
 Whole = Annotated[Any, "int32"]
 Real = Annotated[Any, "float64"]
 Fields = TypeVar("Fields", bound=tuple)

@@ -119,7 +119,7 @@ class Platform:
         return loop(length, add, (out, jnp.zeros(out.shape[1:], out.dtype)))[0]
 
     def reduce(self, combine: Any, start: Array, item: Item, length: Any, capacity: int) -> Array:
-        """Fold the items below `length` with jnp.add, minimum or maximum, of which `start` is the identity."""
+        """Fold the items below `length` with jnp.add, minimum or maximum, from its identity `start`."""
         if isinstance(length, int) and length <= _UNROLLED:
             for position in range(length):
                 start = combine(start, item(np.int32(position)))  # type: ignore[arg-type]
@@ -127,7 +127,7 @@ class Platform:
         if self.is_cpu:
             return loop(length, lambda position, folded: combine(folded, item(position)), start)
         items = jax.vmap(lambda position: jnp.where(position < length, item(position), start))
-        whole = {jnp.add: jnp.sum, jnp.minimum: jnp.min, jnp.maximum: jnp.max}[combine]
+        whole: Any = {jnp.add: jnp.sum, jnp.minimum: jnp.min, jnp.maximum: jnp.max}[combine]
         return whole(items(_positions(capacity)), axis=0).astype(start.dtype)
 
     def sort(self, keys: Array, length: Any) -> Array:
@@ -139,7 +139,7 @@ class Platform:
         return jnp.where(is_key, ordered, keys)
 
     def locate(self, ends: Array, shifts: Array, first: Array, size: int) -> tuple[Array, Array]:
-        """For `size` positions from `first`: the piece that each is in, and the position plus that piece's shift."""
+        """For `size` positions from `first`: the piece that each is in, and its index in the entries."""
         if not self.is_cpu:
             position = first + _positions(size)
             piece = jnp.searchsorted(ends, position, side="right", method="scan_unrolled")
@@ -166,7 +166,7 @@ class Platform:
         return pieces[:size], indices[:size]
 
 
-def loop(length: Any, step: Callable[[Array, Any], Any], start: Any) -> Any:
+def loop(length: Any, step: Callable[[Any, Any], Any], start: Any) -> Any:
     """`fori_loop` from 0, counting in int32."""
     return lax.while_loop(
         lambda state: state[0] < length, lambda state: (state[0] + 1, step(*state)), (np.int32(0), start)

@@ -76,7 +76,7 @@ def histogram_run(method: Method, histograms: Array, tile: Array, length: Array,
 
 
 class _Keys:
-    """A sort key holds an entry's code, then its place in the node if it has amounts to look up, then its class."""
+    """A sort key: an entry's code, its place in the node if it has amounts to look up, and its class."""
 
     def __init__(self, method: Method, block: Block, entries: Entries, capacity: int):
         channels = method.channels

@@ -127,6 +127,7 @@ def search_tiles(
         )
         scorer = Scorer(method, run.known, run.missing, limits, not block.is_categorical)
         is_allowed = own_slots.ravel() >= 0 if block.is_listed else True
+        new: Any
         if block.is_categorical:
             new = _categorical(scorer, run, tile, is_allowed, nodes.listed_lane, n_ranks)
         else:
@@ -192,7 +193,7 @@ def _categorical(
         ranks = jnp.full(n_nodes, rank)
         code = run.code_at(take(present.position, (ranks, listed)), listed).astype(jnp.int32)
         side = 0 if is_multiway else ~(goes_left(ranks, listed) | take(is_apart, listed))
-        return jnp.where(rank < take(present.count, listed), 2 * code + side, 0)
+        return jnp.where(rank < take(present.size, listed), 2 * code + side, 0)
 
     def weight(rank: Array) -> Array:
         return real(method.weight(present.of_lanes(jnp.full(n_nodes, rank), listed)))

@@ -21,7 +21,7 @@ _PAST_END = np.int32(2**31 - 1)
 
 
 class Zeros(NamedTuple):
-    """A lane's zeros take one position of its run, and are what the stored values leave of the node's totals."""
+    """A lane's zeros take one position of its run, and are the node's totals less the stored values."""
 
     position: Any  # past the lane's size if it has none
     code: Any
@@ -49,7 +49,7 @@ def search_stored(
 
         codes = scratch["codes"] = platform.fill(scratch["codes"], code, length + 1)
 
-        def part(position: Array, of_missing: bool) -> Array:
+        def part(position: Array, of_missing: bool) -> Any:
             value = platform.apart(lambda: value_at(position))
             is_counted = (position < lanes.size) & (position != zero.position)
             is_counted &= (at(codes, position) == MISSING) == of_missing
