@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import glob
+import signal
+import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -45,6 +47,7 @@ class Table:
 
     def __init__(self, path: Path, options: ReadOptions, database: Any, scratch: Path) -> None:
         self.path, self.options, self.database, self.scratch = path, options, database, scratch
+        self.rows_cursor = database.cursor()  # so that other queries can run between chunks
         self.is_text = False
         self.names: list[str] = []
         self.types: list[str] = []  # DuckDB's
@@ -106,7 +109,7 @@ class Table:
 
     def _select(self, expressions: Sequence[str]) -> Any:
         columns = ", ".join(f"{expression} AS v{index}" for index, expression in enumerate(expressions))
-        return self.database.cursor().execute(f"SELECT {columns} FROM data")
+        return self.rows_cursor.execute(f"SELECT {columns} FROM data")
 
     def _open_parquet(self, path: Path) -> list[str]:
         source = f"read_parquet({path_literal(path)}, hive_partitioning=false)"
@@ -194,15 +197,37 @@ def open_table(
                 _check_date_format(database, options.date_format)
             table = Table(path, options, database, Path(scratch))
             try:
-                table.load(wanted)
-                yield table
+                with _interruptible(database, table.rows_cursor):
+                    table.load(wanted)
+                    yield table
             except duckdb.Error as error:
                 raise UserError(f"While working on {path}: {str(error).splitlines()[0]}") from error
-            except RuntimeError as error:
-                if str(error) != "Query interrupted":
-                    raise
-                database.interrupt()  # DuckDB reports Ctrl-C in this way, but leaves its threads running
-                raise KeyboardInterrupt from None
+
+
+@contextmanager
+def _interruptible(*connections: Any) -> Iterator[None]:
+    """Left to itself, DuckDB lets its threads finish after Ctrl-C, and then raises a RuntimeError."""
+    handlers: dict[int, Any] = {}
+
+    def stop(number: int, frame: Any) -> None:
+        for connection in connections:
+            connection.interrupt()
+        handlers[number](number, frame)
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(handler := signal.getsignal(number)):
+                handlers[number] = handler
+                signal.signal(number, stop)
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) != "Query interrupted":
+            raise
+        raise KeyboardInterrupt from None
+    finally:
+        for restored, handler in handlers.items():
+            signal.signal(restored, handler)
 
 
 def _check_date_format(database: Any, date_format: str) -> None:
