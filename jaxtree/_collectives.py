@@ -6,13 +6,13 @@ from threading import Lock
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from ._runtime import is_local
 
+_MEETING_MILLISECONDS = 24 * 3600 * 1000
 _AXIS = "shard"
 _ONE_AT_A_TIME = Lock()  # two threads' collectives could each take some devices, and wait for the rest
 
@@ -30,9 +30,9 @@ def swap(part: jax.Array) -> jax.Array:
     return lax.all_to_all(part, _AXIS, 0, 0, tiled=True)
 
 
-def add_first(n_used: int, part: jax.Array) -> jax.Array:
-    """Only the rows in use travel."""
-    return jnp.concatenate([add(part[:n_used]), part[n_used:]])
+def add_corner(n_first: int, n_last: int, part: jax.Array) -> jax.Array:
+    """Only the beginnings of the first and last axes are in use, so only they travel."""
+    return part.at[:n_first, ..., :n_last].set(add(part[:n_first, ..., :n_last]))
 
 
 def run(devices: tuple[Any, ...], operation: Callable[..., Any], parts: Sequence[Any], *sizes: int) -> Any:
@@ -45,6 +45,8 @@ def run(devices: tuple[Any, ...], operation: Callable[..., Any], parts: Sequence
         whole = jax.make_array_from_single_device_arrays(shape, sharding, placed)
         try:
             with _ONE_AT_A_TIME:
+                if len(local) < len(devices):
+                    _meet(devices)
                 result = compiled(whole).block_until_ready()
         except jax.errors.JaxRuntimeError as error:
             if len(local) == len(devices):
@@ -54,6 +56,17 @@ def run(devices: tuple[Any, ...], operation: Callable[..., Any], parts: Sequence
                 f"Look in their logs, and start them all again. JAX says: {error}"
             ) from error
     return next(shard.data for shard in result.addressable_shards if shard.device == local[0])
+
+
+@cache
+def _meet(devices: tuple[Any, ...]) -> None:
+    """Devices connect at their first collective, and give up after 30 s. Reading a shard can take longer."""
+    from jax._src.distributed import global_state  # JAX has no public barrier that is not a collective
+
+    name = f"jaxtree {hash(tuple(device.id for device in devices))}"
+    assert global_state.client is not None
+    processes = sorted({device.process_index for device in devices})
+    global_state.client.wait_at_barrier(name, _MEETING_MILLISECONDS, processes)
 
 
 @cache

@@ -50,7 +50,7 @@ class Processes:
     def any(self, flag: Any) -> bool:
         return bool(self.sum(int(flag)))
 
-    def each(self, number: float) -> np.ndarray:
+    def each(self, number: Any) -> np.ndarray:
         """Every process's number, in order."""
         return self.sum(np.where(np.arange(self.size) == self.rank, number, 0))
 

@@ -70,3 +70,13 @@ def test_targets_compare_with_the_fastest_and_the_most_accurate_peer():
         ["2.00×", "≥ 2.5×", "**missed**"],
         ["-0.0100", "≥ -0.005", "**missed**"],
     ]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the figures come from Linux's /proc")
+def test_the_processes_benchmark_counts_the_bytes_sent():
+    command = [sys.executable, "-m", "benchmarks.processes", "--rows=12000", "--depths=8", "--repeats=1"]
+    printed = subprocess.check_output(command, cwd=Path(__file__).parents[1], text=True)
+    rows = [line.strip("| ").split(" | ") for line in printed.splitlines() if line.startswith("| 8 ")]
+    assert [row[-1] for row in rows] == ["yes"] * 4
+    alone, two_devices, handing_over, summing = (float(row[-2].split()[0].replace(",", "")) for row in rows)
+    assert alone == two_devices == 0 < handing_over < summing

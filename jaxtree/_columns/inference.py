@@ -26,7 +26,7 @@ def learn_schema(
     runtime: Runtime | None = None,
 ) -> tuple[Schema, Any]:
     """The schema, and the table encoded by it. Rows of weight 0 add no categories."""
-    is_chosen = _choose_categorical(categorical_features, table)
+    is_chosen = choose_categorical(categorical_features, table)
     if table.block is not None and not is_chosen.any():
         return _learn_block(table)
     if table.is_sparse:
@@ -39,24 +39,30 @@ def learn_schema(
     def learn(j: int) -> tuple[Column, Numbers | Labels, bool]:
         read = read_values(table.column(j), f"{title_of(names[j], j)} of X", bool(is_chosen[j]))
         if isinstance(read, Labels):
-            column, is_identifier = _learn_categories(names[j], read, weights, max_categories)
+            column, is_identifier = category_column(
+                names[j], *weigh_categories(read, weights), max_categories
+            )
             return column, read, is_identifier
         column = Column(names[j], read.kind, float_type(read.values.dtype) == np.float32, read.time_zone)
         return column, read, names[j] is not None and read.kind == "number" and _is_consecutive(read.values)
 
     learned = map_columns(learn, table.n_rows, table.n_columns, runtime)
     for j, (column, _, is_identifier) in enumerate(learned):
-        if is_identifier:
-            _warn_of_identifier(column, j)
-        if column.is_rare is not None:
-            warnings.warn(
-                f"In X, {title_of(column.name, j)} has {len(column.is_rare):,} categories, more than "
-                f"max_categories={max_categories}, so its {column.is_rare.sum():,} rarest share one. "
-                "Raise max_categories to keep them apart.",
-                stacklevel=2,
-            )
+        warn_of_column(column, j, is_identifier, max_categories)
     schema = Schema(tuple(column for column, _, _ in learned))
     return schema, schema.assemble([read for _, read, _ in learned], table.n_rows, runtime)
+
+
+def warn_of_column(column: Column, j: int, is_identifier: bool, max_categories: int) -> None:
+    if is_identifier:
+        _warn_of_identifier(column, j)
+    if column.is_rare is not None:
+        warnings.warn(
+            f"In X, {title_of(column.name, j)} has {len(column.is_rare):,} categories, more than "
+            f"max_categories={max_categories}, so its {column.is_rare.sum():,} rarest share one. "
+            "Raise max_categories to keep them apart.",
+            stacklevel=2,
+        )
 
 
 def _learn_block(table: Table) -> tuple[Schema, Any]:
@@ -71,16 +77,21 @@ def _learn_block(table: Table) -> tuple[Schema, Any]:
     return Schema(columns), matrix
 
 
-def _learn_categories(
-    name: str | None, read: Labels, weights: np.ndarray | None, max_categories: int
-) -> tuple[Column, bool]:
-    """The column, and whether it looks like an identifier."""
+def weigh_categories(read: Labels, weights: np.ndarray | None) -> tuple[dict[Category, float], int]:
+    """The weight of each category that has any, and how many rows of positive weight have one."""
     slots = read.codes.astype(np.intp, copy=False) + 1
     totals = np.bincount(slots, weights, len(read.distinct) + 1)[1:]
     weight_of: dict[Category, float] = {}
     for value, total in zip(read.distinct, totals.tolist(), strict=True):
         if total > 0 and value == value:
             weight_of[value] = weight_of.get(value, 0) + total
+    return weight_of, int(np.count_nonzero(slots if weights is None else slots[weights > 0]))
+
+
+def category_column(
+    name: str | None, weight_of: dict[Category, float], n_known: int, max_categories: int
+) -> tuple[Column, bool]:
+    """The column, and whether it looks like an identifier."""
     text = sorted(value for value in weight_of if isinstance(value, str))
     categories = [*sorted(value for value in weight_of if not isinstance(value, str)), *text]
 
@@ -89,7 +100,6 @@ def _learn_categories(
         commonest_first = np.argsort([-weight_of[value] for value in categories], kind="stable")
         is_rare = np.ones(len(categories), bool)
         is_rare[commonest_first[: max_categories - 1]] = False
-    n_known = np.count_nonzero(slots if weights is None else slots[weights > 0])
     is_identifier = len(text) >= max(IDENTIFIER_ROWS, IDENTIFIER_SHARE * n_known)
     return Column(name, "category", categories=np.array(categories, object), is_rare=is_rare), is_identifier
 
@@ -117,7 +127,7 @@ def _warn_of_identifier(column: Column, index: int) -> None:
     )
 
 
-def _choose_categorical(chosen: Any, table: Table) -> np.ndarray:
+def choose_categorical(chosen: Any, table: Table) -> np.ndarray:
     """The columns that `categorical_features` names, as a mask."""
     n_columns = table.n_columns
     if chosen is None or isinstance(chosen, str):

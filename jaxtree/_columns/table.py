@@ -41,9 +41,9 @@ def float_type(dtype: np.dtype) -> np.dtype:
     return FLOATS[dtype.itemsize > (4 if dtype.kind == "f" else 2)]
 
 
-def read_table(X: Any, label: str = "X") -> Table:
+def read_table(X: Any, label: str = "X", may_be_empty: bool = False) -> Table:
     table = _open(X, label)
-    if table.n_rows == 0 or table.n_columns == 0:
+    if (table.n_rows == 0 and not may_be_empty) or table.n_columns == 0:
         lacking, unit = ("rows", "sample") if table.n_rows == 0 else ("columns", "feature")
         raise ValueError(
             f"{label} has no {lacking}: 0 {unit}(s) (shape=({table.n_rows}, {table.n_columns})) while a "

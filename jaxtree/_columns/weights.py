@@ -13,7 +13,7 @@ from jaxtree._columns.targets import check_length, read_floats
 
 
 def read_weights(
-    given: Any, n_rows: int, label: str = "sample_weight", table: str = "X"
+    given: Any, n_rows: int, label: str = "sample_weight", table: str = "X", may_be_zero: bool = False
 ) -> np.ndarray | None:
     """float64 [row], which may be the user's own array. None when every row weighs 1."""
     if given is None:
@@ -32,7 +32,8 @@ def read_weights(
             f"Negative values in data passed to {label}, first at row {(weights < 0).argmax()}. "
             "Weights must be 0 or more; 0 leaves a row out."
         )
-    _check_total(weights, label)
+    if high > 0 or not may_be_zero:
+        check_total(weights, label)
     return None if low == high == 1 else weights
 
 
@@ -68,11 +69,11 @@ def weigh_rows(
     if weights is not None:
         with np.errstate(over="ignore"):
             total *= weights
-    _check_total(total, "class_weight × sample_weight")
+    check_total(total, "class_weight × sample_weight")
     return total
 
 
-def _check_total(weights: np.ndarray, label: str) -> None:
+def check_total(weights: np.ndarray, label: str) -> None:
     with np.errstate(over="ignore"):
         total = weights.sum()
     if total == 0:

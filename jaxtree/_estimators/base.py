@@ -13,12 +13,14 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from jaxtree._columns import Schema
+from jaxtree._estimators import joint
 from jaxtree._estimators.parameters import Accepts, check_parameters, make_rules
 from jaxtree._estimators.pure_function import pure_function
 from jaxtree._estimators.training import Training
 from jaxtree._files.model import SavedModel, write_model
 from jaxtree._grow import Rules
 from jaxtree._predict import Predictor
+from jaxtree._processes import Processes
 from jaxtree._runtime import Runtime
 from jaxtree._tree.node import FittedTree
 
@@ -60,6 +62,15 @@ class Model(BaseEstimator):
 
     def _check_parameters(self) -> None:
         check_parameters(type(self).__name__, vars(self), self._accepted)
+
+    def _begin_fit(self, has_validation: bool = False) -> None:
+        """Check the parameters; with several processes, in all of them."""
+        runtime = Runtime.of(self.device)
+        processes = Processes.of(runtime)
+        with processes.failing_together():
+            self._check_parameters()
+        if processes.size > 1:
+            joint.check_settings(self, has_validation, runtime)
 
     def _runtime(self) -> Runtime:
         return Runtime.of(self.device, self.n_jobs)

@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
-from jaxtree._columns import weigh_classes, weigh_rows
+from jaxtree._estimators.joint import apply_class_weight
 from jaxtree._estimators.training import Training
 from jaxtree._grow import Sample
 from jaxtree._predict import Predictor
 from jaxtree._tree import Tree, first_largest
+
+_DRAWS_AT_ONCE = 2**24
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +49,15 @@ class Bootstrap:
         return int(self.max_samples)
 
     def counts(self, seed: int) -> np.ndarray:
-        n_rows = self.training.n_present
-        counts = np.zeros(len(self.training.targets))
-        draws = np.random.default_rng(seed).integers(n_rows, size=self.n_draws)
-        counts[self.present] = np.bincount(draws, minlength=n_rows)
+        """Every process makes all the draws, and keeps those of its own rows."""
+        sizes, rank = self.training.n_present_in_each, self.training.processes.rank
+        first, random = sizes[:rank].sum(), np.random.default_rng(seed)
+        counts, step = np.zeros(len(self.training.targets)), max(sizes[rank], _DRAWS_AT_ONCE)
+        for done in range(0, self.n_draws, step):
+            draws = random.integers(sizes.sum(), size=min(step, self.n_draws - done))
+            if len(sizes) > 1:
+                draws = draws[(draws >= first) & (draws < first + sizes[rank])] - first
+            counts[self.present] += np.bincount(draws, minlength=sizes[rank])
         return counts
 
     def samples(self) -> Iterator[Sample]:
@@ -60,8 +67,8 @@ class Bootstrap:
             if training.weights is not None:
                 weights *= training.weights
             if self.balance_each and training.classes is not None:
-                balance = weigh_classes("balanced", training.classes, training.targets, weights)
-                weights = weigh_rows(weights, balance, training.targets)
+                labelled = training.classes, training.targets
+                _, weights = apply_class_weight("balanced", *labelled, weights, training.processes)
             yield Sample(weights=weights, seed=seed)
 
     def out_of_bag(self, trees: Sequence[Tree], metric: Any) -> dict[str, Any]:

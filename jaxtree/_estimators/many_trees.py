@@ -48,7 +48,7 @@ class Forest(Model):
         self
             If `fit` fails, an earlier fitted model stays as it was.
         """
-        self._check_parameters()
+        self._begin_fit()
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             name = "oob_score" if self.oob_score else "max_samples"
             raise ValueError(f"{name} needs bootstrap=True. Turn that on, or leave {name} at its default.")
@@ -59,6 +59,7 @@ class Forest(Model):
         training = self._read_training(X, y, sample_weight, class_weight)
 
         seeds = check_random_state(self.random_state).randint(2**31, size=self.n_estimators).tolist()
+        seeds = training.processes.gather(seeds)[0]
         bootstrap = Bootstrap(training, seeds, self.max_samples, balance_each)
         samples: Iterator[Sample] = (Sample(weights=training.weights, seed=seed) for seed in seeds)
         if self.bootstrap:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
+from functools import partial
 from itertools import chain
 from numbers import Real
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from sklearn.utils import Bunch
 
 from jaxtree import _prune
 from jaxtree._estimators.held_out import Folds, Rows, hold_out, make_folds
+from jaxtree._estimators.joint import total_losses
 from jaxtree._estimators.parameters import (
     BOOLEAN,
     NONE,
@@ -26,6 +28,7 @@ from jaxtree._estimators.parameters import (
     one_of,
 )
 from jaxtree._grow import Rules, Sample, grow
+from jaxtree._processes import Processes
 from jaxtree._runtime import Runtime
 from jaxtree._tree.arrays import Tree
 
@@ -104,7 +107,9 @@ def grow_pruned(
     """One tree, pruned or not. The table is binned once, and all the folds' trees grow together."""
     method, loss = pruning.pruning, pruning.loss(n_classes)
     train, validation, folds = _set_rows_aside(train, validation, n_classes > 0, pruning)
-    pre_pruner = _prune.PrePruner(*validation, loss) if validation is not None and method == "pre" else None
+    pre_pruner = None
+    if validation is not None and method == "pre":
+        pre_pruner = _prune.PrePruner(*validation, loss, partial(total_losses, Processes.of(runtime)))
 
     n_folds = folds.size if folds else 0
     parts = chain([train], map(folds.train, range(n_folds)) if folds else [])
@@ -126,7 +131,7 @@ def grow_pruned(
     if method == "cost_complexity":
         fitted = _choose_alpha(tree, validation, folds, fold_trees, loss, pruning, runtime)
     elif method == "reduced_error" and validation is not None:
-        fitted = Fitted(_reduce_error(tree, validation, loss, pruning))
+        fitted = Fitted(_reduce_error(tree, validation, loss, pruning, runtime))
     else:
         fitted = Fitted(tree)
     if had_tests:
@@ -157,7 +162,7 @@ def prune_fitted(
     if ccp_alpha is not None:
         return _prune.cut_at_alpha(tree, float(ccp_alpha), pruning.ccp_cost)
     if validation is not None:
-        pruned = _reduce_error(tree, validation, pruning.loss(n_classes), pruning)
+        pruned = _reduce_error(tree, validation, pruning.loss(n_classes), pruning, runtime)
         if tree.n_nodes > 1:
             _warn_of_rare_class(pruned, pruning.loss(n_classes))
         return pruned
@@ -184,8 +189,6 @@ def _set_rows_aside(
                 "call prune(X_val=..., y_val=...) after fit, or, except in J48Classifier, set pruning to "
                 "'pre', 'reduced_error' or 'cost_complexity'."
             )
-        if validation.total_weight == 0:
-            raise ValueError("Every row of X_val has weight zero. Check sample_weight_val and class_weight.")
     elif method == "cost_complexity":
         folds = make_folds(train, pruning.cv, stratify, pruning.random_state)
     elif method in VALIDATED:
@@ -200,8 +203,14 @@ def _set_rows_aside(
     return train, validation, folds
 
 
-def _reduce_error(tree: Tree, validation: Rows, loss: _prune.Loss, pruning: Pruning) -> Tree:
-    return _prune.reduce_error(tree, _prune.node_losses(tree, *validation, loss), pruning.prune_ties)
+def _node_losses(tree: Tree, rows: Rows, loss: _prune.Loss, runtime: Runtime) -> _prune.NodeLosses:
+    return total_losses(Processes.of(runtime), partial(_prune.node_losses, tree, *rows, loss))
+
+
+def _reduce_error(
+    tree: Tree, validation: Rows, loss: _prune.Loss, pruning: Pruning, runtime: Runtime
+) -> Tree:
+    return _prune.reduce_error(tree, _node_losses(tree, validation, loss, runtime), pruning.prune_ties)
 
 
 def _choose_alpha(
@@ -216,7 +225,8 @@ def _choose_alpha(
     path = _prune.weakest_link_path(tree, pruning.ccp_cost)
 
     def mean_losses(path: _prune.Path, rows: Rows) -> np.ndarray:
-        return path.losses(_prune.node_losses(path.tree, *rows, loss)) / rows.total_weight
+        weight = Processes.of(runtime).sum(float(rows.total_weight))
+        return path.losses(_node_losses(path.tree, rows, loss, runtime)) / weight
 
     if folds is not None:
 

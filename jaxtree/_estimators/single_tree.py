@@ -10,9 +10,11 @@ from scipy import sparse
 from sklearn.utils import Bunch, check_random_state
 
 from jaxtree._columns import Schema, match_classes, read_numeric_target, read_weights, weigh_rows
+from jaxtree._estimators import joint
 from jaxtree._estimators.base import Model
 from jaxtree._estimators.progress import progress_bar
 from jaxtree._estimators.pruning import Pruning, Rows, cost_complexity_path, grow_pruned, prune_fitted
+from jaxtree._processes import Processes
 from jaxtree._tree.node import FittedTree
 
 
@@ -48,7 +50,7 @@ class SingleTree(Model):
         self
             If `fit` fails, an earlier fitted model stays as it was.
         """
-        self._check_parameters()
+        self._begin_fit(any(given is not None for given in (X_val, y_val, sample_weight_val)))
         pruning = Pruning.of(self)
         training = self._read_training(X, y, sample_weight, getattr(self, "class_weight", None))
         schema, classes = training.schema, training.classes
@@ -59,6 +61,7 @@ class SingleTree(Model):
         seed = 0
         if rules.max_features is not None:
             seed = int(check_random_state(vars(self)["random_state"]).randint(2**31))
+            seed = training.processes.gather(seed)[0]
         with progress_bar(self.verbose, "Growing the tree", 1) as on_progress:
             fitted = grow_pruned(
                 Rows(training.matrix, training.targets, training.weights),
@@ -95,10 +98,14 @@ class SingleTree(Model):
     ) -> Rows | None:
         if X_val is None and y_val is None and sample_weight_val is None:
             return None
+        if Processes.of(runtime := self._runtime()).size > 1:
+            return joint.read_validation(
+                X_val, y_val, sample_weight_val, schema, classes, class_weights, runtime
+            )
         if X_val is None or y_val is None:
             absent = "X_val" if X_val is None else "y_val"
             raise ValueError(f"Validation data needs both X_val and y_val, but {absent} is None. Pass both.")
-        matrix = schema.encode(X_val, self._runtime(), "X_val", type(self).__name__)
+        matrix = schema.encode(X_val, runtime, "X_val", type(self).__name__)
         n_rows = matrix.shape[0]
         weights = read_weights(sample_weight_val, n_rows, "sample_weight_val", "X_val")
         if classes is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from jaxtree._columns import (
     weigh_classes,
     weigh_rows,
 )
+from jaxtree._estimators import joint
+from jaxtree._processes import Processes
 from jaxtree._runtime import Runtime
 
 
@@ -44,6 +47,9 @@ class Training:
         categorical_features: Any,
         max_categories: int,
     ) -> Training:
+        if Processes.of(runtime).size > 1:
+            settings = has_classes, class_weight, categorical_features, max_categories
+            return cls(*joint.read_training(X, y, sample_weight, runtime, *settings))
         # The table's values are read last, so that a wrong target is refused at once.
         table = read_table(X)
         weights = read_weights(sample_weight, table.n_rows)
@@ -61,9 +67,19 @@ class Training:
         return 0 if self.classes is None else len(self.classes)
 
     @property
+    def processes(self) -> Processes:
+        return Processes.of(self.runtime)
+
+    @cached_property
+    def n_present_in_each(self) -> np.ndarray:
+        """Each process's rows of positive weight."""
+        return self.processes.each(
+            len(self.targets) if self.weights is None else np.count_nonzero(self.weights)
+        )
+
+    @property
     def n_present(self) -> int:
-        """Rows of positive weight."""
-        return len(self.targets) if self.weights is None else int(np.count_nonzero(self.weights))
+        return int(self.n_present_in_each.sum())
 
     def bin(self, weights: np.ndarray | None, max_bins: Any, thresholds_on_values: bool = False) -> Any:
         return bin_table(

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from .. import _collectives
 from .._binning import BinnedTable
 from .._processes import Processes
 from .._runtime import Runtime
@@ -84,8 +83,6 @@ def plant_shards(
     weights = [sample.weights for sample in samples if sample.weights is not None]
     is_weighted = processes.any(any(((own != 0) & (own != 1)).any() for own in weights))
     largest = int(processes.max(-(-len(targets) // len(table.shards))))
-    if processes.size > 1:  # devices connect at their first collective, and wait only briefly for each other
-        _collectives.run(runtime.devices, _collectives.add, [np.zeros(1, np.int32)] * len(table.shards))
 
     def plant_shard(index: int) -> Groups:
         shard = table.shards[index]

@@ -75,8 +75,8 @@ class _SummedSearch(_BlockSearch):
         for turn, first in enumerate(range(0, len(nodes), self.n_histograms)):
             own = nodes[first : first + self.n_histograms]
             parts = groups.on_shards(lambda shard, own=own: self._histograms(shard[own], own))  # type: ignore[misc]
-            n_used = round_up(-(-len(own) // self.tile))
-            summed = _collectives.run(groups.runtime.devices, _collectives.add_first, parts, n_used)
+            used = round_up(-(-len(own) // self.tile)), min(round_up(len(own)), self.tile) * self.block.width
+            summed = _collectives.run(groups.runtime.devices, _collectives.add_corner, parts, *used)
             if turn % processes.size == processes.rank:
                 self._score(own, summed)
                 scored.append(own)
@@ -104,7 +104,7 @@ def _share(result: Candidates, nodes: np.ndarray, processes: Processes) -> None:
     """Fill in the other processes' candidates."""
     lists = [np.concatenate(field) for field in zip(*result.listed, strict=True)] or [nodes[:0]] * 5
     result.listed.clear()
-    for their_nodes, found, *lists in processes.gather_arrays([nodes, result.found[nodes], *lists]):  # noqa: B020
+    for their_nodes, found, *listed in processes.gather_arrays([nodes, result.found[nodes], *lists]):
         result.found[their_nodes] = found
-        if len(lists[0]):
-            result.listed.append(Listed(*lists))
+        if len(listed[0]):
+            result.listed.append(Listed(*listed))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -33,9 +33,18 @@ class PrePruner:
 
     The validation rows follow the tree down as it grows. While their fragments are too many to hold,
     they stay at the last level where they fitted, and are sent on from there in pieces.
+    `add_up` is given a way to these rows' losses, and adds those of any other process's rows.
     """
 
-    def __init__(self, matrix: Any, targets: np.ndarray, weights: np.ndarray | None, loss: Loss) -> None:
+    def __init__(
+        self,
+        matrix: Any,
+        targets: np.ndarray,
+        weights: np.ndarray | None,
+        loss: Loss,
+        add_up: Callable[[Callable[[], NodeLosses]], NodeLosses] = lambda own: own(),
+    ) -> None:
+        self.add_up = add_up
         self.cells, self.targets, self.weights, self.loss = Cells(matrix), targets, weights, loss
         self.held = Entries.at_root(self.cells.n_rows, weights)
         self.budget = fragment_budget(self.held.size)
@@ -52,7 +61,7 @@ class PrePruner:
             if (n_onward := n_onward + moved.size) <= self.budget:
                 onward.append(moved)
 
-        losses = tally.losses()
+        losses = self.add_up(tally.losses)
         as_split = losses.ending + sum_children(stumps, losses.as_leaf)
         accepted = (is_lower(as_split, losses.as_leaf) & ~stumps.is_leaf)[: stumps.n_roots]
         self.has_refused |= bool((~accepted & ~stumps.is_leaf[: stumps.n_roots]).any())

@@ -1,0 +1,133 @@
+"""Fitting in several processes at once: what must be the same in all, and what cannot be done."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jaxtree._columns import Schema, match_classes, read_numeric_target, weigh_classes
+from jaxtree._columns.joint import agree_on_classes, agree_on_schema, agree_on_weights, read_own_rows
+from jaxtree._estimators.held_out import Rows
+from jaxtree._files.header import write_parameters
+from jaxtree._processes import Processes
+from jaxtree._prune import NodeLosses
+from jaxtree._runtime import Runtime
+
+_OWN_PARAMETERS = ("device", "n_jobs", "verbose")
+
+
+def check_settings(estimator: Any, has_validation: bool, runtime: Runtime) -> None:
+    """Processes that took different steps would wait for each other, so they compare their settings first."""
+    processes, parameters = Processes.of(runtime), estimator.get_params(deep=False)
+    own = {
+        "the estimator": type(estimator).__name__,
+        "device": [device.id for device in runtime.devices],
+        "X_val": "given" if has_validation else None,
+        **write_parameters(
+            {name: value for name, value in parameters.items() if name not in _OWN_PARAMETERS}
+        ),
+    }
+    if isinstance(own.get("class_weight"), list):
+        own["class_weight"] = sorted(own["class_weight"], key=repr)
+    first, *others = processes.gather(own)
+    for rank, other in enumerate(others, 1):
+        for name in first | other:
+            if first.get(name) != other.get(name):
+                raise ValueError(
+                    f"The processes disagree: {name} is {first.get(name)!r} in {processes.name(0)}, but "
+                    f"{other.get(name)!r} in {processes.name(rank)}. Make the same call in every process."
+                )
+
+    pruning = parameters.get("pruning")
+    if pruning in ("pre", "reduced_error", "cost_complexity") and not has_validation:
+        raise ValueError(
+            f"Across processes, pruning={pruning!r} cannot hold out rows or cross-validate. "
+            "Pass X_val and y_val, each process its own rows."
+        )
+    if pruning is not None and parameters.get("subtree_raising"):
+        raise ValueError(
+            "subtree_raising=True cannot be used across processes, since it sends all the rows through the "
+            "tree again. Set subtree_raising=False."
+        )
+    if parameters.get("oob_score"):
+        raise ValueError(
+            "oob_score cannot be used across processes. Turn it off, and score on held-out rows."
+        )
+
+
+def read_training(
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    runtime: Runtime,
+    has_classes: bool,
+    class_weight: Any,
+    categorical_features: Any,
+    max_categories: int,
+) -> tuple[Any, ...]:
+    """The fields of a `Training`, with this process's rows."""
+    processes, classes, class_weights = Processes.of(runtime), None, None
+    with processes.failing_together():
+        table, weights = read_own_rows(X, y, sample_weight)
+        if table.is_sparse:
+            raise ValueError("Sparse X cannot be fitted across processes. Pass one device, or a dense table.")
+        targets = read_numeric_target(y, table.n_rows) if table.n_rows and not has_classes else np.empty(0)
+    if not processes.any(table.n_rows):
+        raise ValueError("X has no rows in any process. Check the step that selected them.")
+    weights = agree_on_weights(weights, table.n_rows, "sample_weight", processes)
+    if has_classes:
+        classes, targets = agree_on_classes(y, table.n_rows, weights, processes)
+        class_weights, weights = apply_class_weight(class_weight, classes, targets, weights, processes)
+    schema, matrix = agree_on_schema(table, weights, categorical_features, max_categories, runtime)
+    return schema, matrix, targets, weights, classes, class_weights, runtime
+
+
+def apply_class_weight(
+    class_weight: Any, classes: np.ndarray, targets: np.ndarray, weights: Any, processes: Processes
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Each class's weight, and each row's."""
+    if class_weight is None:
+        return None, weights
+    totals = processes.sum(np.bincount(targets, weights, len(classes)).astype(np.float64))
+    class_weights = weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
+    return class_weights, _weigh_rows(weights, class_weights, targets, processes)
+
+
+def read_validation(
+    X: Any, y: Any, sample_weight: Any, schema: Schema, classes: Any, class_weights: Any, runtime: Runtime
+) -> Rows:
+    """This process's validation rows, if only none."""
+    processes = Processes.of(runtime)
+    with processes.failing_together():
+        if X is None or y is None:
+            raise ValueError("Validation data needs both X_val and y_val, in every process. Pass both.")
+        table, weights = read_own_rows(X, y, sample_weight, "_val")
+        if not table.n_rows:
+            matrix, targets = np.empty((0, len(schema.columns))), np.empty(0, np.int16)
+        elif classes is None:
+            matrix, targets = (
+                schema.encode(X, runtime, "X_val"),
+                read_numeric_target(y, table.n_rows, "y_val", "X_val"),
+            )
+        else:
+            matrix, targets = schema.encode(X, runtime, "X_val"), match_classes(y, table.n_rows, classes)
+    if not processes.any(table.n_rows):
+        raise ValueError("X_val has no rows in any process. Check the step that selected them.")
+    weights = agree_on_weights(weights, table.n_rows, "sample_weight_val", processes)
+    return Rows(matrix, targets, _weigh_rows(weights, class_weights, targets, processes))
+
+
+def total_losses(processes: Processes, own: Callable[[], NodeLosses]) -> NodeLosses:
+    with processes.failing_together():
+        losses = own()
+    return NodeLosses(*map(processes.sum, losses))
+
+
+def _weigh_rows(weights: Any, class_weights: Any, targets: np.ndarray, processes: Processes) -> Any:
+    if class_weights is None:
+        return weights
+    with np.errstate(over="ignore"):
+        total = np.append(class_weights, 1.0)[targets] * (1 if weights is None else weights)
+    return agree_on_weights(total, len(total), "class_weight × sample_weight", processes)
