@@ -10,7 +10,7 @@ import numpy as np
 from .._runtime import Runtime
 from .kernels.platform import Platform
 
-_CELLS_WORTH_A_THREAD = 2**16
+_CELLS_WORTH_A_THREAD = 2**17
 
 
 class Call(NamedTuple):

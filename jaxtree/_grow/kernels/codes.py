@@ -33,10 +33,7 @@ class Block:
     def fetch(self, words: Array, rows: Array, slots: Array) -> Array:
         """`slots` is [row, width] if listed, else the first slot. Whole words are faster to fetch."""
         if self.is_listed:
-            # An absent slot must not bring in another's codes, which may be past this block's capacity.
-            return jnp.where(
-                slots >= 0, codes_at(words, rows[:, None], jnp.maximum(slots, 0), self.code_type), 0
-            )
+            return listed_codes(words, rows[:, None], slots, self.code_type)
         per_word = self.per_word
         if self.width == words.shape[1] * per_word:
             return take(words, rows)
@@ -50,6 +47,11 @@ class Block:
     def decode(self, fetched: Array) -> Array:
         """The codes in the order of their slots, with one more axis if there are several to a word."""
         return fetched if self.is_listed else lax.bitcast_convert_type(fetched, self.code_type)
+
+
+def listed_codes(words: Array, rows: Array, slots: Array, code_type: np.dtype) -> Array:
+    # An absent slot must not bring in another's codes, which may be past its block's capacity.
+    return jnp.where(slots >= 0, codes_at(words, rows, jnp.maximum(slots, 0), code_type), 0)
 
 
 def codes_at(words: Array | StoredCodes, rows: Array, slots: Array, code_type: np.dtype) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array, lax
 
 from ..._xla import stretch, take
-from .platform import Platform, loop
+from .platform import loop
 
 # A call's figures go to the device as one float64 array [field, node], laid out by a NamedTuple.
 Whole = Annotated[Any, "int32"]
@@ -59,11 +59,20 @@ def pick(fields: Fields, index: Array) -> Fields:
     return jax.tree.map(lambda field: take(field, index), fields)
 
 
-def read_tile(platform: Platform, entries: Entries, pieces: Pieces, first: Array, size: int) -> Tile:
-    piece, index = platform.locate(pieces.end, pieces.shift, first, size)
-    is_entry = first + jnp.arange(size, dtype=jnp.int32) < pieces.end[-1]
-    # Past the end lies memory that was never written, so the first entry stands in.
-    return Tile(pick(entries, jnp.where(is_entry, index, index[0])), piece, is_entry)
+def piece_of(ends: Array, position: Array) -> Array:
+    """The piece that each position is in; past the end, the last. A search by halves."""
+    passed = jnp.zeros_like(position)
+    for bit in reversed(range((len(ends) - 1).bit_length())):
+        further = jnp.minimum(passed + 2**bit, len(ends) - 1)
+        passed = jnp.where(take(ends, further - 1) <= position, further, passed)
+    return passed
+
+
+def read_tile(entries: Entries, pieces: Pieces, first: Array, size: int) -> Tile:
+    """A GPU's way over the entries: many at once, each of which looks up its piece."""
+    position = first + jnp.arange(size, dtype=jnp.int32)
+    piece, is_entry = piece_of(pieces.end, position), position < pieces.end[-1]
+    return Tile(pick(entries, jnp.where(is_entry, position + take(pieces.shift, piece), 0)), piece, is_entry)
 
 
 def fold_tiles(pieces: Pieces, size: int, step: Callable[[Array, Any], Any], start: Any) -> Any:

@@ -7,13 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..._xla import take
+from ..._xla import at, stretch, take
 from .channels import Channels, Scales
-from .codes import Block
-from .entries import Entries, Pieces, fold_tiles, pick, read_tile, unpack
-from .platform import Platform
+from .codes import Block, listed_codes
+from .entries import Entries, Pieces, pick, piece_of, unpack
+from .platform import STRIDE, Platform, loop
 
 _DROPPED = 2**30  # a scatter skips an index past its array
+_CACHE_LINE_WORDS = 16
 _ONE_CELL_EACH = lax.ScatterDimensionNumbers((), (0,), (0,))
 
 
@@ -33,25 +34,49 @@ def histograms(
     n_lanes, is_plain = tile_size * block.width, channels.is_plain(entries)
     per_code = channels.size * n_lanes
 
+    sizes = platform.apart(lambda: pieces.end - jnp.pad(pieces.end[:-1], (1, 0)))
+    # Counted in strides, each of one node, so that entries are read in stretches and nodes looked up once.
+    n_strides = platform.apart(lambda: (sizes + STRIDE - 1) // STRIDE)
+    stride_ends = platform.apart(lambda: platform.running_sum(n_strides, partial(at, n_strides), n_nodes))
+    strides_per_tile = platform.entry_tile // STRIDE
+
+    def read(first: Array) -> tuple[Entries, Array, Array]:
+        """Entries [stride, place], their nodes [stride, 1], and which are real."""
+        stride = first + jnp.arange(strides_per_tile, dtype=jnp.int32)
+        node = platform.apart(lambda: piece_of(stride_ends, stride))
+        done = (stride - take(stride_ends, node) + take(n_strides, node)) * STRIDE
+        left = take(sizes, node) - done
+        start, left = platform.apart(lambda: (take(pieces.end + pieces.shift, node) - left, left))
+        own = jax.tree.map(lambda field: jax.vmap(partial(stretch, field, size=STRIDE))(start), entries)
+        is_entry = jnp.arange(STRIDE, dtype=jnp.int32) < left[:, None]
+        # Past a node's end may lie memory that was never written.
+        return own._replace(row=jnp.where(is_entry, own.row, 0)), node[:, None], is_entry
+
     def fetch(first: Array) -> Any:
-        tile = platform.apart(lambda: read_tile(platform, entries, pieces, first, platform.entry_tile))
-        fetched = block.fetch(words, tile.entries.row, take(slots, tile.piece) if block.is_listed else slots)
-        tile_of_node, node = tile.piece >> tile_size.bit_length() - 1, tile.piece & tile_size - 1
-        node_cell = jnp.where(
-            tile.is_entry, tile_of_node * (block.n_codes * per_code) + node * block.width, _DROPPED
-        )
+        """Words of codes, and for each sum the first cell of each word and the amount, all of one shape."""
+        own, node, is_entry = platform.apart(partial(read, first))
+        node_cell = (node >> tile_size.bit_length() - 1) * (block.n_codes * per_code) + (node & tile_size - 1) * block.width
         firsts, amounts = platform.apart(
             lambda: (
-                [node_cell + place * n_lanes for place in channels.places(tile.entries)],
-                channels.amounts(tile.entries, pick(scales, tile.piece)),
+                [jnp.where(is_entry, node_cell + place * n_lanes, _DROPPED) for place in channels.places(own)],
+                channels.amounts(own, pick(scales, node)),
             )
         )
-        first_slots = block.per_word * jnp.arange(fetched.shape[1], dtype=jnp.int32)
-        firsts = jax.vmap(lambda of_entry: [first + first_slots for first in of_entry])(firsts)
+        if block.is_listed:
+            own_slots = platform.apart(lambda: take(slots, node[:, 0]))
+            source, rows = words, own.row
+            if platform.is_cpu and words.shape[1] <= _CACHE_LINE_WORDS:  # a tight loop overlaps the cache misses
+                source = platform.apart(lambda: take(words, own.row)).reshape(rows.size, -1)
+                rows = jnp.arange(rows.size, dtype=jnp.int32).reshape(rows.shape)
+            codes = platform.apart(lambda: listed_codes(source, rows[:, None], own_slots[..., None], block.code_type))
+            fetched, axis = codes, 1
+        else:
+            fetched, axis = jax.vmap(partial(block.fetch, words, slots=slots))(own.row), 2
+        first_slots = block.per_word * lax.broadcasted_iota(jnp.int32, fetched.shape, axis)
         return (
             fetched,
-            firsts,
-            [None if is_plain else jnp.broadcast_to(amount[:, None], fetched.shape) for amount in amounts],
+            [jnp.expand_dims(first, axis) + first_slots for first in firsts],
+            [None if is_plain else jnp.broadcast_to(jnp.expand_dims(amount, axis), fetched.shape) for amount in amounts],
         )
 
     def cells_of_slot(place: Array, fetched: Array, first_cell: Array) -> Array:
@@ -73,16 +98,12 @@ def histograms(
             ]
         )
 
-    def add(first: Array, sums: Array) -> Array:
-        for cells, amount in platform.fused(prepare)(first):
+    def add(tile: Array, sums: Array) -> Array:
+        for cells, amount in platform.fused(prepare)(tile * strides_per_tile):
             amount = jnp.ones(cells.size, sums.dtype) if is_plain else amount.ravel()
             sums = lax.scatter_add(sums, cells.reshape(-1, 1), amount, _ONE_CELL_EACH, mode="drop")
         return sums
 
-    sums = fold_tiles(
-        pieces,
-        platform.entry_tile,
-        add,
-        jnp.zeros(n_nodes * block.n_codes * per_code // tile_size, channels.dtype),
-    )
+    empty = jnp.zeros(n_nodes // tile_size * block.n_codes * per_code, channels.dtype)
+    sums = loop((stride_ends[-1] + strides_per_tile - 1) // strides_per_tile, add, empty)
     return sums.reshape(-1, block.n_codes, channels.size, n_lanes)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Item = Callable[[Array], Array]  # a position's values
 _UNROLLED = 4
-STRIDE = 16  # consecutive entries that a CPU takes as one vector
+STRIDE = 32  # entries that a CPU takes together. LLVM would unroll a shorter loop into scalar code
 
 
 @dataclass(frozen=True)
@@ -137,33 +137,6 @@ class Platform:
         is_key = _positions(len(keys))[:, None] < length
         ordered = lax.sort(jnp.where(is_key, keys, jnp.iinfo(keys.dtype).max), dimension=0, is_stable=False)
         return jnp.where(is_key, ordered, keys)
-
-    def locate(self, ends: Array, shifts: Array, first: Array, size: int) -> tuple[Array, Array]:
-        """For `size` positions from `first`: the piece that each is in, and its index in the entries."""
-        if not self.is_cpu:
-            position = first + _positions(size)
-            piece = jnp.searchsorted(ends, position, side="right", method="scan_unrolled")
-            piece = jnp.minimum(piece, len(ends) - 1).astype(jnp.int32)
-            return piece, position + shifts[piece]
-
-        def write(state: Any) -> Any:
-            pieces, indices, piece, position = state
-            end = at(ends, piece) - first
-            pieces = put(pieces, jnp.full(STRIDE, piece), position)
-            indices = put(indices, first + position + at(shifts, piece) + _positions(STRIDE), position)
-            return pieces, indices, piece + (position + STRIDE >= end), jnp.minimum(position + STRIDE, end)
-
-        def halve(step: Array, passed: Array) -> Array:
-            further = passed + (jnp.int32(round_up(len(ends)) // 2) >> step)
-            return jnp.where(at(ends, further - 1) <= first, further, passed)
-
-        piece = loop((len(ends) - 1).bit_length(), halve, jnp.int32(0))
-        stop = jnp.minimum(size, ends[-1] - first)
-        empty = jnp.zeros(size + STRIDE, jnp.int32)
-        pieces, indices, *_ = lax.while_loop(
-            lambda state: state[3] < stop, write, (empty, empty, piece, jnp.int32(0))
-        )
-        return pieces[:size], indices[:size]
 
 
 def loop(length: Any, step: Callable[[Any, Any], Any], start: Any) -> Any:

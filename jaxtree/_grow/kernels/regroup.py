@@ -24,7 +24,7 @@ from .entries import (
     read_tile,
     unpack,
 )
-from .platform import STRIDE, Platform
+from .platform import STRIDE, Platform, loop
 
 BY_CATEGORY = -1  # in place of a last code
 _ROW_STEP = 0x9E3779B1
@@ -75,7 +75,7 @@ def _in_tiles(
     size, capacity = platform.entry_tile, platform.entries_per_call
 
     def send_tile(first: Array, state: Any) -> Any:
-        tile = read_tile(platform, entries, pieces, first, size)
+        tile = read_tile(entries, pieces, first, size)
         fork, new = pick(forks, tile.piece), []
         sides = _decide(tile, codes_at(words, tile.entries.row, fork.slot, code_type), fork, goes_right)
         for (is_here, moved), (side, filled, running) in zip(sides, state, strict=True):
@@ -105,39 +105,54 @@ def _in_strides(
     goes_right: Array | None,
 ) -> tuple[Entries, Entries, Array]:
     """Eight entries' sides make a byte, which looks up the order that packs them."""
-    capacity = platform.entries_per_call + STRIDE
+    capacity, size = platform.entries_per_call + platform.entry_tile, platform.entry_tile
 
     # A pass of its own, so that its cache misses overlap.
     def fetch(codes: Array, stride: Stride) -> Array:
         return put(codes, codes_at(words, stride.entries.row, stride.fields.slot, code_type), stride.position)
 
-    codes = fold_strides(entries, packed, Fork, STRIDE, fetch, jnp.zeros(capacity, code_type))
+    codes = fold_strides(entries, packed, Fork, STRIDE // 2, fetch, jnp.zeros(capacity, code_type))
 
-    def send(state: Any, stride: Stride) -> Any:
-        sides, bits = (
-            _decide(stride, stretch(codes, stride.position, 8), stride.fields, goes_right),
-            np.arange(8),
-        )
-        flags = sum(jnp.where(sides[side][0], np.int32(1 << bits + 8 * side), 0) for side in range(2))
-        flags, new = platform.apart(lambda: jnp.sum(flags, dtype=jnp.int32)), []
-        for byte, (_, moved), (side, filled, running) in zip(
-            [flags & 255, flags >> 8], sides, state, strict=True
-        ):
-            side = jax.tree.map(partial(put, position=filled), side, pick(moved, at(_PACKING_ORDER, byte)))
-            new.append((side, filled + lax.population_count(byte), running))
-        return new
+    def decide(state: Any, stride: Stride) -> Any:
+        own_codes = stretch(codes, stride.position, STRIDE)
+        (is_left, left), (is_right, right) = _decide(stride, own_codes, stride.fields, goes_right)
+        flags = is_left.astype(jnp.uint16) | is_right.astype(jnp.uint16) << 8
+        return jax.tree.map(partial(put, position=stride.position), state, (flags, left, right.fraction))
 
-    def finish(state: Any, piece: Array) -> Any:
-        return [(side, filled, put(running, filled, piece)) for side, filled, running in state]
+    empty = _empty(entries, capacity)
+    start = (jnp.zeros(capacity, jnp.uint16), empty, empty.fraction)
+    flags, moved, right_fraction = fold_strides(entries, packed, Fork, STRIDE, decide, start)
 
-    start = (_empty(entries, capacity), jnp.int32(0), jnp.zeros(packed.shape[1], jnp.int32))
-    left, right = fold_strides(entries, packed, Fork, 8, send, [start, start], finish)
-    is_done = packed[0] >= packed[0, -1]  # the walk stops at the last entry, before any empty pieces
-    return (
-        left[0],
-        right[0],
-        jnp.stack([jnp.where(is_done, filled, running) for _, filled, running in (left, right)]),
-    )
+    def bytes_of(eight: Array) -> tuple[Array, Array]:
+        both = platform.apart(lambda: sum(at(flags, 8 * eight + bit).astype(jnp.int32) << bit for bit in range(8)))
+        return both & 255, both >> 8
+
+    def pack(eight: Array, state: Any) -> Any:
+        return [
+            (
+                put(order, 8 * eight + at(_PACKING_ORDER, byte), filled),
+                filled + lax.population_count(byte),
+                put(before, filled << 8 | byte, eight),
+            )
+            for byte, (order, filled, before) in zip(bytes_of(eight), state, strict=True)
+        ]
+
+    ends = packed[0].astype(jnp.int32)
+    none = (jnp.zeros(capacity, jnp.int32), jnp.int32(0), jnp.zeros(capacity // 8, jnp.int32))
+    packings = loop((ends[-1] >> 3) + 1, pack, [none, none])
+
+    def collect(source: Entries, order: Array, filled: Array, before: Array) -> tuple[Entries, Array]:
+        def copy_tile(tile: Array, side: Entries) -> Entries:
+            own = pick(source, stretch(order, tile * size, size))
+            return jax.tree.map(partial(put, position=tile * size), side, own)
+
+        at_end = take(before, ends >> 3)
+        counts = (at_end >> 8) + lax.population_count(at_end & (1 << (ends & 7)) - 1)
+        return loop((filled + size - 1) // size, copy_tile, empty), counts
+
+    left, left_counts = collect(moved, *packings[0])
+    right, right_counts = collect(moved._replace(fraction=right_fraction), *packings[1])
+    return left, right, jnp.stack([left_counts, right_counts])
 
 
 def _empty(like: Entries, size: int) -> Entries:

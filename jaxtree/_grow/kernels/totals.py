@@ -67,7 +67,7 @@ def _reduce_pieces(
     copy = jnp.arange(platform.entry_tile, dtype=jnp.int32) % platform.copies
 
     def scatter(first: Array, folded: Array) -> Array:
-        tile = read_tile(platform, entries, pieces, first, platform.entry_tile)
+        tile = read_tile(entries, pieces, first, platform.entry_tile)
         for channel, term in terms(tile.entries, pick(fields, tile.piece)):
             cell = folded.at[tile.piece, channel, copy]
             term = jnp.where(tile.is_entry, term, start)
