@@ -55,28 +55,31 @@ def histograms(
     def fetch(first: Array) -> Any:
         """Words of codes, and for each sum the first cell of each word and the amount, all of one shape."""
         own, node, is_entry = platform.apart(partial(read, first))
-        node_cell = (node >> tile_size.bit_length() - 1) * (block.n_codes * per_code) + (node & tile_size - 1) * block.width
+        node_cell = (node >> tile_size.bit_length() - 1) * (block.n_codes * per_code) + (
+            node & tile_size - 1
+        ) * block.width
         firsts, amounts = platform.apart(
             lambda: (
-                [jnp.where(is_entry, node_cell + place * n_lanes, _DROPPED) for place in channels.places(own)],
+                [
+                    jnp.where(is_entry, node_cell + place * n_lanes, _DROPPED)
+                    for place in channels.places(own)
+                ],
                 channels.amounts(own, pick(scales, node)),
             )
         )
         if block.is_listed:
             own_slots = platform.apart(lambda: take(slots, node[:, 0]))
-            source, rows = words, own.row
-            if platform.is_cpu and words.shape[1] <= _CACHE_LINE_WORDS:  # a tight loop overlaps the cache misses
-                source = platform.apart(lambda: take(words, own.row)).reshape(rows.size, -1)
-                rows = jnp.arange(rows.size, dtype=jnp.int32).reshape(rows.shape)
-            codes = platform.apart(lambda: listed_codes(source, rows[:, None], own_slots[..., None], block.code_type))
-            fetched, axis = codes, 1
+            fetched, axis = _listed_codes(platform, block, words, own.row[:, None], own_slots[..., None]), 1
         else:
             fetched, axis = jax.vmap(partial(block.fetch, words, slots=slots))(own.row), 2
         first_slots = block.per_word * lax.broadcasted_iota(jnp.int32, fetched.shape, axis)
         return (
             fetched,
             [jnp.expand_dims(first, axis) + first_slots for first in firsts],
-            [None if is_plain else jnp.broadcast_to(jnp.expand_dims(amount, axis), fetched.shape) for amount in amounts],
+            [
+                None if is_plain else jnp.broadcast_to(jnp.expand_dims(amount, axis), fetched.shape)
+                for amount in amounts
+            ],
         )
 
     def cells_of_slot(place: Array, fetched: Array, first_cell: Array) -> Array:
@@ -107,3 +110,15 @@ def histograms(
     empty = jnp.zeros(n_nodes // tile_size * block.n_codes * per_code, channels.dtype)
     sums = loop((stride_ends[-1] + strides_per_tile - 1) // strides_per_tile, add, empty)
     return sums.reshape(-1, block.n_codes, channels.size, n_lanes)
+
+
+def _listed_codes(platform: Platform, block: Block, words: Array, rows: Array, slots: Array) -> Array:
+    n_words, per_word = words.shape[1], 4 // block.code_type.itemsize
+    if not platform.is_cpu or n_words > _CACHE_LINE_WORDS:
+        return listed_codes(words, rows, slots, block.code_type)
+    # Fetching narrow rows whole is a tight loop, in which the cache misses overlap.
+    whole = platform.apart(lambda: take(words, rows[:, 0])).ravel()
+    word = jnp.arange(rows.size, dtype=jnp.int32).reshape(rows.shape) * n_words + slots // per_word
+    shift = (slots % per_word * 8 * block.code_type.itemsize).astype(jnp.uint32)
+    mask = jnp.where(slots >= 0, jnp.uint32(jnp.iinfo(block.code_type).max), 0)
+    return platform.apart(lambda: take(whole, word) >> shift & mask)
