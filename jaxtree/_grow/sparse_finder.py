@@ -42,6 +42,7 @@ class SparseFinder(Finder):
         # Numbering the codes through all the columns lets one sort order both.
         self.first_id = table.first_bin + np.arange(len(table.n_bins))
         self.column_of_id = np.arange(len(table.n_bins), dtype=np.int32).repeat(table.n_bins + 1)
+        self.id_bits = len(self.column_of_id).bit_length()
         n_stored = self.stored.first[table.n_rows]
         self.ids = self.first_id[self.stored.column[:n_stored]] + self.stored.code[:n_stored]
 
@@ -63,7 +64,8 @@ class SparseFinder(Finder):
                 level, scales, lanes, lambda own: self._search_lanes(level, stored, own, fields, totals)
             )
 
-        batches = divide(nodes, n_values, len(nodes), _VALUES_PER_BATCH)
+        most_nodes = min(2 ** (63 - self.id_bits - int(groups.size.max()).bit_length()), len(nodes))
+        batches = divide(nodes, n_values, most_nodes, _VALUES_PER_BATCH)
         return join(list(worker.run(find_in, batches, int(n_values.sum()))))
 
     def _gather(self, level: Level, entries: Entries, nodes: np.ndarray) -> tuple[Entries, _Lanes]:
@@ -72,10 +74,14 @@ class SparseFinder(Finder):
         entry = ranges(level.groups.start[nodes], size)
         first = self.stored.first[entries.row[entry]]
         count = self.stored.first[entries.row[entry] + 1] - first
-        keys = (nodes << 32).repeat(size).repeat(count) | self.ids[ranges(first, count)]
-        order = keys.argsort()
-        keys, entry = keys[order], entry.repeat(count)[order]
-        node, ids = keys >> 32, keys & (2**32 - 1)
+        # One key holds the node, the id and the entry's place in the node: a sort is far quicker than an argsort.
+        place_bits = int(size.max()).bit_length()
+        of_entry = (np.arange(len(nodes)) << self.id_bits + place_bits).repeat(size) | ranges(0 * size, size)
+        keys = of_entry.repeat(count) | self.ids[ranges(first, count)] << place_bits
+        keys.sort()
+        place, keys = keys & (2**place_bits - 1), keys >> place_bits
+        node, ids = nodes[keys >> self.id_bits], keys & (2**self.id_bits - 1)
+        entry = level.groups.start[node] + place
         column = self.column_of_id[ids]
         code = (ids - self.first_id[column]).astype(np.int32)
         start = np.flatnonzero(np.diff(keys - code, prepend=-1))
