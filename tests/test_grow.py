@@ -9,7 +9,7 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 import jaxtree
-from jaxtree._grow import Rules, Sample, candidates, groups, route
+from jaxtree._grow import Rules, Sample, buffer, candidates, groups, route
 from jaxtree._grow.kernels.criteria import surprise
 from jaxtree._grow.kernels.platform import Platform
 from jaxtree._runtime import Runtime
@@ -149,3 +149,15 @@ def test_logarithm_is_accurate_also_near_one():
     with jax.enable_x64(True):
         found = jax.jit(surprise)(count, count + rest)
     np.testing.assert_allclose(found, count * np.log1p(rest / count) / np.log(2), rtol=1e-14)
+
+
+def test_a_level_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(buffer, "MOST_ENTRIES", 100)
+    with pytest.raises(ValueError, match=r"200 rows and fragments .* limit is 100"):
+        grown(noisy_table(200, 2), Rules())
+
+
+def test_too_many_bins_for_the_classes_are_refused():
+    table = noisy_table(20_000, 4096, n_columns=3)
+    with pytest.raises(ValueError, match="Lower max_bins"):
+        grown(table, Rules())

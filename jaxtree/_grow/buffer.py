@@ -13,6 +13,9 @@ from .calls import Worker
 from .kernels.entries import Entries
 from .kernels.platform import STRIDE
 
+MOST_ENTRIES = 10**9
+_LARGEST_HALF = 2**30 - 2**10  # entries are indexed by int32
+
 
 class EntryBuffer:
     """Two halves of at least `size` entries, and no smaller than `like`: a new shape costs a compile.
@@ -22,13 +25,20 @@ class EntryBuffer:
 
     def __init__(self, worker: Worker, like: Entries, size: int):
         self.worker, platform = worker, worker.platform
+        if size > MOST_ENTRIES:
+            raise ValueError(
+                f"A level holds {size:,} rows and fragments on one device, and the limit is {MOST_ENTRIES:,}. "
+                "Spread the rows over more devices, or use missing='learned', which makes no fragments."
+            )
         if platform.is_cpu:
-            capacity = max(2 * round_up(size + STRIDE, 2**16, 8), len(like.row))
+            capacity = max(2 * min(round_up(size + STRIDE, 2**16, 8), _LARGEST_HALF), len(like.row))
             self.entries = Entries(
                 *(None if field is None else aligned_empty((capacity,), field.dtype) for field in like)
             )
         else:
-            capacity = max(2 * (round_up(size, 2**14) + platform.entries_per_call), len(like.row))
+            capacity = max(
+                2 * min(round_up(size, 2**14) + platform.entries_per_call, _LARGEST_HALF), len(like.row)
+            )
             # By name: a float64 dtype equals None, so jit would take one layout for another.
             dtypes = tuple(None if field is None else field.dtype.name for field in like)
             self.entries = jax.device_put(_ones(capacity, dtypes), worker.runtime.device)
