@@ -42,8 +42,12 @@ class HistogramStore:
             * np.dtype(channels.dtype).itemsize
         )
         large = np.flatnonzero(is_open & (size >= max(least, 2048)))
+        self.place: np.ndarray = np.full(len(size), NOT_STORED)
+        self.histograms: list[np.ndarray] = []
+        if not len(large):
+            return
         derived = sibling = parent = large[:0]
-        if previous is not None and len(large):
+        if previous is not None:
             sibling, parent = family.sibling[large], family.parent[large]
             is_larger = (size[large] > size[sibling]) | ((size[large] == size[sibling]) & (large > sibling))
             shares_scales = (scales[:, large] == previous.scales[:, parent]).all(axis=0)
@@ -53,13 +57,10 @@ class HistogramStore:
         is_reused = (scales[:, sibling] == scales[:, derived]).all(axis=0)
         own = np.setdiff1d(large, np.concatenate([derived, sibling[is_reused]]), assume_unique=True)
         built, built_scales = np.concatenate([sibling, own]), scales[:, np.concatenate([derived, own])]
-        self.place: np.ndarray = np.full(len(size), NOT_STORED)
         self.place[sibling[is_reused]] = np.flatnonzero(is_reused)
         self.place[own] = len(sibling) + np.arange(len(own))
         self.place[derived] = len(built) + np.arange(len(derived))
-        self.histograms = (
-            _build(groups[built], channels, stretches, built_scales, len(derived)) if len(large) else []
-        )
+        self.histograms = _build(groups[built], channels, stretches, built_scales, len(derived))
         if previous is not None and len(derived):
             for new, old in zip(self.histograms, previous.histograms, strict=True):
                 np.subtract(old[previous.place[parent]], new[: len(derived)], out=new[len(built) :])
