@@ -46,9 +46,7 @@ def from_proc(file: str, field: str) -> int:
 
 
 def work(folder: Path, address: str, rank: int, setup: Setup, depth: int, repeats: int) -> None:
-    """Fit this process's share of the rows on its share of the cores, and keep the fastest warm fit."""
-    cores = sorted(os.sched_getaffinity(0))
-    os.sched_setaffinity(0, cores[rank :: setup.n_processes] or cores)
+    """Fit this process's share of the rows with its share of the threads, and keep the fastest warm fit."""
     import jax
 
     import jaxtree
@@ -71,7 +69,8 @@ def work(folder: Path, address: str, rank: int, setup: Setup, depth: int, repeat
 
     _collectives.run = timed
     X, y = (np.load(folder / f"{name} {rank} of {setup.n_processes}.npy") for name in "Xy")
-    model, fits = jaxtree.DecisionTreeClassifier(max_depth=depth, device=jax.devices()), []
+    n_jobs = max(len(os.sched_getaffinity(0)) // setup.n_processes, 1)
+    model, fits = jaxtree.DecisionTreeClassifier(max_depth=depth, device=jax.devices(), n_jobs=n_jobs), []
     for _ in range(1 + repeats):
         waits.clear()
         start, written = time.perf_counter(), from_proc("io", "wchar")
