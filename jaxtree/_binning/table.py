@@ -140,7 +140,7 @@ def _padded(columns: np.ndarray) -> np.ndarray:
 
 
 def _moved_end_to_end(bins: list[Bins], size: int) -> np.ndarray:
-    """Empties the list as it goes: with a bin for each value, a second copy would be as large as the table."""
+    """Empties the list as it goes: with a bin for each value, a copy is as large as the table."""
     upper = np.empty(size)
     while bins:
         last = bins.pop().upper

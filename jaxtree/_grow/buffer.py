@@ -27,8 +27,8 @@ class EntryBuffer:
         self.worker, platform = worker, worker.platform
         if size > MOST_ENTRIES:
             raise ValueError(
-                f"A level holds {size:,} rows and fragments on one device, and the limit is {MOST_ENTRIES:,}. "
-                "Spread the rows over more devices, or use missing='learned', which makes no fragments."
+                f"A level holds {size:,} rows and fragments on one device, and the limit is "
+                f"{MOST_ENTRIES:,}. Use more devices, or missing='learned', which makes no fragments."
             )
         if platform.is_cpu:
             capacity = max(2 * min(round_up(size + STRIDE, 2**16, 8), _LARGEST_HALF), len(like.row))

@@ -74,7 +74,7 @@ class SparseFinder(Finder):
         entry = ranges(level.groups.start[nodes], size)
         first = self.stored.first[entries.row[entry]]
         count = self.stored.first[entries.row[entry] + 1] - first
-        # One key holds the node, the id and the entry's place in the node: a sort is far quicker than an argsort.
+        # One key holds the node, the id and the entry's place in the node: argsort is far slower.
         place_bits = int(size.max()).bit_length()
         of_entry = (np.arange(len(nodes)) << self.id_bits + place_bits).repeat(size) | ranges(0 * size, size)
         keys = of_entry.repeat(count) | self.ids[ranges(first, count)] << place_bits

@@ -124,7 +124,9 @@ def _in_strides(
     flags, moved, right_fraction = fold_strides(entries, packed, Fork, STRIDE, decide, start)
 
     def bytes_of(eight: Array) -> tuple[Array, Array]:
-        both = platform.apart(lambda: sum(at(flags, 8 * eight + bit).astype(jnp.int32) << bit for bit in range(8)))
+        both = platform.apart(
+            lambda: sum(at(flags, 8 * eight + bit).astype(jnp.int32) << bit for bit in range(8))
+        )
         return both & 255, both >> 8
 
     def pack(eight: Array, state: Any) -> Any:
