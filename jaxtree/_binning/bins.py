@@ -1,5 +1,6 @@
 """One column's bins, and the threshold that a cut between two bins stands for."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +13,27 @@ MAX_BINS = 65_535
 class Bins(NamedTuple):
     """Bin i holds the values in (upper[i - 1], upper[i]], and the last bin has no upper end."""
 
-    upper: np.ndarray
+    upper: np.ndarray  # float64
     is_exact: bool  # each bin holds one value, which is its `upper`
+
+
+class TableBins:
+    """Every column's bins, end to end.
+
+    With a bin for each value they are as large as the table, so they are taken as they come, and held once.
+    """
+
+    def __init__(self, columns: Iterable[Bins]):
+        memory, n_bins, is_exact = bytearray(), [], []
+        for bins in columns:
+            memory += bins.upper.data
+            n_bins.append(len(bins.upper))
+            is_exact.append(bins.is_exact)
+        self.upper, self.n_bins, self.is_exact = np.frombuffer(memory), np.array(n_bins), np.array(is_exact)
+        self.first = self.n_bins.cumsum() - self.n_bins
+
+    def upper_of(self, column: int) -> np.ndarray:
+        return self.upper[self.first[column] :][: self.n_bins[column]]
 
 
 def without_subnormals(values: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from jax import lax
 
 from .._runtime import Runtime, aligned_empty, round_up
 from .._xla import native, take
-from .bins import Bins, without_subnormals
+from .bins import TableBins, without_subnormals
 
 PADDING = -1  # in place of a column: codes that are all 1, so that no test is found
 _CELLS_WORTH_A_COMPILE = 2**19
@@ -20,13 +20,13 @@ _ROWS_PER_STEP = 4
 _COUNTED_EDGES = 32
 
 
-def encode(matrix: Any, columns: np.ndarray, bins: list[Bins], runtime: Runtime) -> tuple[Any, bool]:
+def encode(matrix: Any, columns: np.ndarray, bins: TableBins, runtime: Runtime) -> tuple[Any, bool]:
     """The given columns' codes, packed into uint32 words [row, word], and whether any value is missing.
 
     Spare rows round the shape up, so that tables of about one size share their compiled kernels.
     """
     n_rows = matrix.shape[0]
-    uppers = [np.zeros(1) if column == PADDING else bins[column].upper for column in columns]
+    uppers = [np.zeros(1) if column == PADDING else bins.upper_of(column) for column in columns]
     most_bins = max(map(len, uppers))
     code_type = np.min_scalar_type(most_bins)
     capacity = round_up(n_rows, 2**14, 4 if runtime.on_cpu else 2)

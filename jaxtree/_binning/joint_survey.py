@@ -6,7 +6,7 @@ import numpy as np
 
 from .._processes import Processes
 from .._runtime import Runtime
-from .bins import Bins, count_values, make_bins
+from .bins import Bins, TableBins, count_values, make_bins
 from .survey import _MOST_STRAYS, SAMPLE_ROWS, _fetch_rows, _sample_rows, _strays
 
 MOST_ROWS_FOR_JOINT_EXACT_BINS = 1_000_000  # every process keeps every distinct value
@@ -23,7 +23,7 @@ def survey_jointly(
     max_bins: int,
     on_values: bool,
     runtime: Runtime,
-) -> tuple[list[Bins], np.ndarray]:
+) -> tuple[TableBins, np.ndarray]:
     processes = Processes.of(runtime)
     present = None if weights is None else weights > 0
     rows, n_drawn, is_whole = _own_sample(len(matrix), weights, max_bins, processes)
@@ -59,7 +59,7 @@ def survey_jointly(
                 counts = np.append(counts, np.ones(len(merged) - len(values), np.int64))
                 found[column] = merged[order], counts[order], has_missing
         results += runtime.map(bins_of, columns)
-    return [bins for bins, _ in results], np.array([is_varied for _, is_varied in results])
+    return TableBins(bins for bins, _ in results), np.array([is_varied for _, is_varied in results])
 
 
 def _own_sample(

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._processes import Processes
 from .._runtime import Runtime
-from .bins import Bins
+from .bins import TableBins
 from .encode import encode
 
 
@@ -21,7 +21,7 @@ class Shard(NamedTuple):
 
 
 def encode_shards(
-    matrix: Any, columns: np.ndarray, bins: list[Bins], runtime: Runtime
+    matrix: Any, columns: np.ndarray, bins: TableBins, runtime: Runtime
 ) -> tuple[tuple[Shard, ...], bool]:
     """A shard for each of this process's devices, and whether any process misses a value."""
     processes, runtimes = Processes.of(runtime), runtime.each_device()

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._runtime import round_up
-from .bins import Bins, count_values, without_subnormals
+from .bins import Bins, TableBins, count_values, without_subnormals
 from .survey import bins_with_strays, sample_rows
 
 
@@ -21,7 +21,7 @@ class StoredCodes(NamedTuple):
 
 def bin_stored(
     matrix: Any, is_float32: np.ndarray, weights: np.ndarray | None, max_bins: int, on_values: bool
-) -> tuple[list[Bins], StoredCodes]:
+) -> tuple[TableBins, StoredCodes]:
     """The bins are those that the dense matrix would get."""
     n_rows, n_columns = matrix.shape
     row, values = (
@@ -59,7 +59,7 @@ def bin_stored(
     code, zero_code = np.zeros(len(values), np.int32), np.ones(n_columns, np.int32)
     code[is_known], zero_code[with_zero] = np.split(code_of_place[place], [np.count_nonzero(is_known)])
     first = np.append(0, np.bincount(row, minlength=n_rows).cumsum())
-    return bins, StoredCodes(*(_padded(field) for field in (first, column, code, zero_code)))
+    return TableBins(bins), StoredCodes(*(_padded(field) for field in (first, column, code, zero_code)))
 
 
 def _count_with_zeros(stored: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:

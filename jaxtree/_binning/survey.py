@@ -1,5 +1,6 @@
 """Find each column's bins, from a fixed sample and, where that shows few values, from all rows."""
 
+from itertools import chain
 from typing import Any
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from .._runtime import Runtime
-from .bins import Bins, count_values, make_bins
+from .bins import Bins, TableBins, count_values, make_bins
 
 SAMPLE_ROWS = 2**16
 _MOST_STRAYS = 2**16
@@ -22,7 +23,7 @@ def survey(
     max_bins: int,
     on_values: bool,
     runtime: Runtime,
-) -> tuple[list[Bins], np.ndarray]:
+) -> tuple[TableBins, np.ndarray]:
     """Each column's bins, and whether it can part any rows."""
     n_rows, n_columns = matrix.shape
     present = None if weights is None or weights.all() else weights > 0
@@ -30,26 +31,27 @@ def survey(
     is_whole = rows is None or max_bins >= len(rows)
     with runtime.scope():
         sample = _fetch_rows(matrix, rows)
+    is_varied = np.empty(n_columns, bool)
 
-    def survey_columns(columns: range) -> list[tuple[Bins, bool]]:
+    def survey_columns(columns: range) -> list[Bins]:
         found = []
         for column, drawn in zip(columns, sample[:, columns.start : columns.stop].T.copy(), strict=True):
             if n_categories[column]:
-                is_varied = n_categories[column] > 1 or not is_whole or np.isnan(drawn).any()
-                found.append((Bins(np.arange(float(n_categories[column])), True), bool(is_varied)))
+                is_varied[column] = n_categories[column] > 1 or not is_whole or np.isnan(drawn).any()
+                found.append(Bins(np.arange(float(n_categories[column])), True))
                 continue
             values, counts = count_values(drawn)
             strays, has_missing = values[:0], counts.sum() < len(drawn)
             if len(values) <= max_bins and not is_whole:
                 strays, has_missing = _strays(matrix, column, present, values, max_bins)
             bins = bins_with_strays(values, counts, strays, max_bins, is_float32[column], on_values)
-            found.append((bins, len(bins.upper) + has_missing > 1))
+            is_varied[column] = len(bins.upper) + has_missing > 1
+            found.append(bins)
         return found
 
     step = min(_COLUMNS_PER_TASK, -(-n_columns // runtime.n_threads))
     tasks = [range(first, min(first + step, n_columns)) for first in range(0, n_columns, step)]
-    found = [column for columns in runtime.map(survey_columns, tasks) for column in columns]
-    return [bins for bins, _ in found], np.array([is_varied for _, is_varied in found])
+    return TableBins(chain.from_iterable(runtime.stream(survey_columns, tasks))), is_varied
 
 
 def bins_with_strays(

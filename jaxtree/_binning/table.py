@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._processes import Processes
 from .._runtime import Runtime
-from .bins import Bins, last_not_above, midpoints, nearest_edges
+from .bins import last_not_above, midpoints, nearest_edges
 from .encode import PADDING, encode
 from .joint_survey import MOST_ROWS_FOR_JOINT_EXACT_BINS, survey_jointly
 from .shards import Shard, encode_shards
@@ -110,8 +110,6 @@ def bin_table(
             words = shards[0].words
         else:
             words, has_missing = encode(matrix, column_of_slot, bins, runtime)
-    n_bins = np.array([len(column.upper) for column in bins])
-    is_exact = np.array([column.is_exact for column in bins])
     return BinnedTable(
         words=words,
         n_rows=n_rows,
@@ -119,11 +117,11 @@ def bin_table(
         column_of_slot=column_of_slot,
         n_numeric_slots=len(numeric),
         n_categories=n_categories,
-        n_bins=n_bins,
-        first_bin=np.cumsum(n_bins) - n_bins,
-        is_exact=is_exact,
+        n_bins=bins.n_bins,
+        first_bin=bins.first,
+        is_exact=bins.is_exact,
         is_float32=is_float32,
-        upper=_moved_end_to_end(bins, int(n_bins.sum())),
+        upper=bins.upper,
         thresholds_on_values=thresholds_on_values,
         shards=shards,
     )
@@ -137,13 +135,3 @@ def _to_deal_out(matrix: Any) -> np.ndarray:
 
 def _padded(columns: np.ndarray) -> np.ndarray:
     return np.append(columns, np.full(-len(columns) % _COLUMN_MULTIPLE, PADDING))
-
-
-def _moved_end_to_end(bins: list[Bins], size: int) -> np.ndarray:
-    """Empties the list as it goes: with a bin for each value, a copy is as large as the table."""
-    upper = np.empty(size)
-    while bins:
-        last = bins.pop().upper
-        upper[size - len(last) : size] = last
-        size -= len(last)
-    return upper
