@@ -2,6 +2,7 @@
 
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -43,7 +44,9 @@ def assert_matches_walker(trees, table, given=None):
     assert_array_equal(model.apply(given), ends)
     assert_array_equal(model.visits(given, len(trees) - 1).toarray(), visits[-1])
     if values.shape[1] > 1:
-        assert_array_equal(model.classes(given), first_largest(values))
+        labels = np.array([f"class {index}" for index in range(values.shape[1])], object)
+        assert_array_equal(model.classes(given, labels), labels[first_largest(values)])
+        assert_array_equal(model.classes(given[:1], labels), labels[first_largest(values[:1])])
 
 
 def stump(threshold):
@@ -164,7 +167,7 @@ def test_the_most_classes_need_no_shares_for_all_rows_at_once(n_trees):
     trees = [random_tree(rng, 2, NUMERIC, learned=0, width=4096) for _ in range(n_trees)]
     table, model = random_table(rng, 8000, NUMERIC, missing=0.5), predictor(trees, n_jobs=1)
     tracemalloc.start()
-    classes = model.classes(table)
+    classes = model.classes(table, np.arange(4096))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert_array_equal(classes[-50:], first_largest(walk_table(trees, table[-50:])[0]))
@@ -195,7 +198,8 @@ def test_single_leaves_and_empty_tables():
     assert_matches_walker([leaf, leaf], np.array([[np.nan], [1.0]]))
     model = predictor([leaf])
     for empty in [np.empty((0, 1)), sparse.csr_array((0, 1)), jnp.empty((0, 1))]:
-        shapes = [method(empty).shape for method in (model.values, model.classes, model.apply, model.visits)]
+        classes = partial(model.classes, labels=np.arange(3))
+        shapes = [method(empty).shape for method in (model.values, classes, model.apply, model.visits)]
         assert shapes == [(0, 2), (0,), (0, 1), (0, 1)]
 
 

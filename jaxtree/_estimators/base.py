@@ -232,7 +232,7 @@ class Classifier(ClassifierMixin, Model):
         ndarray of shape (n_samples,)
         """
         predictor, matrix = self._prepare(X)
-        return self.classes_.take(predictor.classes(matrix))
+        return predictor.classes(matrix, self.classes_)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict each row's class shares, in the order of `classes_`.

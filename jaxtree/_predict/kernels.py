@@ -25,6 +25,7 @@ from jaxtree._xla import native, take
 Reader = Callable[[Array], Array]  # from a column for each row to those rows' values
 
 STEPS_BETWEEN_CHECKS = 2
+_NARROW = {"xla_cpu_prefer_vector_width": 128}  # a walk is all gathers, which wider vectors make slower
 
 
 class Dense(NamedTuple):
@@ -123,7 +124,7 @@ def _over_tiles(count: Array, tile: int, work: Callable[[Array, Any], Any], stat
     return lax.fori_loop(jnp.uint32(0), n_tiles, lambda index, state: work(index * tile, state), state)
 
 
-@partial(jax.jit, static_argnames=("tile", "on_host"))
+@partial(jax.jit, static_argnames=("tile", "on_host"), compiler_options=_NARROW)
 def find_ends(
     tables: Tables, chunk: Dense | Sparse, rows: Array, starts: Array, task: Array, tile: int, on_host: bool
 ) -> Array:
@@ -146,7 +147,7 @@ def find_ends(
     return (native(find) if on_host else find)(tables, chunk, rows, starts, task)
 
 
-@partial(jax.jit, static_argnames=("n_rows", "tile", "on_host"))
+@partial(jax.jit, static_argnames=("n_rows", "tile", "on_host"), compiler_options=_NARROW)
 def sum_values(
     tables: Tables,
     chunk: Dense | Sparse,

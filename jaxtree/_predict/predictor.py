@@ -44,12 +44,19 @@ class Predictor:
             return self._look_up(matrix, self._nodes.value, lambda sums: sums, values)
         return self._average(matrix, lambda means: means, values)
 
-    def classes(self, matrix: Any) -> np.ndarray:
-        """The index of each row's largest class share."""
-        classes = np.empty(matrix.shape[0], np.intp)
-        if self._n_trees == 1:
-            return self._look_up(matrix, self._node_classes, first_largest, classes)
-        return self._average(matrix, first_largest, classes)
+    def classes(self, matrix: Any, labels: np.ndarray) -> np.ndarray:
+        """The label of each row's largest class share."""
+        classes = np.empty(matrix.shape[0], labels.dtype)
+
+        def largest(shares: np.ndarray) -> np.ndarray:
+            return labels[first_largest(shares)]
+
+        if self._n_trees > 1:
+            return self._average(matrix, largest, classes)
+        if len(classes) < self._nodes.n_nodes:  # labelling every node would cost more than labelling the rows
+            indices = np.empty(len(classes), np.intp)
+            return labels[self._look_up(matrix, self._node_classes, first_largest, indices)]
+        return self._look_up(matrix, labels[self._node_classes], largest, classes)
 
     def apply(self, matrix: Any) -> np.ndarray:
         """[row, tree]: the node where the largest part of the row ends."""
