@@ -7,15 +7,16 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import jax
 import numpy as np
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+Backend = Literal["auto", "loops", "arrays", "numpy"]
 
 ALIGNMENT = 64  # XLA's CPU back end reads a NumPy array in place if it starts on such a boundary
 
@@ -24,14 +25,21 @@ ALIGNMENT = 64  # XLA's CPU back end reads a NumPy array in place if it starts o
 class Runtime:
     devices: tuple[Any, ...]  # of every process that takes part, each one's together
     n_threads: int
+    backend: Backend = "auto"
 
     @classmethod
-    def of(cls, device: Any = None, n_jobs: int | None = None) -> Runtime:
-        """From an estimator's `device` and `n_jobs`."""
+    def of(cls, device: Any = None, n_jobs: int | None = None, backend: Backend = "auto") -> Runtime:
+        """From an estimator's `device`, `n_jobs` and `backend`."""
         devices = _find_devices(device)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         n_threads = cores if n_jobs is None else n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
-        return cls(devices, n_threads)
+        return cls(devices, n_threads, backend)
+
+    def settled(self, task: Literal["fit", "predict"], numpy_seconds: float) -> Runtime:
+        """With a back end in place of "auto", for work that would take NumPy about that long."""
+        if self.backend != "auto":
+            return self
+        return replace(self, backend="loops" if self.on_cpu else "arrays")
 
     @cached_property
     def device(self) -> Any:
@@ -40,7 +48,7 @@ class Runtime:
 
     def each_device(self) -> list[Runtime]:
         """One for each of this process's devices. They share the worker threads."""
-        return [Runtime((device,), self.n_threads) for device in self.devices if is_local(device)]
+        return [replace(self, devices=(device,)) for device in self.devices if is_local(device)]
 
     def map_devices(self, work: Callable[[int], Result]) -> list[Result]:
         """Run `work(index)` side by side for this process's devices, each within its own scope."""

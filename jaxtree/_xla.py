@@ -10,6 +10,11 @@ from jax.experimental.xla_metadata import set_xla_metadata
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
+def kernel(*static: str, **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """A decorator: `jax.jit`, compiled for each value of the arguments named in `static`."""
+    return lambda function: jax.jit(function, static_argnames=static, **options)
+
+
 def take(array: Any, index: Any) -> Any:
     return array.at[index].get(**IN_BOUNDS)
 
