@@ -1,21 +1,27 @@
-"""Where the work runs: the device, the worker threads, and memory that NumPy and JAX share."""
+"""Where the work runs: the back end, the devices, the threads, and memory that NumPy and JAX share.
+
+JAX is imported only when a device is needed.
+"""
 
 from __future__ import annotations
 
 import math
-import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
-from typing import Any, Literal, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
-import jax
 import numpy as np
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
+from jaxtree import _threads
+from jaxtree._threads import Result, Task
+
+if TYPE_CHECKING:
+    from jax import Device
+    from numpy.typing import DTypeLike
+
 Backend = Literal["auto", "loops", "arrays", "numpy"]
 
 ALIGNMENT = 64  # XLA's CPU back end reads a NumPy array in place if it starts on such a boundary
@@ -23,32 +29,61 @@ ALIGNMENT = 64  # XLA's CPU back end reads a NumPy array in place if it starts o
 
 @dataclass(frozen=True)
 class Runtime:
-    devices: tuple[Any, ...]  # of every process that takes part, each one's together
+    place: tuple[Device, ...] | Literal["cpu"] | None  # None is JAX's default device
     n_threads: int
     backend: Backend = "auto"
 
     @classmethod
-    def of(cls, device: Any = None, n_jobs: int | None = None, backend: Backend = "auto") -> Runtime:
+    def of(cls, device: object = None, n_jobs: int | None = None, backend: Backend = "auto") -> Runtime:
         """From an estimator's `device`, `n_jobs` and `backend`."""
-        devices = _find_devices(device)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        n_threads = cores if n_jobs is None else n_jobs if n_jobs > 0 else max(cores + 1 + n_jobs, 1)
-        return cls(devices, n_threads, backend)
+        n_threads, needs_cpu = _threads.count_threads(n_jobs), backend in ("loops", "numpy")
+        if device is None or (isinstance(device, str) and device == "cpu"):
+            return cls("cpu" if device or needs_cpu else None, n_threads, backend)
+        runtime = cls(_find_devices(device), n_threads, backend)
+        if needs_cpu and not runtime.on_cpu:
+            raise ValueError(
+                f"backend={backend!r} runs only on a CPU, but device={device!r}. "
+                "Pass backend='auto' or 'arrays', or device='cpu'."
+            )
+        if backend == "numpy" and runtime.is_spread:
+            raise ValueError(
+                "backend='numpy' cannot use a list of devices. Pass another backend, or device=None."
+            )
+        return runtime
 
-    def settled(self, task: Literal["fit", "predict"], numpy_seconds: float) -> Runtime:
-        """With a back end in place of "auto", for work that would take NumPy about that long."""
+    def settled(self, task: Literal["fit", "predict"], numpy_seconds: float, shape: Hashable = ()) -> Runtime:
+        """With a back end in place of "auto", for work that would take NumPy about that long.
+
+        Work of the same `shape` is expected to need the same kernels.
+        """
         if self.backend != "auto":
             return self
-        return replace(self, backend="loops" if self.on_cpu else "arrays")
+        return replace(self, place=self.devices, backend="loops" if self.on_cpu else "arrays")
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether several devices take part, in one process or several. Asking does not import JAX."""
+        return isinstance(self.place, tuple) and len(self.place) > 1
 
     @cached_property
-    def device(self) -> Any:
+    def devices(self) -> tuple[Device, ...]:
+        """Of every process that takes part, each one's together. Asking starts JAX."""
+        return self.place if isinstance(self.place, tuple) else _find_devices(self.place)
+
+    @cached_property
+    def device(self) -> Device:
         """This process's first."""
         return next(filter(is_local, self.devices))
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.place == "cpu" or self.backend == "numpy" or self.device.platform == "cpu"
+
     def each_device(self) -> list[Runtime]:
         """One for each of this process's devices. They share the worker threads."""
-        return [replace(self, devices=(device,)) for device in self.devices if is_local(device)]
+        if not self.is_spread:
+            return [self]
+        return [replace(self, place=(device,)) for device in self.devices if is_local(device)]
 
     def map_devices(self, work: Callable[[int], Result]) -> list[Result]:
         """Run `work(index)` side by side for this process's devices, each within its own scope."""
@@ -61,78 +96,52 @@ class Runtime:
         if len(runtimes) == 1:
             return [scoped(0)]
         # These threads wait for the workers, so they cannot be among them.
-        return list(_pool(len(runtimes), os.getpid(), "jaxtree-device").map(scoped, range(len(runtimes))))
+        return list(_threads.pool(len(runtimes), "jaxtree-device").map(scoped, range(len(runtimes))))
 
-    @property
-    def on_cpu(self) -> bool:
-        return self.device.platform == "cpu"
+    def scope(self) -> AbstractContextManager[None]:
+        """The settings that kernels need, for this thread."""
+        if self.backend in ("auto", "numpy") and "jax" not in sys.modules:
+            return nullcontext()
+        from jaxtree._devices import kernel_settings
 
-    @contextmanager
-    def scope(self) -> Iterator[None]:
-        """The settings that kernels need. They are local to the thread, so the caller's stay as they are."""
-        with (
-            jax.enable_x64(True),
-            jax.default_device(self.device),
-            jax.numpy_dtype_promotion("standard"),
-            jax.numpy_rank_promotion("allow"),
-        ):
-            yield
+        return kernel_settings(self.device)
 
     def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
-        return list(self.stream(work, tasks))
+        """Run the tasks side by side, within `scope`. Called from within a task, it runs them in turn.
+
+        Ctrl-C drops the tasks that have not begun, and ends the others at their own next `map`.
+        """
+        return _threads.share(work, tasks, self.n_threads, self.scope)
 
     def stream(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
-        """Run the tasks side by side, each within `scope`, and give their results in order.
-
-        Ctrl-C drops the tasks that have not begun.
-        """
-
-        def scoped(task: Task) -> Result:
-            with self.scope():
-                return work(task)
-
-        if len(tasks) <= 1 or self.n_threads == 1:
-            return map(scoped, tasks)
-        return _pool(self.n_threads, os.getpid()).map(scoped, tasks)
+        """As `map`, for a caller that has work to do on each result while the next are made."""
+        return _threads.stream(work, tasks, self.n_threads, self.scope)
 
 
-@cache
-def _pool(n_threads: int, process: int, name: str = "jaxtree") -> ThreadPoolExecutor:
-    # Keyed by process, because a forked child inherits the pool without its threads.
-    return ThreadPoolExecutor(n_threads, thread_name_prefix=name)
+def _find_devices(device: object) -> tuple[Device, ...]:
+    from jaxtree._devices import find_devices
+
+    return find_devices(device)
 
 
-def is_local(device: Any) -> bool:
+def is_local(device: Device) -> bool:
     return device.process_index == device.client.process_index()
 
 
-def _find_devices(device: Any) -> tuple[Any, ...]:
-    if device is None:
-        device = jax.default_device.value or jax.local_devices()[0]
-    if isinstance(device, jax.Device):
-        device = [device]
-    if isinstance(device, list | tuple) and device and all(isinstance(one, jax.Device) for one in device):
-        return _check_devices(device)
-    if isinstance(device, str) and device in ("cpu", "gpu"):
-        try:
-            return (jax.local_devices(backend=device)[0],)
-        except RuntimeError as error:
-            raise ValueError(
-                f"device={device!r} was asked for, but JAX finds no such device. Install JAX for it "
-                "(pip install 'jax[cuda13]' for an NVIDIA GPU), or pass device=None."
-            ) from error
-    raise ValueError(f"device must be None, 'cpu', 'gpu', a jax.Device or a list of devices, not {device!r}.")
+def is_jax_array(value: object) -> bool:
+    return _is_of_jax_type(value, "Array")
 
 
-def _check_devices(devices: Sequence[Any]) -> tuple[Any, ...]:
-    if len(set(devices)) < len(devices) or len({device.platform for device in devices}) > 1:
-        raise ValueError(f"device must list different devices of one kind, not {devices!r}.")
-    if not any(map(is_local, devices)):
-        raise ValueError("device holds no device of this process. Pass jax.devices() in every process.")
-    return tuple(sorted(devices, key=lambda device: device.process_index))
+def is_device(value: object) -> bool:
+    return _is_of_jax_type(value, "Device")
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+def _is_of_jax_type(value: object, name: str) -> bool:
+    """No value can be, until JAX has been imported."""
+    return isinstance(value, getattr(sys.modules.get("jax"), name, ()))
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
     """An array that a CPU kernel takes without a copy. Pages that are never touched cost nothing."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + ALIGNMENT, np.uint8)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import jax
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
@@ -15,14 +15,17 @@ from sklearn.exceptions import NotFittedError
 from jaxtree._columns import Schema
 from jaxtree._estimators import joint
 from jaxtree._estimators.parameters import Accepts, check_parameters, make_rules
-from jaxtree._estimators.pure_function import pure_function
+from jaxtree._estimators.settling import settle_fit
 from jaxtree._estimators.training import Training
 from jaxtree._files.model import SavedModel, write_model
 from jaxtree._grow import Rules
 from jaxtree._predict import Predictor
 from jaxtree._processes import Processes
-from jaxtree._runtime import Runtime
+from jaxtree._runtime import Backend, Runtime, is_device
 from jaxtree._tree.node import FittedTree
+
+if TYPE_CHECKING:
+    import jax
 
 # What one fit may set and the next may not.
 OPTIONAL_STATE = (
@@ -46,6 +49,7 @@ class Model(BaseEstimator):
     categorical_features: Any
     max_categories: int
     max_bins: int | str | None
+    backend: Backend = "auto"  # older pickles lack it
     device: Any
     n_jobs: int | None
     verbose: bool
@@ -73,10 +77,11 @@ class Model(BaseEstimator):
             joint.check_settings(self, has_validation, runtime)
 
     def _runtime(self) -> Runtime:
-        return Runtime.of(self.device, self.n_jobs)
+        return Runtime.of(self.device, self.n_jobs, self.backend)
 
     def _read_training(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> Training:
-        return Training.read(
+        """The arguments of `fit`, with the back end that the whole fit will use."""
+        training = Training.read(
             X,
             y,
             sample_weight,
@@ -86,10 +91,15 @@ class Model(BaseEstimator):
             categorical_features=self.categorical_features,
             max_categories=self.max_categories,
         )
+        return replace(training, runtime=settle_fit(training, self._rules(training), self._count_trees()))
 
     def _rules(self, training: Training) -> Rules:
         settings = {**vars(self), **self._fixed}
         return make_rules(settings, training.n_present, len(training.schema.columns))
+
+    def _count_trees(self) -> int:
+        """About how many a fit grows."""
+        return vars(self).get("n_estimators", 1)
 
     def _set_fitted(self, trees: list[FittedTree], class_weights: np.ndarray | None, **results: Any) -> Self:
         """Replace all fitted state in one step, so that a fit that fails before it changes nothing."""
@@ -162,6 +172,8 @@ class Model(BaseEstimator):
             is its index in `categories_`, a missing value is NaN, and a date is microseconds since
             1970. Values are compared at the array's precision, so float64 needs JAX's x64 mode.
         """
+        from jaxtree._estimators.pure_function import pure_function
+
         return pure_function(self._trees)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -176,6 +188,8 @@ class Model(BaseEstimator):
         # A user's subclass is saved as the estimator that it extends.
         kind = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("jaxtree."))
         parameters = {name: getattr(self, name) for name in kind().get_params(deep=False)}
+        if self.backend == "auto":  # so that releases without this parameter can read the file
+            del parameters["backend"]
         results = {name: getattr(self, name, None) for name in ("ccp_alpha_", "pruning_path_", "oob_score_")}
         saved = SavedModel(
             kind.__name__, parameters, self._trees, self._class_weights, results, self._cli_settings
@@ -210,9 +224,7 @@ class Model(BaseEstimator):
 
 
 def _holds_devices(device: Any) -> bool:
-    return any(
-        isinstance(one, jax.Device) for one in (device if isinstance(device, list | tuple) else [device])
-    )
+    return any(map(is_device, device if isinstance(device, list | tuple) else [device]))
 
 
 class Classifier(ClassifierMixin, Model):

@@ -9,6 +9,7 @@ from jaxtree._estimators.base import Classifier, Regressor
 from jaxtree._estimators.docstrings import documented
 from jaxtree._estimators.parameters import one_of
 from jaxtree._estimators.single_tree import SingleTree
+from jaxtree._runtime import Backend
 
 CLASS_CRITERIA = one_of("gini", "entropy", "log_loss", "gain_ratio")
 CLASS_CRITERION_TEXT = (
@@ -56,6 +57,7 @@ class DecisionTreeClassifier(Classifier, SingleTree):
         ccp_cost: str = "impurity",
         confidence: float = 0.25,
         random_state: Any = None,
+        backend: Backend = "auto",
         device: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -96,6 +98,7 @@ class DecisionTreeRegressor(Regressor, SingleTree):
         cv: Any = 5,
         one_se: bool = False,
         random_state: Any = None,
+        backend: Backend = "auto",
         device: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,

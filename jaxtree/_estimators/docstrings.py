@@ -72,6 +72,10 @@ PARAMETERS = {
     "one_se": ("bool", "Take the smallest tree within one standard error of the best."),
     "ccp_cost": ('{"impurity", "error"}', "A node's cost in cost-complexity pruning."),
     "confidence": ("float", "The confidence level of pessimistic pruning. Lower prunes more. Weka's `-C`."),
+    "backend": (
+        '{"auto", "loops", "arrays", "numpy"}',
+        'The code that fits and predicts. All give the same results. "auto" compiles only when that pays.',
+    ),
     "device": (
         '"cpu", "gpu", jax.Device or a list of devices',
         "Where to fit and predict. None: JAX's default device. An absent device is an error.",
@@ -81,6 +85,8 @@ PARAMETERS = {
 }
 
 ATTRIBUTES = """\
+backend_ : str
+    The back end that `fit` used. A model file does not keep it.
 categories_ : list
     For each column, its categories in sorted order, or None if it is numeric.
 feature_importances_ : ndarray of shape (n_features,)

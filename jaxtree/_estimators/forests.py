@@ -10,6 +10,7 @@ from jaxtree._estimators.base import Classifier, Regressor
 from jaxtree._estimators.docstrings import documented
 from jaxtree._estimators.many_trees import Forest
 from jaxtree._estimators.parameters import CLASS_WEIGHTS, NONE, one_of
+from jaxtree._runtime import Backend
 
 
 @documented(criterion=cart.CLASS_CRITERION_TEXT)
@@ -51,6 +52,7 @@ class RandomForestClassifier(Classifier, Forest):
         reuse_features: bool = True,
         ccp_alpha: float = 0.0,
         random_state: Any = None,
+        backend: Backend = "auto",
         device: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -91,6 +93,7 @@ class RandomForestRegressor(Regressor, Forest):
         reuse_features: bool = True,
         ccp_alpha: float = 0.0,
         random_state: Any = None,
+        backend: Backend = "auto",
         device: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,

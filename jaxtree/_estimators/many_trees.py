@@ -79,7 +79,7 @@ class Forest(Model):
             for tree in grown
         ]
         results = bootstrap.out_of_bag(trees, self.oob_score) if self.oob_score else {}
-        return self._set_fitted(trees, training.class_weights, **results)
+        return self._set_fitted(trees, training.class_weights, backend_=training.runtime.backend, **results)
 
     def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
         # A member's weights and seed came from the forest, so it has neither parameter.

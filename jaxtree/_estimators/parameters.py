@@ -9,13 +9,14 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
 from jaxtree._binning import MAX_BINS
 from jaxtree._columns import MAX_CATEGORIES
 from jaxtree._grow import Rules
+from jaxtree._runtime import Backend
 
 MAX_THREADS = 1_024
 UNREACHABLE = 2**31 - 1  # a limit above this acts as this does, and kernels take 32-bit integers
@@ -93,6 +94,7 @@ ACCEPTED: dict[str, list[Accepts]] = {
     "bootstrap": [BOOLEAN],
     "max_samples": [NONE, integer(1), FRACTION],
     "oob_score": [BOOLEAN, Accepts("a function of (y_true, y_predicted)", callable)],
+    "backend": one_of(*get_args(Backend)),
     "n_jobs": [NONE, integer(1, MAX_THREADS), Accepts("a negative int", lambda x: _is_integer(x) and x < 0)],
     "verbose": [BOOLEAN, integer(0)],
 }

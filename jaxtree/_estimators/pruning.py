@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from functools import partial
 from itertools import chain
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -82,6 +82,13 @@ class Pruning:
                 "set too. Pass pruning=None to use that alpha, or ccp_alpha=0 to have one chosen."
             )
         return self
+
+    @property
+    def expected_folds(self) -> int:
+        """A guess for a splitter, since counting its splits may use them up."""
+        if self.pruning != "cost_complexity":
+            return 0
+        return int(self.cv) if isinstance(self.cv, Integral) else Pruning.cv
 
     def loss(self, n_classes: int) -> _prune.Loss:
         return self.pruning_loss if n_classes else "squared_error"

@@ -11,7 +11,7 @@ from jaxtree._estimators.docstrings import documented
 from jaxtree._estimators.parameters import NONE, one_of
 from jaxtree._estimators.single_tree import SingleTree
 from jaxtree._estimators.training import Training
-from jaxtree._grow import Rules
+from jaxtree._runtime import Backend
 
 
 class _TextbookClassifier(Classifier, SingleTree):
@@ -44,6 +44,7 @@ class _TextbookClassifier(Classifier, SingleTree):
         ccp_cost: str = "impurity",
         confidence: float = 0.25,
         random_state: Any = None,
+        backend: Backend = "auto",
         device: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
@@ -94,15 +95,18 @@ class J48Classifier(Classifier, SingleTree):
         categorical_features: Any = "from_dtype",
         max_categories: int = 255,
         max_bins: int | str | None = "auto",
+        backend: Backend = "auto",
         device: Any = None,
         n_jobs: int | None = None,
         verbose: bool = False,
     ) -> None:
         self._keep(locals())
 
-    def _rules(self, training: Training) -> Rules:
-        rules = super()._rules(training)
-        total = len(training.targets) if training.weights is None else training.weights.sum()
+    def _read_training(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> Training:
+        training = super()._read_training(X, y, sample_weight, class_weight)
+        rules = self._rules(training)
+        own = len(training.targets) if training.weights is None else training.weights.sum()
+        total = float(training.processes.sum(float(own)))
         if total < 2 * rules.min_objects:
             warnings.warn(
                 f"J48 counts weights as rows, and their total of {total:g} is under 2 × min_objects = "
@@ -110,4 +114,4 @@ class J48Classifier(Classifier, SingleTree):
                 "Scale sample_weight up, or lower min_objects.",
                 stacklevel=3,
             )
-        return rules
+        return training

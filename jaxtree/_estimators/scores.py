@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,9 @@ from scipy import sparse
 
 from jaxtree._columns import MAX_CATEGORIES
 from jaxtree._estimators.parameters import check_parameters
+from jaxtree._estimators.settling import settle_fit
 from jaxtree._estimators.training import Training
-from jaxtree._grow import score_columns
+from jaxtree._grow import Rules, score_columns
 from jaxtree._runtime import Runtime
 
 _DENSE_COLUMNS = 64
@@ -54,6 +56,7 @@ def split_scores(
         matrix, step = training.matrix.tocsc(), _DENSE_COLUMNS
         parts = (matrix[:, first : first + step].toarray() for first in range(0, matrix.shape[1], step))
         return pd.concat([split_scores(part, y, sample_weight) for part in parts], ignore_index=True)
+    training = replace(training, runtime=settle_fit(training, Rules("entropy", max_depth=1), n_trees=1))
     binned = training.bin(training.weights, max_bins=None)
     scores = score_columns(binned, training.targets, training.n_classes, training.weights, training.runtime)
     table = pd.DataFrame({name: scores[name] for name in SCORES}, index=training.schema.names)

@@ -76,8 +76,15 @@ class SingleTree(Model):
             )
         tree = FittedTree.of(fitted.tree, schema, classes)
         return self._set_fitted(
-            [tree], training.class_weights, ccp_alpha_=fitted.ccp_alpha, pruning_path_=fitted.path
+            [tree],
+            training.class_weights,
+            backend_=training.runtime.backend,
+            ccp_alpha_=fitted.ccp_alpha,
+            pruning_path_=fitted.path,
         )
+
+    def _count_trees(self) -> int:
+        return 1 + Pruning.of(self).expected_folds
 
     def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
         return {"tree_": trees[0]}

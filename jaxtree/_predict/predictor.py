@@ -33,7 +33,7 @@ class Predictor:
         self._n_trees, self._width = len(trees), trees[0].value.shape[1]
         local = list(filter(is_local, runtime.devices))
         self._links = [Link.to(device) for device in local]
-        self._runtime = replace(runtime, devices=tuple(local), n_threads=max(runtime.n_threads, len(local)))
+        self._runtime = replace(runtime, place=tuple(local), n_threads=max(runtime.n_threads, len(local)))
         self._placed: dict[tuple[Any, Any], Any] = {}
         self._lock = Lock()
 
