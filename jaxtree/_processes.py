@@ -7,15 +7,13 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-import jax
 import numpy as np
 
-from . import _collectives
 from ._runtime import Runtime, round_up
 
 # Messages are padded to a few sizes, and longer ones go in pieces.
@@ -25,27 +23,29 @@ _LEAST_BYTES, _MOST_BYTES = 2**10, 2**20
 
 @dataclass(frozen=True)
 class Processes:
-    leaders: tuple[Any, ...]  # each one's first device
+    leaders: tuple[Any, ...]  # each one's first device; none are named for a single device
     rank: int  # this one's place among them
 
     @classmethod
     def of(cls, runtime: Runtime) -> Processes:
+        if not runtime.is_spread:
+            return cls((), 0)
         first = {device.process_index: device for device in runtime.devices[::-1]}
         leaders = tuple(first[index] for index in sorted(first))
         return cls(leaders, leaders.index(runtime.device))
 
     @property
     def size(self) -> int:
-        return len(self.leaders)
+        return max(len(self.leaders), 1)
 
     def name(self, rank: int) -> str:
         return f"process {self.leaders[rank].process_index}"
 
     def sum(self, values: Any) -> np.ndarray:
-        return self._reduce(_collectives.add, values)
+        return self._reduce("add", values)
 
     def max(self, values: Any) -> np.ndarray:
-        return self._reduce(_collectives.highest, values)
+        return self._reduce("highest", values)
 
     def any(self, flag: Any) -> bool:
         return bool(self.sum(int(flag)))
@@ -105,9 +105,16 @@ class Processes:
         for piece, message in zip(pieces, messages, strict=True):
             part = message[first : first + size]
             piece[: len(part)] = np.frombuffer(part, np.uint8)
-        return jax.device_get(_collectives.run(self.leaders, _collectives.swap, [pieces]))
+        return self._run("swap", pieces)
 
-    def _reduce(self, operation: Callable[..., Any], values: Any) -> np.ndarray:
+    def _run(self, operation: Literal["add", "highest", "swap"], part: np.ndarray) -> np.ndarray:
+        import jax
+
+        from . import _collectives
+
+        return jax.device_get(_collectives.run(self.leaders, getattr(_collectives, operation), [part]))
+
+    def _reduce(self, operation: Literal["add", "highest"], values: Any) -> np.ndarray:
         values = np.asarray(values)
         if self.size == 1:
             return values
@@ -116,5 +123,5 @@ class Processes:
             part = flat[first : first + _MOST_NUMBERS]
             padded = np.zeros(round_up(len(part), _LEAST_NUMBERS, 4), flat.dtype)
             padded[: len(part)] = part
-            part[:] = jax.device_get(_collectives.run(self.leaders, operation, [padded]))[: len(part)]
+            part[:] = self._run(operation, padded)[: len(part)]
         return flat.reshape(values.shape)

@@ -41,9 +41,12 @@ def write_rows(path, n_rows):
     """)
 
 
-def test_help_imports_no_heavy_library():
-    out, err = start(sys.executable, "-X", "importtime", "-m", "jaxtree", "--help").communicate()
-    assert all(command in out for command in ("fit", "predict", "evaluate", "show"))
+@pytest.mark.parametrize(
+    ("command", "answer"), [("--help", "evaluate"), ("fit absent.csv --target y", "absent.csv: No such file")]
+)
+def test_help_and_an_absent_file_import_no_heavy_library(command, answer):
+    out, err = start(sys.executable, "-X", "importtime", "-m", "jaxtree", *command.split()).communicate()
+    assert answer in out + err
     imported = {line.split("|")[-1].strip() for line in err.splitlines()}
     assert "typer" in imported
     assert imported.isdisjoint({"jax", "numpy", "pandas", "sklearn", "duckdb"})

@@ -72,6 +72,7 @@ def fit(
     date_format: DateFormat = None,
 ) -> None:
     """Grow a tree or a forest, print its top and score it."""
+    _require_files(data, validation, test)
     from jaxtree._cli.fit import run_fit
     from jaxtree._cli.recipe import Recipe
     from jaxtree._cli.training_data import Roles
@@ -106,6 +107,7 @@ def predict(
     date_format: DateFormat = None,
 ) -> None:
     """Write a prediction for each row."""
+    _require_files(model, data)
     from jaxtree._cli.predict import run_predict
 
     flags = _given(encoding, sep, na, decimal, thousands, date_format)
@@ -127,6 +129,7 @@ def evaluate(
     date_format: DateFormat = None,
 ) -> None:
     """Score a model on rows whose answers are known."""
+    _require_files(model, data)
     from jaxtree._cli.evaluate import run_evaluate
 
     run_evaluate(model, data, target, _given(encoding, sep, na, decimal, thousands, date_format))
@@ -144,9 +147,16 @@ def show(
     ] = None,
 ) -> None:
     """Print or draw a model's tree."""
+    _require_files(model)
     from jaxtree._cli.show import run_show
 
     run_show(model, form and str(form), max_depth, output)
+
+
+def _require_files(*paths: Path | None) -> None:
+    """A mistyped name is reported before the slow imports."""
+    for path in filter(None, paths):
+        path.stat()
 
 
 def _given(*flags: Any) -> dict[str, Any]:

@@ -5,18 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxtree._columns import inference
 from jaxtree._columns.column import Column, title_of
 from jaxtree._columns.schema import Schema, map_columns
-from jaxtree._columns.table import Table, float_type, read_table, read_vector
+from jaxtree._columns.table import Table, float_type, on_host, read_table, read_vector
 from jaxtree._columns.targets import MAX_CLASSES, check_length, learn_classes
 from jaxtree._columns.values import Labels, Numbers, read_values
 from jaxtree._columns.weights import check_total, read_weights
 from jaxtree._processes import Processes
-from jaxtree._runtime import Runtime
+from jaxtree._runtime import Runtime, is_jax_array
 
 _HOLDS = {"number": "numbers", "category": "categories", "datetime": "dates", "duration": "durations"}
 
@@ -39,7 +38,7 @@ class Report(NamedTuple):
 def read_own_rows(X: Any, y: Any, weights: Any, suffix: str = "") -> tuple[Table, np.ndarray | None]:
     """A process's table and weights. It may have no rows, or none of any weight."""
     label = f"X{suffix}"
-    if isinstance(X, jax.Array) and not X.is_fully_addressable:
+    if is_jax_array(X) and not X.is_fully_addressable:
         raise ValueError(f"{label} is spread over several processes. Give each process its own rows.")
     table = read_table(X, label, may_be_empty=True)
     if table.n_rows:
@@ -112,7 +111,7 @@ def agree_on_schema(
 
     schema = Schema(tuple(columns))
     if table.block is not None and schema.all_numbers:
-        matrix = jax.device_get(table.matrix())
+        matrix = on_host(table.matrix())
     else:
         blank = Numbers("number", np.full(table.n_rows, np.nan, np.float32))
         known = [blank if report.is_blank else own for own, report in zip(values, own_reports, strict=True)]

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+from jaxtree._runtime import is_jax_array
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
@@ -67,6 +68,15 @@ def read_vector(values: Any) -> Any:
     return _as_numpy(values)
 
 
+def on_host(array: Any) -> Any:
+    """A JAX array as NumPy's, and anything else as it is."""
+    if not is_jax_array(array):
+        return array
+    import jax
+
+    return jax.device_get(array)
+
+
 def _is_arrow(X: Any) -> bool:
     return hasattr(X, "__arrow_c_stream__") and not hasattr(X, "columns")
 
@@ -76,8 +86,8 @@ def _open(X: Any, label: str) -> Table:
         return _open_array(X, label)
     if isinstance(X, pd.DataFrame):
         return _open_pandas(X, label)
-    if isinstance(X, jax.Array) and X.ndim == 2 and X.dtype in FLOATS:
-        return Table(None, X.shape[0], X.shape[1], lambda j: jax.device_get(X)[:, j], X)
+    if is_jax_array(X) and X.ndim == 2 and X.dtype in FLOATS:
+        return Table(None, X.shape[0], X.shape[1], lambda j: on_host(X)[:, j], X)
     if sparse.issparse(X):
         return _open_sparse(X, label)
     if isinstance(X, np.ndarray) and X.dtype.names is not None and X.ndim == 1:
@@ -112,7 +122,7 @@ def _as_numpy(values: Any) -> np.ndarray:
         if held == "floating":
             return np.array(values)
         return narrow_integers(objects) if held == "integer" else objects
-    array = np.asarray(jax.device_get(values) if isinstance(values, jax.Array) else values)
+    array = np.asarray(on_host(values))
     return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
 
 

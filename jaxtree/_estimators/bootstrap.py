@@ -10,7 +10,6 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score, r2_score
 
 from jaxtree._estimators.joint import apply_class_weight
 from jaxtree._estimators.training import Training
@@ -73,6 +72,8 @@ class Bootstrap:
 
     def out_of_bag(self, trees: Sequence[Tree], metric: Any) -> dict[str, Any]:
         """The fitted attributes that `oob_score` asks for."""
+        from sklearn.metrics import accuracy_score, r2_score
+
         training = self.training
         values = np.zeros((len(training.targets), max(training.n_classes, 1)))
         n_votes = np.zeros(len(values))
