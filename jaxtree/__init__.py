@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from jaxtree import _fork  # noqa: F401 (it must be there before a fork, to know of it)
+
 if TYPE_CHECKING:
     from jaxtree import datasets, reference
     from jaxtree._estimators import (

@@ -1,8 +1,31 @@
-"""Rough times in seconds, from which `backend="auto"` chooses. They decide no result."""
+"""What NumPy and the compiled back ends cost, roughly, in seconds. These figures decide no result."""
 
 from __future__ import annotations
 
 import math
+import sys
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+Work = Literal["fit", "predict"]
+
+
+class Kernels(NamedTuple):
+    """A compiled back end's costs, for one kind of work."""
+
+    compiling: float
+    loading: float  # from the cache folder
+    overhead: float  # of each fit or prediction, however small
+    speed: float  # as a multiple of NumPy's
+
+
+KERNELS: dict[Work, Kernels] = {
+    "fit": Kernels(compiling=3.0, loading=0.3, overhead=3e-3, speed=10),
+    "predict": Kernels(compiling=0.5, loading=0.05, overhead=3e-4, speed=10),
+}
+IMPORTING_JAX = 0.6
 
 # Growing on NumPy
 CELL = 50e-9  # one value, binned, or searched in one level of one tree
@@ -15,3 +38,43 @@ def numpy_fit_seconds(
 ) -> float:
     depth = min(IMBALANCE * math.log2(n_leaves), max_depth or math.inf)
     return CELL * n_cells * (1 + share_drawn * depth * n_trees) + LEVEL * depth
+
+
+def compiling_pays(work: Work, numpy_seconds: float, shape: Hashable) -> bool:
+    """Whether kernels would by now have saved more time, on work of this shape, than they take to start.
+
+    So no run of work, long or short, waits for them longer than it has lost for want of them.
+    """
+    kernels, account = KERNELS[work], _account(work, shape)
+    saving = numpy_seconds * (1 - 1 / kernels.speed) - kernels.overhead
+    if saving <= 0:
+        return False
+    if not account.has_kernels:
+        account.savings += saving
+        spare = account.savings - (0 if "jax" in sys.modules else IMPORTING_JAX)
+        account.has_kernels = spare >= kernels.loading and _are_affordable(work, shape, spare)
+    return account.has_kernels
+
+
+def _are_affordable(work: Work, shape: Hashable, seconds: float) -> bool:
+    """An empty file tells later processes that the kernels for this shape are in the cache folder."""
+    from jaxtree import _cache_folder
+
+    note = repr((work, shape)).encode()
+    if _cache_folder.read(note) is not None:
+        return True
+    if seconds < KERNELS[work].compiling:
+        return False
+    _cache_folder.write(note, b"")
+    return True
+
+
+@dataclass
+class _Account:
+    savings: float = 0.0
+    has_kernels: bool = False
+
+
+@lru_cache(maxsize=1024)
+def _account(work: Work, shape: Hashable) -> _Account:
+    return _Account()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -43,13 +44,35 @@ def _check_devices(devices: Sequence[jax.Device]) -> tuple[jax.Device, ...]:
     return tuple(sorted(devices, key=lambda device: device.process_index))
 
 
+class _Scope(threading.local):
+    device: jax.Device | None = None
+
+
+in_scope = _Scope()
+
+
 @contextmanager
 def kernel_settings(device: jax.Device) -> Iterator[None]:
-    """All are local to the thread, so the caller's stay as they are."""
+    """They override whatever the caller has set, in this thread and for this block only."""
+    outer = in_scope.device
+    if outer is device:
+        yield
+        return
     with (
         jax.enable_x64(True),
         jax.default_device(device),
         jax.numpy_dtype_promotion("standard"),
         jax.numpy_rank_promotion("allow"),
+        jax.set_mesh(None),
+        jax.disable_jit(False),
+        jax.debug_nans(False),  # NaN is a missing value
+        jax.debug_infs(False),
+        jax.transfer_guard_host_to_device("allow"),
+        jax.transfer_guard_device_to_device("allow"),
+        jax.transfer_guard_device_to_host("allow"),
     ):
-        yield
+        in_scope.device = device
+        try:
+            yield
+        finally:
+            in_scope.device = outer

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import sys
+import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from jaxtree import _threads
+from jaxtree import _costs, _fork, _threads
 from jaxtree._threads import Result, Task
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 Backend = Literal["auto", "loops", "arrays", "numpy"]
 
 ALIGNMENT = 64  # XLA's CPU back end reads a NumPy array in place if it starts on such a boundary
+_FORKED = "JAX cannot run in a process that was forked after it had started."
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,9 @@ class Runtime:
         """From an estimator's `device`, `n_jobs` and `backend`."""
         n_threads, needs_cpu = _threads.count_threads(n_jobs), backend in ("loops", "numpy")
         if device is None or (isinstance(device, str) and device == "cpu"):
+            if _fork.has_lost_jax and backend in ("loops", "arrays"):
+                warnings.warn(f"{_FORKED} So backend={backend!r} gives way to 'numpy'.", stacklevel=2)
+                backend = "numpy"
             return cls("cpu" if device or needs_cpu else None, n_threads, backend)
         runtime = cls(_find_devices(device), n_threads, backend)
         if needs_cpu and not runtime.on_cpu:
@@ -51,14 +56,20 @@ class Runtime:
             )
         return runtime
 
-    def settled(self, task: Literal["fit", "predict"], numpy_seconds: float, shape: Hashable = ()) -> Runtime:
+    def settled(self, task: _costs.Work, numpy_seconds: float, shape: Hashable = ()) -> Runtime:
         """With a back end in place of "auto", for work that would take NumPy about that long.
 
-        Work of the same `shape` is expected to need the same kernels.
+        Work of the same `shape`, a tuple of plain values, is expected to need the same kernels.
         """
         if self.backend != "auto":
             return self
-        return replace(self, place=self.devices, backend="loops" if self.on_cpu else "arrays")
+        is_free = not isinstance(self.place, tuple)  # devices that were named are used
+        if is_free and (_fork.has_lost_jax or not _costs.compiling_pays(task, numpy_seconds, shape)):
+            return Runtime("cpu", self.n_threads, "numpy")
+        from jaxtree._xla import native_takes_effect
+
+        has_loops = self.on_cpu and native_takes_effect(self.device)
+        return Runtime(self.devices, self.n_threads, "loops" if has_loops else "arrays")
 
     @property
     def is_spread(self) -> bool:
@@ -100,7 +111,7 @@ class Runtime:
 
     def scope(self) -> AbstractContextManager[None]:
         """The settings that kernels need, for this thread."""
-        if self.backend in ("auto", "numpy") and "jax" not in sys.modules:
+        if self.backend in ("auto", "numpy") and ("jax" not in sys.modules or _fork.has_lost_jax):
             return nullcontext()
         from jaxtree._devices import kernel_settings
 
@@ -119,6 +130,8 @@ class Runtime:
 
 
 def _find_devices(device: object) -> tuple[Device, ...]:
+    if _fork.has_lost_jax:
+        raise RuntimeError(f"{_FORKED} Set device=None, or start processes by 'spawn' or 'forkserver'.")
     from jaxtree._devices import find_devices
 
     return find_devices(device)

@@ -1,18 +1,29 @@
 """Indexing without bounds checks, and loops that XLA's CPU back end compiles whole."""
 
+import warnings
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import jax
+import numpy as np
 from jax import lax
 from jax.experimental.xla_metadata import set_xla_metadata
 
+from jaxtree._devices import kernel_settings
+from jaxtree._kernel import Kernel
+
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+_MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
 
 
-def kernel(*static: str, **options: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """A decorator: `jax.jit`, compiled for each value of the arguments named in `static`."""
-    return lambda function: jax.jit(function, static_argnames=static, **options)
+def kernel(*static: str, **options: Any) -> Callable[[Callable[..., Any]], Kernel]:
+    """A decorator: `jax.jit` with its options, compiled for each value of the arguments named in `static`.
+
+    What it compiles is kept between processes, so the function may depend on nothing but its arguments,
+    what it closes over, and this package's source.
+    """
+    return lambda function: Kernel(function, static, options)
 
 
 def take(array: Any, index: Any) -> Any:
@@ -49,9 +60,30 @@ def native(function: Callable[..., Any]) -> Callable[..., Any]:
             return jax.core.eval_jaxpr(traced.jaxpr, operands), [first == 0 for first in firsts]
 
         results = jax.jit(routine)(list(traced.consts))
-        marked = set_xla_metadata(results[1][:1] or results[0], xla_cpu_small_call="true", inlineable="false")
+        marked = set_xla_metadata(results[1][:1] or results[0], **_MARK)
         return jax.tree.unflatten(
             jax.tree.structure(shapes), lax.optimization_barrier((results, marked))[0][0]
         )
 
     return call
+
+
+@cache
+def native_takes_effect(device: jax.Device) -> bool:
+    """Whether this XLA keeps a marked loop whole, on a CPU. If not, it warns."""
+    with kernel_settings(device):
+        main = _probe.compiled_text(np.zeros(2**16, np.int32)).partition("ENTRY")[2]
+    calls = [line for line in main.splitlines() if " call(" in line]
+    if any(all(f'{name}="{value}"' in call for name, value in _MARK.items()) for call in calls):
+        return True
+    warnings.warn(
+        f"jax {jax.__version__} does not compile jaxtree's loops whole, so backend='auto' takes the slower "
+        "'arrays'. The results are the same. For full speed, install the jax that jaxtree asks for.",
+        stacklevel=2,
+    )
+    return False
+
+
+@kernel()
+def _probe(array: jax.Array) -> jax.Array:
+    return native(lambda: lax.fori_loop(0, array[0], lambda turn, array: array * turn + 1, array))()

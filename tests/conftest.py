@@ -5,6 +5,9 @@ import pytest
 
 # Kernels are compiled once for all the tests, their workers and the programs that they start.
 _CACHE = os.path.join(os.path.dirname(os.path.dirname(__file__)), ".jax_cache")
+# A folder that is given is left to JAX's cache, which saves no tracing but outlives a change of the source.
+os.environ.setdefault("JAXTREE_CACHE_DIR", "" if "JAX_COMPILATION_CACHE_DIR" in os.environ else _CACHE)
+os.makedirs(_CACHE, mode=0o700, exist_ok=True)
 jax.config.update("jax_compilation_cache_dir", os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _CACHE))
 jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 jax.config.update("jax_num_cpu_devices", 4)
