@@ -7,6 +7,7 @@ import json
 import platform
 import re
 import sys
+import time
 from importlib import metadata
 from pathlib import Path
 
@@ -75,7 +76,9 @@ def main() -> int:
     machine, bench = describe_machine(arguments), Bench(arguments.device, arguments.quick, arguments.complete)
     print(report.machine_text(machine), flush=True)
     for name in arguments.suites:
+        start = time.perf_counter()
         SUITES[name](bench)
+        print(f"The suite `{name}` took {time.perf_counter() - start:.0f} s.\n", flush=True)
         for case in bench.cases:
             case.setdefault("suite", name)
         if arguments.json:  # after each suite, so that an interrupted run keeps what it has

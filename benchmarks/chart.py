@@ -19,7 +19,10 @@ def draw(results: Record, suites: list[str]) -> Figure:
     """A panel of best times for each fit, and then for each prediction, of the chosen suites."""
     cases = [case for case in results["cases"] if case["suite"] in suites]
     panels = [
-        (case, step) for step in ("fit", "predict") for case in cases if any(r[step] for r in case["results"])
+        (case, step)
+        for step in ("fit", "predict")
+        for case in cases
+        if any(r.get(step) for r in case["results"])
     ]
     if not panels:
         raise ValueError(f"The file has no times for {', '.join(suites)}. Choose others with --suites.")

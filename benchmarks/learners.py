@@ -115,7 +115,7 @@ class ScikitLearn(Learner):
 
 
 class OneDAL(Learner):
-    """Its only tree is a forest of one."""
+    """Its only tree is a forest of one, which it grows mostly on one core."""
 
     module = "sklearnex"
     missing_as = -1e9  # it takes no NaN
@@ -172,6 +172,8 @@ class LightGBM(Booster):
             "cat_l2": 0,
             "cat_smooth": 0,
             "max_cat_threshold": 255,
+            "bin_construct_sample_cnt": 65_536,  # as many rows as jaxtree takes its bins from
+            "force_row_wise": True,  # or it would first time both of its layouts
             "histogram_pool_size": 1024,  # MB; it would otherwise set aside 15 GB for a fully grown tree
             "num_threads": self.settings.n_threads,
             "verbose": -1,

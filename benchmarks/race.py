@@ -30,6 +30,7 @@ class Result:
     peak_bytes: int | None = None
     input_bytes: int | None = None
     n_leaves: int | None = None
+    backend: str | None = None  # of jaxtree's last fit
     note: str = ""  # why it has no figures
     has_failed: bool = False
 
@@ -45,7 +46,9 @@ class Race:
     def started(self, case: Case, entrants: Sequence[Entrant]) -> Iterator[Race]:
         with ExitStack() as stack:
             for entrant in entrants:
-                if find_spec(module := LEARNERS[entrant.learner].module):
+                if entrant.absence:
+                    self.results[entrant.name].note = entrant.absence
+                elif find_spec(module := LEARNERS[entrant.learner].module):
                     self.workers[entrant.name] = worker = Worker(case, entrant)
                     stack.callback(worker.close)
                 else:
@@ -63,11 +66,13 @@ class Race:
             name, lambda: self.workers[name].ask(method, *arguments, timeout=timeout), timeout
         )
 
-    def time_fits(self, repeat: bool, stop_boosters: bool) -> None:
+    def time_fits(self, repeat: bool, stop_boosters: bool, warm_up_seconds: float) -> None:
         for turn in range(FIT_RUNS if repeat else 1):
             for name in list(self.workers):
                 result = self.results[name]
                 compiles = name.startswith("jaxtree")  # so it always gets a warm run
+                if compiles and turn == 1:
+                    self.ask(name, "warm_up", warm_up_seconds)
                 if sum(result.fit[compiles:]) < FIT_SECONDS:
                     timeout = (
                         self._booster_limit() if stop_boosters and name in BOOSTERS and not turn else None

@@ -21,6 +21,8 @@ def machine_text(machine: Record) -> str:
         f"with jaxtree on the {machine['device'].upper()}. {versions}.",
         "Each learner has a process of its own, and they take turns. Cold is the first run there, imports "
         "aside, and warm is the best later one; slow fits are run once. Ratios compare best times. "
+        "Where jaxtree begins on NumPy, it is first fitted until it moves to its compiled back end, for a few "
+        "seconds at most; the back end of its last fit is in brackets. "
         "Prediction is of the table that was fitted. The score is held-out accuracy, or R² for regression. "
         "Peak memory is the whole process's on the host, with the table and the libraries.",
     ]
@@ -35,7 +37,7 @@ def case_text(case: Record) -> str:
     header = ["learner", *(f"{step}, {run}" for step in steps for run in ("cold", "warm"))]
     rows = [
         [
-            result["name"],
+            result["name"] + (f" ({result['backend']})" if result["backend"] else ""),
             *(text for step in steps for text in _cold_and_warm(result[step])),
             f"{result['score']:.4f}",
             f"{result['n_leaves']:,}",
@@ -43,13 +45,23 @@ def case_text(case: Record) -> str:
         ]
         for result in finished
     ]
+    return _section(case, _table([*header, "score", "leaves", "peak memory"], rows))
+
+
+def programs_text(case: Record) -> str:
+    steps = [step for step in ("process", "fit") if any(result[step] for result in case["results"])]
+    rows = [
+        [result["name"], *(duration(min(result[step])) for step in steps)]
+        for result in case["results"]
+        if not result["note"]
+    ]
+    return _section(case, _table(["in a fresh process", *steps], rows))
+
+
+def _section(case: Record, table: str) -> str:
     remarks = [f"- {result['name']}: {result['note']}" for result in case["results"] if result["note"]]
     remarks += ["- {}: {} (target {}): {}".format(*_target_cells(target)) for target in case["targets"]]
-    parts = [
-        f"## {case['title']}",
-        _table([*header, "score", "leaves", "peak memory"], rows),
-        "\n".join(remarks),
-    ]
+    parts = [f"## {case['title']}", table, "\n".join(remarks)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 

@@ -1,4 +1,4 @@
-"""The cases, and the target that each is held to."""
+"""The cases, and the target that each is held to. A bound on memory is what the last release needed."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ import numpy as np
 
 from benchmarks import tables
 from benchmarks.bench import Bench, best, ratio
-from benchmarks.race import PEERS, Race
+from benchmarks.cold import cold
+from benchmarks.race import BOOSTERS, PEERS, Race
 from benchmarks.worker import Case, usable_cores
 
 MILLION = 1_000_000
-FAST_PEERS = ("oneDAL", "LightGBM", "XGBoost")
 
 
 def _depth_text(depth: int | None) -> str:
@@ -39,26 +39,34 @@ def _has_real_tables() -> bool:
 
 
 def headline(bench: Bench) -> None:
-    """Fit and predict a million rows at depth 10, at depth 16 and fully grown; predict one row."""
-    for depth, fit_goal, predict_goal in [(10, 2.5, 1.5), (16, 3, 1.5), (None, 3, 1)]:
-        with bench.race(_higgs_case(bench, MILLION, depth), [bench.jaxtree(), *PEERS], predict=True) as race:
+    """Fit and predict a million rows at depth 10, at depth 16 and fully grown."""
+    release = bench.last_release()
+    for depth, fit_goal, predict_goal, gigabytes in [
+        (10, 4, 1.8, 0.66),
+        (16, 3, 1.8, 0.65),
+        (None, 3, 1.2, 0.68),
+    ]:
+        slow = ["scikit-learn"] if depth else ["LightGBM", "scikit-learn"]
+        entrants = [bench.jaxtree(), release, *(peer for peer in PEERS if peer not in slow)]
+        with bench.race(_higgs_case(bench, MILLION, depth), entrants, slow=slow, predict=True) as race:
             bench.speed_target(race, "fit", fit_goal)
             bench.speed_target(race, "predict", predict_goal)
+            bench.speed_target(race, "predict", 1, against=release.name)
             bench.score_target(race)
+            bench.memory_target(race, gigabytes)
             if depth == 10:
-                _small_batch_targets(bench, race)
-            if depth is None:
-                bench.memory_target(race, 2)
+                _recompiling_targets(bench, race)
+            else:
+                bench.speed_target(race, "fit", 1.5, against=release.name)
 
 
-def _small_batch_targets(bench: Bench, race: Race) -> None:
+def _recompiling_targets(bench: Bench, race: Race) -> None:
     sizes = np.geomspace(1, bench.scaled(MILLION) // 2, 40).astype(int).tolist()
     n_compiles = race.ask("jaxtree", "compiles_for_batches", sizes)
     bench.target("compiles in predicting 40 batches of other sizes", n_compiles, "≤", 2)
-    turns = [[race.ask(name, "predict_one_row") for name in ("jaxtree", "scikit-learn")] for _ in range(5)]
-    ours, theirs = (None if None in times else min(times) for times in zip(*turns, strict=True))
-    times = f" ({ours * 1e6:.0f} µs and {theirs * 1e6:.0f} µs)" if ours and theirs else ""
-    bench.target(f"time to predict one row, over scikit-learn's{times}", ratio(ours, theirs), "<", 2, "×")
+    other = partial(tables.higgs_like, bench.scaled(1_040_000))
+    n_compiles = race.ask("jaxtree", "compiles_for_table", other)
+    bench.target("compiles in a second fit and predict, on 4% more rows", n_compiles, "=", 0)
 
 
 def reference(bench: Bench) -> None:
@@ -70,16 +78,22 @@ def reference(bench: Bench) -> None:
 
 def tasks(bench: Bench) -> None:
     """The million rows as regression, with fractional weights, and with ten classes."""
-    for task, table in [("regression", {"n_classes": 0}), ("weighted", {"weighted": True})]:
-        for depth, goal in [(10, 1.5), (16, 2)]:
-            case = _higgs_case(bench, MILLION, depth, task, **table)
-            with bench.race(case, [bench.jaxtree(), *FAST_PEERS], slow=["scikit-learn"]) as race:
-                bench.speed_target(race, "fit", goal)
-                bench.score_target(race)
+    for task, table, depth, goal, gigabytes in [
+        ("regression", {"n_classes": 0}, 10, 3, 0.66),
+        ("regression", {"n_classes": 0}, 16, 2, 0.67),
+        ("weighted", {"weighted": True}, 10, 3, 0.73),
+        ("weighted", {"weighted": True}, 16, 2, 0.68),
+    ]:
+        case = _higgs_case(bench, MILLION, depth, task, **table)
+        with bench.race(case, [bench.jaxtree(), *BOOSTERS], slow=["oneDAL", "scikit-learn"]) as race:
+            bench.speed_target(race, "fit", goal)
+            bench.score_target(race)
+            bench.memory_target(race, gigabytes)
     case = _higgs_case(bench, MILLION, 16, "ten classes", n_classes=10)
-    with bench.race(case, [bench.jaxtree(), "oneDAL", "scikit-learn"]) as race:
+    with bench.race(case, [bench.jaxtree(), "oneDAL"], slow=["scikit-learn"]) as race:
         bench.speed_target(race, "fit", 2)
         bench.score_target(race)
+        bench.memory_target(race, 0.62)
 
 
 def flights(bench: Bench) -> None:
@@ -96,36 +110,46 @@ def flights(bench: Bench) -> None:
         slowdown = ratio(best(race, fractional.name), best(race, learned.name))
         bench.target("fit time with fractional missing values, over learned", slowdown, "≤", 2, "×")
         bench.score_target(race, learned.name)
+        bench.memory_target(race, 0.63, ours=learned.name)
 
 
 def small(bench: Bench) -> None:
     """Real tables of 5,000 to 50,000 rows, fully grown."""
     if not _has_real_tables():
         return
-    for title, n_rows, table in [
-        ("Health insurance, two classes", 5_000, partial(tables.real, "Ecdat", "HI", "whi")),
-        ("Doctor contacts, four classes", 10_000, partial(tables.real, "Ecdat", "DoctorContacts", "health")),
-        ("Flight destinations, 26 classes", 20_000, tables.flight_destinations),
-        ("Diamond cuts, five classes", 50_000, partial(tables.real, "ggplot2", "diamonds", "cut")),
-        ("Film ratings, regression", 50_000, partial(tables.real, "ggplot2movies", "movies", "rating")),
+    for title, n_rows, gigabytes, table in [
+        ("Health insurance, two classes", 5_000, 0.38, partial(tables.real, "Ecdat", "HI", "whi")),
+        (
+            "Doctor contacts, four classes",
+            10_000,
+            0.43,
+            partial(tables.real, "Ecdat", "DoctorContacts", "health"),
+        ),
+        ("Flight destinations, 26 classes", 20_000, 0.52, tables.flight_destinations),
+        ("Diamond cuts, five classes", 50_000, 0.41, partial(tables.real, "ggplot2", "diamonds", "cut")),
+        ("Film ratings, regression", 50_000, 0.46, partial(tables.real, "ggplot2movies", "movies", "rating")),
     ]:
         case = Case(
             f"{title}, {bench.scaled(n_rows):,} rows, fully grown", partial(table, bench.scaled(n_rows))
         )
         with bench.race(case, [bench.jaxtree(), "scikit-learn"]) as race:
-            bench.speed_target(race, "fit", 1 if n_rows >= 50_000 else 0.5, against="scikit-learn")
+            bench.speed_target(race, "fit", 1, against="scikit-learn")
             bench.score_target(race)
+            bench.memory_target(race, gigabytes)
 
 
-def cold(bench: Bench) -> None:
-    """The first fit and prediction in a process, and a second fit on other rows."""
-    case = Case("5,000 rows with text and holes, fully grown", partial(tables.mixed, 5_000))
-    with bench.race(case, [bench.jaxtree(), "scikit-learn"], predict=True) as race:
-        result = race.results["jaxtree"]
-        first = result.fit[0] + result.predict[0] if result.predict else None
-        bench.target("first fit and predict, imports aside", first, "<", 4, " s")
-        n_compiles = race.ask("jaxtree", "compiles_for_table", partial(tables.mixed, 5_200, seed=1))
-        bench.target("compiles in a second fit and predict, on 5,200 other rows", n_compiles, "=", 0)
+def awkward(bench: Bench) -> None:
+    """200 and 2,000 classes on 20,000 rows, and a chain 3,000 deep."""
+    entrants = [bench.jaxtree(), "scikit-learn"]
+    with bench.race(_higgs_case(bench, 20_000, None, "200 classes", n_classes=200), entrants) as race:
+        bench.speed_target(race, "fit", 1, against="scikit-learn")
+        bench.score_target(race)
+    case = _higgs_case(bench, 20_000, None, "2,000 classes", n_classes=2_000)
+    with bench.race(case, [bench.jaxtree()], slow=["scikit-learn"], repeat=False) as race:
+        bench.memory_target(race, 1)
+    depth = bench.scaled(3_000)
+    with bench.race(Case(f"A chain {depth:,} deep", partial(tables.chain, depth)), entrants) as race:
+        bench.speed_target(race, "fit", 0.5, against="scikit-learn")
 
 
 def scale(bench: Bench) -> None:
@@ -142,15 +166,18 @@ def scale(bench: Bench) -> None:
             "×",
         )
         bench.target(
-            "peak memory over the input's size", ratio(result.peak_bytes, result.input_bytes), "<", 2, "×"
+            "peak memory over the input's size", ratio(result.peak_bytes, result.input_bytes), "<", 1.83, "×"
         )
 
 
 def missing(bench: Bench) -> None:
     """Half of all values missing, fully grown."""
     case = _higgs_case(bench, 100_000, None, "half the values missing", missing=0.5)
-    with bench.race(case, [bench.jaxtree()], slow=["scikit-learn"], repeat=False) as race:
-        bench.memory_target(race, 2)
+    release = bench.last_release()
+    with bench.race(case, [bench.jaxtree(), release], slow=["scikit-learn"], repeat=False) as race:
+        bench.target("first fit's time", best(race, "jaxtree"), "≤", 25 / 4, " s")
+        bench.speed_target(race, "fit", 4, against=release.name)
+        bench.memory_target(race, 0.69)
 
 
 def cores(bench: Bench) -> None:
@@ -161,7 +188,7 @@ def cores(bench: Bench) -> None:
     one, two = bench.on_cores(1), bench.on_cores(2)
     for depth in (10, 16):
         with bench.race(_higgs_case(bench, MILLION, depth, "on one core and two"), [one, two]) as race:
-            bench.speed_target(race, "fit", 1.6, two.name, against=one.name)
+            bench.speed_target(race, "fit", 1.7, two.name, against=one.name)
 
 
 def forests(bench: Bench) -> None:
@@ -169,13 +196,15 @@ def forests(bench: Bench) -> None:
     entrants = [bench.jaxtree(), "oneDAL", "scikit-learn"]
     case = replace(_higgs_case(bench, 200_000, 16, "20 trees"), n_trees=20)
     with bench.race(case, entrants, predict=True) as race:
-        bench.speed_target(race, "fit", 1, against="oneDAL")
+        bench.speed_target(race, "fit", 1.5, against="oneDAL")
         bench.speed_target(race, "fit", 5, against="scikit-learn")
         bench.score_target(race)
-    with bench.race(
-        Case("Digits, 100 trees, fully grown", tables.digits, n_trees=100), entrants, predict=True
-    ):
-        pass  # reported, with no target
+        bench.memory_target(race, 0.62)
+    case = Case("Digits, 100 trees, fully grown", tables.digits, n_trees=100)
+    with bench.race(case, entrants, predict=True) as race:
+        bench.speed_target(race, "fit", 0.7, against="oneDAL")
+        bench.score_target(race)
+        bench.memory_target(race, 0.44)
 
 
 def sparse(bench: Bench) -> None:
@@ -184,16 +213,22 @@ def sparse(bench: Bench) -> None:
     case = Case(
         f"{n_rows:,} × 50,000, sparse, depth 10", partial(tables.word_counts, n_rows, 50_000, 0.001), 10
     )
-    with bench.race(case, [bench.jaxtree(), "scikit-learn"], predict=True) as race:
-        bench.memory_target(race, 2)
+    entrants = [bench.jaxtree(), "XGBoost", "LightGBM"]
+    with bench.race(case, entrants, slow=["scikit-learn"], predict=True) as race:
+        bench.speed_target(race, "fit", 1.2, against="XGBoost")
+        bench.score_target(race)
+        bench.memory_target(race, 1.28)
 
 
 def wide(bench: Bench) -> None:
     """A dense table of 5,000 × 20,000."""
     n_rows, n_columns = bench.scaled(5_000), bench.scaled(20_000)
     case = Case(f"{n_rows:,} × {n_columns:,}, dense, fully grown", partial(tables.wide, n_rows, n_columns))
-    with bench.race(case, [bench.jaxtree()], slow=["scikit-learn"], repeat=False) as race:
-        bench.memory_target(race, 2, above_input=True)
+    release = bench.last_release()
+    with bench.race(case, [bench.jaxtree()], slow=[release, "scikit-learn"], repeat=False) as race:
+        bench.target("first fit's time", best(race, "jaxtree"), "≤", 126 / 4, " s")
+        bench.speed_target(race, "fit", 4, against=release.name)
+        bench.memory_target(race, 1.49, above_input=True)
 
 
 def gpu(bench: Bench) -> None:
@@ -217,6 +252,7 @@ SUITES = {
         tasks,
         flights,
         small,
+        awkward,
         cold,
         scale,
         missing,

@@ -90,6 +90,12 @@ def word_counts(n_rows: int, n_columns: int, density: float) -> Table:
     return Table(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
 
 
+def chain(depth: int) -> Table:
+    """Classes that alternate along one column, so that each test parts one row from the rest."""
+    X, y = np.arange(depth + 1.0)[:, None], np.arange(depth + 1, dtype=np.int32) % 2
+    return Table(X, y, X, y)
+
+
 def digits() -> Table:
     X, y = load_digits(return_X_y=True)
     return _split(X, y, len(y) * 3 // 4)

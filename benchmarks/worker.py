@@ -39,6 +39,8 @@ class Entrant:
     options: dict[str, Any] = field(default_factory=dict)  # jaxtree's parameters
     n_cores: int | None = None  # pinned to this many, as by taskset
     from_device: bool = False  # the table is a jax.Array before the clock starts
+    source: str | None = None  # a folder from which jaxtree is imported, in place of this version
+    absence: str = ""  # why it cannot take part
 
     @property
     def name(self) -> str:
@@ -61,6 +63,8 @@ class Job:
     def __init__(self, case: Case, entrant: Entrant) -> None:
         if entrant.n_cores:
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: entrant.n_cores])
+        if entrant.source:
+            sys.path.insert(0, entrant.source)
         self.table = case.table()
         self.n_compiles = 0
         if LEARNERS[entrant.learner] is Jaxtree:
@@ -69,15 +73,16 @@ class Job:
             self.table.is_regression, case.max_depth, case.n_trees, usable_cores(), entrant.options
         )
         self.learner = LEARNERS[entrant.learner](settings)
+        assert not entrant.source or sys.modules["jaxtree"].__path__[0].startswith(entrant.source)
 
     def _prepare_jax(self, entrant: Entrant) -> None:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several workers may share a GPU
+        os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # so that a cold run compiles
         import jax
 
         def count(event: str, duration: float, **details: Any) -> None:
             self.n_compiles += event.endswith("backend_compile_duration")
 
-        jax.config.update("jax_enable_compilation_cache", False)  # so that a cold run compiles
         jax.monitoring.register_event_duration_secs_listener(count)
         if entrant.from_device:
             X = jax.device_put(self.table.X, jax.devices(entrant.options["device"])[0])
@@ -87,6 +92,14 @@ class Job:
         taken = seconds(self.learner.fit, self.table)
         warnings.simplefilter("ignore")  # a later fit would only repeat them
         return taken
+
+    def warm_up(self, most_seconds: float) -> None:
+        """Fit again until backend="auto" finds that compiling pays, if it does so soon."""
+        while self._backend() == "numpy" and most_seconds > 0:
+            most_seconds -= self.fit()
+
+    def _backend(self) -> str | None:
+        return getattr(self.learner.model, "backend_", None)
 
     def predict(self) -> float:
         return seconds(self.learner.predict, self.table.X)
@@ -120,6 +133,7 @@ class Job:
             "peak_bytes": peak,
             "input_bytes": int(X.data.nbytes if sparse.issparse(X) else getattr(X, "nbytes", 0)),
             "n_leaves": int(self.learner.n_leaves()),
+            "backend": self._backend(),
         }
 
 
