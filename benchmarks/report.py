@@ -21,7 +21,7 @@ def machine_text(machine: Record) -> str:
         f"with jaxtree on the {machine['device'].upper()}. {versions}.",
         "Each learner has a process of its own, and they take turns. Cold is the first run there, imports "
         "aside, and warm is the best later one; slow fits are run once. Ratios compare best times. "
-        "Where jaxtree begins on NumPy, it is first fitted until it moves to its compiled back end, for a few "
+        "Where jaxtree begins on NumPy, it is fitted until it moves to its compiled back end, for a few "
         "seconds at most; the back end of its last fit is in brackets. "
         "Prediction is of the table that was fitted. The score is held-out accuracy, or R² for regression. "
         "Peak memory is the whole process's on the host, with the table and the libraries.",

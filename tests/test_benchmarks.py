@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import race, report, tables
+from benchmarks import race, release, report, tables
 from benchmarks.bench import Bench
+from benchmarks.fresh import Program
 from benchmarks.learners import LEARNERS
 from benchmarks.worker import Case, Entrant
 
@@ -52,6 +53,26 @@ def test_absent_slow_and_failing_learners_are_named(monkeypatch, capsys):
     assert "XGBoost: skipped: no_such_module is not installed" in text
     assert "LightGBM: left out for time" in text
     assert "not measured" in text
+
+
+def test_the_last_release_is_left_out_with_a_reason_where_its_commit_is_absent(monkeypatch, capsys):
+    monkeypatch.setattr(release, "COMMIT", "0000000")
+    monkeypatch.setattr(release, "export", release.export.__wrapped__)
+    bench = Bench("cpu", quick=True, complete=False)
+    with bench.race(Case("absent", partial(tables.chain, 10)), [bench.last_release()]):
+        pass
+    assert "last release: skipped: it needs git, and a clone that has 0000000" in capsys.readouterr().out
+
+
+def test_each_fresh_process_has_an_empty_cache_and_a_failure_is_named(tmp_path, capsys):
+    fill = "import os; os.mkdir(os.environ['JAXTREE_CACHE_DIR'] + '/kernel')"
+    programs = {"empty": Program(["-c", fill]), "shared": Program(["-c", fill], cache=".")}
+    bench = Bench("cpu", quick=False, complete=False)
+    with bench.fresh("caches", programs, tmp_path) as runs:
+        bench.time_target(runs, "process", "empty", "≤", 1, "shared")
+    assert [len(run.process) for run in runs.values()] == [3, 1]
+    assert bench.cases[0]["targets"][0]["reached"] == min(runs["empty"].process) / runs["shared"].process[0]
+    assert "shared: failed with status 1: FileExistsError" in capsys.readouterr().out
 
 
 def test_targets_compare_with_the_fastest_and_the_most_accurate_peer():

@@ -1,0 +1,131 @@
+"""The `backend` parameter, and the choice that "auto" makes."""
+
+import pickle
+import sys
+from functools import lru_cache
+
+import jax
+import numpy as np
+import pytest
+from sklearn.base import clone
+
+import jaxtree
+from jaxtree import _costs, _devices
+from jaxtree._files.model import read_model
+from jaxtree._runtime import Runtime
+
+X = np.random.default_rng(0).normal(size=(60, 3))
+Y = (X[:, 0] * X[:, 1] > 0).astype(int)
+ESTIMATORS = [name for name in jaxtree.__all__ if name.endswith(("Classifier", "Regressor"))]
+
+
+@pytest.fixture(autouse=True)
+def new_process(tmp_path, monkeypatch):
+    """Start with nothing spent and nothing kept. Calling it leaves only the cache folder as it was."""
+
+    def forget():
+        monkeypatch.setattr(_costs, "_account", lru_cache(_costs._account.__wrapped__))
+
+    monkeypatch.setenv("JAXTREE_CACHE_DIR", str(tmp_path))
+    forget()
+    return forget
+
+
+@pytest.fixture
+def round_costs(monkeypatch):
+    monkeypatch.setitem(_costs.KERNELS, "fit", _costs.Kernels(compiling=6, loading=2, overhead=1, speed=2))
+    monkeypatch.setattr(_costs, "IMPORTING_JAX", 3)
+
+
+def count_on_numpy(seconds, shape=()):
+    """How many such fits run before the first compiled one."""
+    return next(
+        (n for n in range(100) if Runtime.of("cpu").settled("fit", seconds, shape).backend != "numpy"), None
+    )
+
+
+def test_work_moves_to_kernels_once_they_would_have_paid(round_costs, new_process):
+    assert count_on_numpy(14, "large") == 0
+    assert count_on_numpy(4) == 5  # each would save a second
+    assert count_on_numpy(4) == 0
+    assert count_on_numpy(2) is None  # kernels are no faster
+    assert count_on_numpy(4, "of other kernels") == 5
+    new_process()
+    assert count_on_numpy(4) == 1
+
+
+def test_importing_jax_is_part_of_the_price(round_costs, monkeypatch):
+    monkeypatch.delitem(sys.modules, "jax")
+    assert [_costs.compiling_pays("fit", 4, ()) for _ in range(10)].index(True) == 8
+
+
+@pytest.mark.parametrize(
+    ("model", "n_rows", "expected"),
+    [
+        (jaxtree.DecisionTreeClassifier(), 5_000, "numpy"),
+        (jaxtree.DecisionTreeClassifier(max_depth=10), 1_000_000, "loops"),
+        (jaxtree.DecisionTreeClassifier(max_depth=10), 40_000, "numpy"),
+        (jaxtree.DecisionTreeClassifier(max_depth=10, pruning="cost_complexity", cv=50), 40_000, "loops"),
+        (jaxtree.RandomForestClassifier(max_depth=10), 40_000, "loops"),
+    ],
+)
+def test_a_fit_is_judged_by_its_rows_and_trees(model, n_rows, expected):
+    table = np.broadcast_to(np.float32(0), (n_rows, 28))
+    training = model.set_params(device="cpu")._read_training(table, np.arange(n_rows) % 2, None, None)
+    assert training.runtime.backend == expected
+
+
+@pytest.mark.parametrize("name", ESTIMATORS)
+def test_every_estimator_records_its_backend(name):
+    model = getattr(jaxtree, name)().fit(X, Y)
+    assert (model.backend, model.backend_) == ("auto", "numpy")
+    with pytest.raises(
+        ValueError, match=f"'backend' parameter of {name} must be 'auto', 'loops', 'arrays' or"
+    ):
+        model.set_params(backend="jax").fit(X, Y)
+
+
+@pytest.mark.parametrize("backend", ["loops", "arrays", "numpy"])
+def test_a_backend_that_is_asked_for_is_used_and_saved(backend, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAXTREE_CACHE_DIR", "")
+    expected = jaxtree.DecisionTreeClassifier(max_depth=2).fit(X, Y)
+    model = clone(expected).set_params(backend=backend).fit(X, Y)
+    assert model.backend_ == model.prune(ccp_alpha=0.01).backend_ == backend
+    assert np.array_equal(model.predict_proba(X), expected.predict_proba(X))
+    model.save(tmp_path / "model")
+    assert jaxtree.load(tmp_path / "model").backend == backend
+
+
+def test_files_and_pickles_without_the_parameter_load_with_auto(tmp_path):
+    model = jaxtree.DecisionTreeClassifier().fit(X, Y)
+    model.save(tmp_path / "model")
+    assert "backend" not in read_model(tmp_path / "model").parameters
+    del model.backend, model.backend_
+    for old in (jaxtree.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        assert old.get_params()["backend"] == "auto"
+        assert old.score(X, Y) == clone(old).fit(X, Y).score(X, Y) == old.fit(X, Y).score(X, Y) == 1
+
+
+def test_named_devices_are_used_however_small_the_work():
+    devices = jax.devices("cpu")
+    for device in (devices[1], devices[:2]):
+        assert Runtime.of(device).settled("fit", 0).backend == "loops"
+    with pytest.raises(ValueError, match="backend='numpy' cannot use a list of devices"):
+        jaxtree.DecisionTreeClassifier(device=devices[:2], backend="numpy").fit(X, Y)
+
+
+@pytest.mark.parametrize("backend", ["loops", "numpy"])
+def test_a_gpu_takes_only_arrays(backend, monkeypatch):
+    monkeypatch.setattr(Runtime, "on_cpu", False)
+    assert Runtime.of(jax.devices()[0]).settled("fit", 0).backend == "arrays"
+    with pytest.raises(ValueError, match=f"backend='{backend}' runs only on a CPU"):
+        jaxtree.DecisionTreeClassifier(device=jax.devices()[0], backend=backend).fit(X, Y)
+
+
+@pytest.mark.parametrize("platform", ["tpu", "METAL"])
+def test_a_default_device_without_64_bits_gives_way_to_the_cpu(platform, monkeypatch):
+    cpu, other = jax.devices("cpu")[0], type("Device", (), {"platform": platform})()
+    monkeypatch.setattr(jax, "local_devices", lambda backend=None: [cpu if backend == "cpu" else other])
+    assert Runtime.of().device == cpu
+    with pytest.raises(ValueError, match="lacks the 64-bit arithmetic"):
+        _devices._check_devices([other])
