@@ -1,15 +1,20 @@
+from collections import Counter
+
 import jax
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
-from jaxtree._binning import bin_table
+from jaxtree._binning import bin_table, device
 from jaxtree._binning.bins import midpoints, nearest_edges
-from jaxtree._runtime import Runtime
+from jaxtree._kernel import recording
+from jaxtree._runtime import ALIGNMENT, Runtime
+from tests.lowering import assert_lower_for_cuda
 
 
-def binned(matrix, max_bins="auto", weights=None):
+def binned(matrix, max_bins="auto", weights=None, backend="numpy"):
     none = np.zeros(matrix.shape[1], int)
-    table = bin_table(matrix, none, none > 0, weights, max_bins, Runtime.of())
+    table = bin_table(matrix, none, none > 0, weights, max_bins, Runtime.of(backend=backend))
     return table, np.asarray(table.words)[: len(matrix)].view(table.code_type)
 
 
@@ -24,24 +29,72 @@ def awkward_matrix(n_rows, dtype):
     return matrix
 
 
+def assert_codes_name_their_bins(table, codes, matrix):
+    for slot, column in enumerate(table.column_of_slot):
+        if column < 0:
+            assert (codes[:, slot] == 1).all()
+            continue
+        values = np.where(abs(matrix[:, column]) < np.finfo(matrix.dtype).tiny, 0, matrix[:, column])
+        upper = table.upper[table.first_bin[column] :][: table.n_bins[column] - 1]
+        assert_array_equal(codes[:, slot], np.where(np.isnan(values), 0, upper.searchsorted(values) + 1))
+
+
+@pytest.mark.parametrize("backend", ["numpy", "loops", "arrays"])
 @pytest.mark.parametrize(
-    ("n_rows", "dtype", "way"),
-    [(900, "f8", "rows"), (140_001, "f4", "rows"), (140_001, "f8", "columns"), (140_001, "f4", "gpu")],
+    ("n_rows", "dtype", "order"), [(900, "f8", "C"), (140_001, "f4", "C"), (140_001, "f8", "F")]
 )
-def test_a_code_names_the_bin_that_holds_the_value(n_rows, dtype, way, as_gpu):
-    matrix = np.array(awkward_matrix(n_rows, dtype), order="F" if way == "columns" else "C")
-    if way == "gpu":
-        as_gpu()
-    table, codes = binned(jax.device_put(matrix) if way == "gpu" else matrix, 255)
+def test_a_code_names_the_bin_that_holds_the_value(n_rows, dtype, order, backend):
+    matrix = np.array(awkward_matrix(n_rows, dtype), order=order)
+    table, codes = binned(matrix, 255, backend=backend)
     assert table.column_of_slot.tolist() == [0, 2, 3, -1]
     assert table.n_bins.tolist() == [255, 1, 255, 11]
     assert table.has_missing
-    for slot, column in enumerate([0, 2, 3]):
-        values = np.where(abs(matrix[:, column]) < np.finfo(dtype).tiny, 0, matrix[:, column])
-        upper = table.upper[table.first_bin[column] :][: table.n_bins[column] - 1]
-        np.testing.assert_array_equal(
-            codes[:, slot], np.where(np.isnan(values), 0, upper.searchsorted(values) + 1)
-        )
+    assert_codes_name_their_bins(table, codes, matrix)
+    if backend == "arrays":
+        assert isinstance(table.words, jax.Array)
+    else:
+        assert table.words.ctypes.data % ALIGNMENT == 0
+
+
+@pytest.mark.parametrize("backend", ["numpy", "loops"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_values_of_any_size_and_spread_find_their_bins(dtype, backend):
+    noise, limits = np.random.default_rng(0).uniform(-1, 1, 9000), np.finfo(dtype)
+    crowded = np.where(noise < -0.9, -999, 1000 + noise)  # nearly all edges share a bucket
+    columns = [noise * limits.max, noise * limits.tiny * 30, -abs(noise), noise.round(1), crowded]
+    matrix = np.array([*columns, np.where(noise < 0, -np.inf, noise)], dtype).T
+    for max_bins in 2, 255:
+        table, codes = binned(matrix, max_bins, backend=backend)
+        assert not table.has_missing
+        assert_codes_name_their_bins(table, codes, matrix)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_exact_bins_are_the_same_with_a_weightless_row_as_without_it(dtype):
+    matrix = np.c_[awkward_matrix(700, dtype), np.full(700, -np.nan, dtype), np.arange(700, dtype=dtype) % 2]
+    matrix[:9, 5] = np.nan  # beside no infinity
+    table, codes = binned(matrix)
+    other, other_codes = binned(np.r_[matrix, matrix[:1] + 0.25], weights=np.r_[np.ones(700), 0])
+    assert table.is_exact.all() and table.n_bins[3:].tolist() == [11, 0, 2]
+    assert_array_equal(table.upper, other.upper)
+    assert_array_equal(codes, other_codes[:-1])
+    assert_codes_name_their_bins(table, codes, matrix)
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_a_device_table_is_binned_in_chunks_by_kernels_that_lower_for_cuda(is_weighted, monkeypatch):
+    monkeypatch.setattr(device, "CHUNK_CELLS", 2**17)
+    monkeypatch.setattr(device, "STRAY_ROWS", 2**16)
+    matrix, weights = awkward_matrix(140_001, "f4"), np.arange(140_001) % 3.0 if is_weighted else None
+    matrix[[1, 70_000, 139_999, 140_000], 3] = 20, 21, 22, 23  # a sample misses some of them
+    expected, expected_codes = binned(matrix, 255, weights)
+    with recording() as events:
+        table, codes = binned(jax.device_put(matrix), 255, weights, "arrays")
+    assert_array_equal(table.upper, expected.upper)
+    assert_array_equal(codes, expected_codes)
+    calls = Counter(event.kernel for event in events if event.what == "call")
+    assert calls[device.encode_chunk] == 5 and calls[device.strays_in_chunk] == 2 * 3
+    assert_lower_for_cuda(events)
 
 
 def test_auto_is_exact_up_to_ten_thousand_rows_of_positive_weight():

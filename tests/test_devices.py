@@ -102,7 +102,7 @@ def test_large_nodes_are_summed_and_small_ones_handed_over_in_batches(is_gpu, de
 
 
 def test_each_device_holds_only_its_share_of_the_rows(devices):
-    share, runtime = 2**14, Runtime.of(devices)
+    share, runtime = 2**14, Runtime.of(devices, backend="arrays")
     table = noisy_table(4 * share, 2, n_columns=4)
     whole, spread = (
         bin_table(table.matrix, table.n_categories, np.ones(4, bool), None, 255, own)

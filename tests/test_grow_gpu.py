@@ -6,7 +6,6 @@ import jax
 import pytest
 
 import jaxtree
-from jaxtree._binning import encode, survey
 from jaxtree._grow import Rules, buffer, calls, candidates, groups
 from jaxtree._runtime import Runtime
 from tests.tables import assert_identical, grown, noisy_table, random_table
@@ -15,8 +14,6 @@ KERNELS = {
     groups: ["histograms", "regroup", "node_totals", "node_extremes"],
     candidates: ["search_histograms", "search_entries"],
     buffer: ["_paste", "_ones"],
-    encode: ["_encode_table"],
-    survey: ["_take_rows", "_device_strays"],
 }
 
 
@@ -84,7 +81,6 @@ def test_a_device_array_stays_there_and_a_level_costs_few_launches(as_gpu, launc
         model = jaxtree.DecisionTreeClassifier(max_depth=depth, n_jobs=1).fit(on_device, table.targets)
     assert_identical(model.tree_, expected.tree_)
     count = Counter(name for name, _, _ in launches)
-    assert count["_encode_table"] == 1
     assert count["histograms"] == count["search_histograms"] == count["regroup"] == depth
     assert len(launches) <= 7 * (depth + 1)
     assert sum(read_back) / depth < 2**19  # bytes, for the nodes: no table is so large that it is more

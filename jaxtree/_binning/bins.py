@@ -8,44 +8,72 @@ import numpy as np
 from .._tree import ranges
 
 MAX_BINS = 65_535
+PADDING = -1  # in place of a column: codes that are all 1, so that no test is found
+_MOST_FOR_RADIX = 2**17  # values; it needs several times their memory, and that in the cache
 
 
 class Bins(NamedTuple):
     """Bin i holds the values in (upper[i - 1], upper[i]], and the last bin has no upper end."""
 
-    upper: np.ndarray  # float64
+    upper: np.ndarray
     is_exact: bool  # each bin holds one value, which is its `upper`
 
 
-class TableBins:
-    """Every column's bins, end to end.
+class TableBins(NamedTuple):
+    """Every column's bins, end to end."""
 
-    With a bin for each value they are as large as the table, so they are taken as they come, and held once.
-    """
+    upper: np.ndarray  # of the table's own float type
+    first: np.ndarray
+    n_bins: np.ndarray
+    is_exact: np.ndarray
 
-    def __init__(self, columns: Iterable[Bins]):
-        memory, n_bins, is_exact = bytearray(), [], []
+    @classmethod
+    def join(cls, columns: Iterable[Bins], dtype: np.dtype) -> "TableBins":
+        """Exact bins are as large as the table, so they are taken as they come, and held once."""
+        memory, sizes, is_exact = bytearray(), [], []
         for bins in columns:
-            memory += bins.upper.data
-            n_bins.append(len(bins.upper))
+            memory += bins.upper.astype(dtype, copy=False).data
+            sizes.append(len(bins.upper))
             is_exact.append(bins.is_exact)
-        self.upper, self.n_bins, self.is_exact = np.frombuffer(memory), np.array(n_bins), np.array(is_exact)
-        self.first = self.n_bins.cumsum() - self.n_bins
+        n_bins = np.array(sizes)
+        return cls(np.frombuffer(memory, dtype), n_bins.cumsum() - n_bins, n_bins, np.array(is_exact))
 
     def upper_of(self, column: int) -> np.ndarray:
-        return self.upper[self.first[column] :][: self.n_bins[column]]
+        return (
+            self.upper[:0] if column == PADDING else self.upper[self.first[column] :][: self.n_bins[column]]
+        )
+
+    def most_bins(self, columns: np.ndarray) -> int:
+        return int(self.n_bins[columns[columns != PADDING]].max(initial=1))
+
+    def code_type(self, columns: np.ndarray) -> np.dtype:
+        return np.min_scalar_type(self.most_bins(columns))
+
+
+def category_bins(n_categories: int) -> Bins:
+    return Bins(np.arange(float(n_categories)), True)
 
 
 def without_subnormals(values: np.ndarray) -> np.ndarray:
     return np.where(np.abs(values) < np.finfo(values.dtype).tiny, 0, values)
 
 
+def order_of(cells: np.ndarray) -> np.ndarray:
+    """Argsort along the last axis, with NaN at either end. NumPy sorts 16-bit digits faster, by radix."""
+    bits = np.ascontiguousarray(cells).view(f"i{cells.itemsize}")
+    keys = bits ^ ((bits >> (8 * bits.itemsize - 1)) | np.iinfo(bits.dtype).min)
+    return np.lexsort(np.moveaxis(keys[..., None].view(np.uint16), -1, 0))
+
+
 def count_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct known values in order, and how often each occurs."""
-    values = np.sort(without_subnormals(values))
-    values = values[: np.searchsorted(values, values.dtype.type(np.nan))]
-    starts = np.flatnonzero(np.concatenate([[len(values) > 0], values[1:] != values[:-1]]))
-    return values[starts], np.diff(starts, append=len(values))
+    values, tiny = values[values == values], np.finfo(values.dtype).tiny
+    values = values.take(order_of(values)) if len(values) <= _MOST_FOR_RADIX else np.sort(values)
+    values[values.searchsorted(-tiny, "right") : values.searchsorted(tiny)] = 0
+    is_bound = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=is_bound[1:-1])
+    bounds = np.flatnonzero(is_bound)
+    return values.take(bounds[:-1]), bounds[1:] - bounds[:-1]
 
 
 def midpoints(low: np.ndarray, high: np.ndarray, is_float32: np.ndarray | bool) -> np.ndarray:
@@ -63,14 +91,16 @@ def make_bins(
     values: np.ndarray, counts: np.ndarray, max_bins: int, is_float32: bool, on_values: bool
 ) -> Bins:
     if len(values) <= max_bins:
-        return Bins(values.astype(np.float64), True)
+        return Bins(values, True)
     cuts = _equal_frequency_cuts(counts, max_bins)
     edges = values[cuts] if on_values else midpoints(values[cuts], values[cuts + 1], is_float32)
-    return Bins(np.append(edges, np.inf).astype(np.float64), False)
+    return Bins(np.append(edges, np.inf), False)
 
 
 def _equal_frequency_cuts(counts: np.ndarray, n_bins: int) -> np.ndarray:
     """The n_bins - 1 values after which to cut."""
+    if counts.max() * n_bins <= (below := _sums_below(counts))[-1]:  # no value is common
+        return _even_cuts(below, 0, len(counts), n_bins - 1)
     is_common = np.zeros(len(counts), bool)
     rest = counts
     while (more := rest * (n_bins - np.count_nonzero(is_common)) > rest.sum()).any():
@@ -82,19 +112,28 @@ def _equal_frequency_cuts(counts: np.ndarray, n_bins: int) -> np.ndarray:
         lighter = np.minimum(counts[forced], counts[forced + 1])
         return np.sort(forced[np.argsort(-lighter, kind="stable")[: n_bins - 1]])
     # The runs of other values share the cuts that are left: each goes where the bins are fullest.
-    below = np.append(0, rest.cumsum())
+    below = _sums_below(rest)
     start, stop = np.append(0, forced + 1), np.append(forced + 1, len(counts))
     room = np.minimum(stop - start - 1, n_free)
     run = np.arange(len(room)).repeat(room)
     fullness = (below[stop] - below[start])[run] / ranges(np.ones_like(room), room)
     n_cuts = np.bincount(run[np.argsort(-fullness, kind="stable")[:n_free]], minlength=len(room))
-    cuts = [forced]
-    for first, end, n in zip(start[n_cuts > 0], stop[n_cuts > 0], n_cuts[n_cuts > 0], strict=True):
-        order = np.arange(n)
-        wanted = below[first] + (order + 1) * (below[end] - below[first]) // (n + 1)
-        picked = np.maximum(np.searchsorted(below, wanted) - 1, first)
-        cuts.append(np.minimum(np.maximum.accumulate(picked - order), end - 1 - n) + order)  # kept distinct
-    return np.sort(np.concatenate(cuts))
+    runs = zip(start[n_cuts > 0], stop[n_cuts > 0], n_cuts[n_cuts > 0], strict=True)
+    return np.sort(np.concatenate([forced, *(_even_cuts(below, *run) for run in runs)]))
+
+
+def _sums_below(counts: np.ndarray) -> np.ndarray:
+    below = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=below[1:])
+    return below
+
+
+def _even_cuts(below: np.ndarray, first: int, end: int, n_cuts: int) -> np.ndarray:
+    """Distinct cuts that divide the rows of the values first..end evenly."""
+    order = np.arange(n_cuts)
+    wanted = below[first] + (order + 1) * (below[end] - below[first]) // (n_cuts + 1)
+    picked = np.maximum(below.searchsorted(wanted) - 1, first)
+    return np.minimum(np.maximum.accumulate(picked - order), end - 1 - n_cuts) + order
 
 
 def last_not_above(ordered: np.ndarray, low: np.ndarray, high: np.ndarray, limit: np.ndarray) -> np.ndarray:
@@ -109,7 +148,7 @@ def last_not_above(ordered: np.ndarray, low: np.ndarray, high: np.ndarray, limit
 def nearest_edges(upper: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """Of the edges between bins low and high, the one nearest the middle of the gap."""
     with np.errstate(invalid="ignore"):
-        middle = upper[low] / 2 + upper[high - 1] / 2
+        middle = upper[low].astype(np.float64) / 2 + upper[high - 1].astype(np.float64) / 2
         below = last_not_above(upper, low, high - 1, middle)
         above = np.minimum(below + 1, high - 1)
         return upper[np.where(upper[above] - middle < middle - upper[below], above, below)]

@@ -1,148 +1,136 @@
 """Replace each value by its code: 0 if it is missing, else one more than its bin."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
+from .._ops import NUMPY, Array
 from .._runtime import Runtime, aligned_empty, round_up
-from .._xla import native, take
-from .bins import TableBins, without_subnormals
+from .bins import PADDING, TableBins, order_of, without_subnormals
+from .lookup import Lookup, look_up
 
-PADDING = -1  # in place of a column: codes that are all 1, so that no test is found
-_CELLS_WORTH_A_COMPILE = 2**19
-_CELLS_PER_CALL = 2**18
-_ROWS_PER_STEP = 4
-_COUNTED_EDGES = 32
+_ROWS_PER_BIN_FOR_A_LOOKUP = 8  # with fewer, making its tables costs more than they save
+_NUMPY_CELLS = 2**16  # at a time, so that the temporaries stay in the cache
+_SLOTS_PER_TASK = 32
+
+ColumnCodes = Callable[[np.ndarray], np.ndarray]  # from some columns to their codes [column, row]
 
 
-def encode(matrix: Any, columns: np.ndarray, bins: TableBins, runtime: Runtime) -> tuple[Any, bool]:
-    """The given columns' codes, packed into uint32 words [row, word], and whether any value is missing.
+def encode(matrix: Array, columns: np.ndarray, bins: TableBins, runtime: Runtime) -> tuple[Array, bool]:
+    """The given columns' codes, packed into uint32 words [row, word], and whether any value is missing."""
+    if runtime.backend == "arrays" and _suits_a_lookup(len(matrix), columns, bins):
+        from .device import encode_on_device
 
-    Spare rows round the shape up, so that tables of about one size share their compiled kernels.
-    """
-    n_rows = matrix.shape[0]
-    uppers = [np.zeros(1) if column == PADDING else bins.upper_of(column) for column in columns]
-    most_bins = max(map(len, uppers))
-    code_type = np.min_scalar_type(most_bins)
-    capacity = round_up(n_rows, 2**14, 4 if runtime.on_cpu else 2)
-    by_search = n_rows * len(columns) < _CELLS_WORTH_A_COMPILE or most_bins > n_rows // 8
-    if not by_search:
-        edges = np.full((len(columns), round_up(most_bins, 16, 4)), np.inf, matrix.dtype)
-        for row, upper in zip(edges, uppers, strict=True):
-            row[: len(upper) - 1] = upper[:-1]
-        if not runtime.on_cpu:
-            with runtime.scope():
-                placed = jax.device_put((matrix, columns, edges), runtime.device)
-                words, has_missing = _encode_table(*placed, code_type, capacity)
-                return words, bool(jax.device_get(has_missing))
+        lookup, capacity = _lookup_for(columns, bins, matrix.dtype), _capacity(len(matrix), runtime)
+        return encode_on_device(matrix, columns, lookup, bins.code_type(columns), capacity, runtime)
+    host = on_host(matrix)
+    return packed(partial(write_codes, host, columns, bins), len(host), columns, bins, runtime)
 
-    matrix = jax.device_get(matrix)  # on a CPU this is a view
-    codes = aligned_empty((capacity, len(columns)), code_type)
-    if by_search:
-        has_missing = _encode_by_search(matrix, columns, uppers, codes[:n_rows], runtime)
+
+def packed(
+    write: Callable[[np.ndarray, Runtime], bool],
+    n_rows: int,
+    columns: np.ndarray,
+    bins: TableBins,
+    runtime: Runtime,
+) -> tuple[Array, bool]:
+    """As `encode`, for codes that `write` makes on the host."""
+    codes = aligned_empty((_capacity(n_rows, runtime), len(columns)), bins.code_type(columns))
+    has_missing = n_rows > 0 and write(codes[:n_rows], runtime)
+    return placed(codes.view(np.uint32), runtime), has_missing
+
+
+def placed(array: Array, runtime: Runtime) -> Array:
+    """Where the back end reads it."""
+    if runtime.backend != "arrays":
+        return array
+    import jax
+
+    return jax.device_put(array, runtime.device)
+
+
+def on_host(matrix: Array) -> np.ndarray:
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    import jax
+
+    return jax.device_get(matrix)  # on a CPU this is a view
+
+
+def write_codes(
+    matrix: np.ndarray, columns: np.ndarray, bins: TableBins, codes: np.ndarray, runtime: Runtime
+) -> bool:
+    """Fill `codes` [row, slot], and say whether any value is missing."""
+    if _suits_a_lookup(len(matrix), columns, bins):
+        return _write_by_rows(matrix, columns, _lookup_for(columns, bins, matrix.dtype), codes, runtime)
+    return write_by_columns(partial(_search, matrix, bins), columns, codes, runtime)
+
+
+def write_by_columns(codes_of: ColumnCodes, columns: np.ndarray, codes: np.ndarray, runtime: Runtime) -> bool:
+    def write_slots(first: int) -> bool:
+        own = columns[first : first + step]
+        found = np.ones((len(own), len(codes)), codes.dtype)
+        if (is_real := own != PADDING).any():
+            found[is_real] = codes_of(own[is_real])
+        codes[:, first : first + step] = found.T
+        return not found.all()
+
+    step = min(_SLOTS_PER_TASK, -(-len(columns) // runtime.n_threads))
+    return any(runtime.map(write_slots, range(0, len(columns), step)))
+
+
+def _search(matrix: np.ndarray, bins: TableBins, columns: np.ndarray) -> np.ndarray:
+    cells = without_subnormals(matrix.T[columns])
+    found = np.empty(cells.shape, bins.code_type(columns))
+    for values, column, out in zip(cells, columns, found, strict=True):
+        order = order_of(values)  # a search for values in order is several times faster
+        out[order] = bins.upper_of(column)[:-1].searchsorted(values[order]) + 1
+    found[np.isnan(cells)] = 0
+    return found
+
+
+def _write_by_rows(
+    matrix: np.ndarray, columns: np.ndarray, lookup: Lookup, codes: np.ndarray, runtime: Runtime
+) -> bool:
+    encode_chunk: Callable[[np.ndarray], Array]
+    if runtime.backend == "loops":
+        from .loops import chunk_encoder
+
+        n_cells, encode_chunk = chunk_encoder(lookup, codes.dtype, runtime)
     else:
-        has_missing = _encode_in_chunks(matrix, columns, edges, codes[:n_rows], runtime)
-    return jax.device_put(codes.view(np.uint32), runtime.device), has_missing
+        n_cells = len(columns) * min(max(_NUMPY_CELLS // len(columns), 1), len(matrix))
+        encode_chunk = partial(look_up, NUMPY, lookup.for_flat_rows(n_cells))
+    step = n_cells // len(columns)
+
+    def write_rows(first: int) -> bool:
+        out, cells = codes[first : first + step], aligned_empty((n_cells,), matrix.dtype)
+        copy_slots(matrix[first : first + step], columns, cells[: out.size].reshape(out.shape))
+        out[:] = encode_chunk(cells)[: out.size].reshape(out.shape)
+        return not out.min()
+
+    return any(runtime.map(write_rows, range(0, len(matrix), step)))
 
 
-def _encode_by_search(
-    matrix: np.ndarray, columns: np.ndarray, uppers: list[np.ndarray], codes: np.ndarray, runtime: Runtime
-) -> bool:
-    def encode_columns(first: int) -> bool:
-        group = slice(first, first + step)
-        cells = without_subnormals(matrix.T[columns[group]])
-        found = np.ones(cells.shape, codes.dtype)
-        for values, upper, out in zip(cells, uppers[group], found, strict=True):
-            order = values.argsort()  # a search for values in order is several times faster
-            out[order] = np.searchsorted(upper[:-1], values[order]) + 1
-        is_missing = np.isnan(cells) & (columns[group] != PADDING)[:, None]
-        found[is_missing] = 0
-        codes[:, group] = found.T
-        return bool(is_missing.any())
-
-    step = min(32, -(-len(columns) // runtime.n_threads))
-    return any(runtime.map(encode_columns, range(0, len(columns), step)))
+def copy_slots(rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+    n_real = np.count_nonzero(columns != PADDING)
+    if (columns[:n_real] == np.arange(n_real)).all():
+        out[:, :n_real] = rows[:, :n_real]
+    else:
+        out[:] = rows[:, columns]
+    out[:, columns == PADDING] = 0
 
 
-def _encode_in_chunks(
-    matrix: np.ndarray, columns: np.ndarray, edges: np.ndarray, codes: np.ndarray, runtime: Runtime
-) -> bool:
-    n_columns = len(columns)
-    step = max(_CELLS_PER_CALL // (n_columns * _ROWS_PER_STEP), 1) * _ROWS_PER_STEP
-    in_order = np.array_equal(columns, np.arange(matrix.shape[1]))
-    with runtime.scope():
-        placed = jax.device_put((columns == PADDING, edges), runtime.device)
-
-    def encode_rows(first: int) -> bool:
-        rows = matrix[first : first + step]
-        chunk = aligned_empty((step, n_columns), matrix.dtype)
-        chunk[: len(rows)] = rows if in_order else rows[:, columns]
-        found = np.asarray(_encode_chunk(chunk, *placed, codes.dtype))[: len(rows)]
-        codes[first : first + step] = found
-        return not found.min()
-
-    return any(runtime.map(encode_rows, range(0, len(matrix), step)))
+def _suits_a_lookup(n_rows: int, columns: np.ndarray, bins: TableBins) -> bool:
+    return bins.most_bins(columns) * _ROWS_PER_BIN_FOR_A_LOOKUP <= n_rows
 
 
-def _coder(
-    is_padding: jax.Array, edges: jax.Array, n_rows: int, apart: Any
-) -> Callable[[jax.Array], jax.Array]:
-    """A function from the cells of `n_rows` rows, flat, to their codes.
-
-    Gathers cost more than comparisons, so it counts every few edges, and only then searches by halves.
-    """
-    n_columns, n_edges = edges.shape
-    flat_edges, span = edges.ravel(), max(n_edges // _COUNTED_EDGES, 1)
-    counted, first, is_padding = apart(
-        lambda: (
-            jnp.tile(edges[:, span - 1 : -1 : span].T, n_rows),
-            jnp.tile(jnp.arange(n_columns, dtype=jnp.int32) * n_edges, n_rows),
-            jnp.tile(is_padding, n_rows),
-        )
-    )
-
-    def count(cells: jax.Array) -> jax.Array:
-        return first + span * sum((edge < cells).astype(jnp.int32) for edge in counted)
-
-    def halve(cells: jax.Array, found: jax.Array, half: int) -> jax.Array:
-        return found + jnp.where(take(flat_edges, found + (half - 1)) < cells, jnp.int32(half), 0)
-
-    def code(given: jax.Array) -> jax.Array:
-        cells = apart(
-            lambda: jnp.where((jnp.abs(given) < jnp.finfo(given.dtype).tiny) | is_padding, 0, given)
-        )
-        found, half = apart(partial(count, cells)), span
-        while half := half // 2:
-            found = apart(partial(halve, cells, found, half))
-        return jnp.where(jnp.isnan(cells), 0, found - first + 1)
-
-    return code
+def _lookup_for(columns: np.ndarray, bins: TableBins, dtype: np.dtype) -> Lookup:
+    return Lookup.of([bins.upper_of(column) for column in columns], dtype)
 
 
-@partial(jax.jit, static_argnames="code_type")
-def _encode_chunk(
-    chunk: jax.Array, is_padding: jax.Array, edges: jax.Array, code_type: np.dtype
-) -> jax.Array:
-    def encode_all() -> jax.Array:
-        n_rows = _ROWS_PER_STEP if len(edges) <= 64 else 1
-        code = _coder(is_padding, edges, n_rows, lambda compute: native(compute)())
-        return lax.map(lambda cells: code(cells).astype(code_type), chunk.reshape(-1, n_rows * len(edges)))
-
-    return native(encode_all)().reshape(chunk.shape)
-
-
-@partial(jax.jit, static_argnames=("code_type", "capacity"))
-def _encode_table(
-    matrix: jax.Array, columns: jax.Array, edges: jax.Array, code_type: np.dtype, capacity: int
-) -> tuple[jax.Array, jax.Array]:
-    code = _coder(columns == PADDING, edges, 1, lambda compute: compute())
-    codes = jax.vmap(code)(matrix[:, columns]).astype(code_type)
-    padded = jnp.pad(codes, ((0, capacity - len(codes)), (0, 0)))
-    if code_type != np.uint32:
-        padded = lax.bitcast_convert_type(padded.reshape(capacity, -1, 4 // code_type.itemsize), jnp.uint32)
-    return padded, (codes == 0).any()
+def _capacity(n_rows: int, runtime: Runtime) -> int:
+    """Spare rows round the shape up, so that tables of about one size share their compiled kernels."""
+    return round_up(n_rows, 2**14, 4 if runtime.on_cpu else 2)

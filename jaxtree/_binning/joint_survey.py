@@ -6,8 +6,8 @@ import numpy as np
 
 from .._processes import Processes
 from .._runtime import Runtime
-from .bins import Bins, TableBins, count_values, make_bins
-from .survey import _MOST_STRAYS, SAMPLE_ROWS, _fetch_rows, _sample_rows, _strays
+from .bins import Bins, TableBins, category_bins, count_values, make_bins
+from .survey import MOST_STRAYS, SAMPLE_ROWS, draw_rows, find_strays, sample_columns, sample_places
 
 MOST_ROWS_FOR_JOINT_EXACT_BINS = 1_000_000  # every process keeps every distinct value
 _VALUES_AT_ONCE = 2**21
@@ -27,21 +27,21 @@ def survey_jointly(
     processes = Processes.of(runtime)
     present = None if weights is None else weights > 0
     rows, n_drawn, is_whole = _own_sample(len(matrix), weights, max_bins, processes)
-    sample = _fetch_rows(matrix, rows)
+    sample = sample_columns(matrix, rows, runtime)
 
     def in_sample(column: int) -> Counted:
-        values, counts = count_values(np.ascontiguousarray(sample[:, column]))
-        return values, counts, counts.sum() < len(sample)
+        values, counts = count_values(sample[column])
+        return values, counts, counts.sum() < sample.shape[1]
 
     def beyond_sample(column: int) -> Counted:
-        strays, has_missing = _strays(matrix, column, present, found[column][0], max_bins)
+        strays, has_missing = find_strays(matrix, column, present, found[column][0], max_bins)
         return strays, np.ones(len(strays), np.int64), has_missing
 
     def bins_of(column: int) -> tuple[Bins, bool]:
         values, counts, has_missing = found[column]
         if n_categories[column]:
             is_varied = n_categories[column] > 1 or not is_whole or has_missing
-            return Bins(np.arange(float(n_categories[column])), True), is_varied
+            return category_bins(n_categories[column]), is_varied
         bins = make_bins(values, counts, max_bins, is_float32[column], on_values)
         return bins, len(values) + has_missing > 1
 
@@ -55,11 +55,12 @@ def survey_jointly(
                 few, _merged(runtime.map(beyond_sample, few), processes), strict=True
             ):
                 values, counts, _ = found[column]
-                order = np.argsort(merged := np.concatenate([values, strays[:_MOST_STRAYS]]))
+                order = np.argsort(merged := np.concatenate([values, strays[:MOST_STRAYS]]))
                 counts = np.append(counts, np.ones(len(merged) - len(values), np.int64))
                 found[column] = merged[order], counts[order], has_missing
         results += runtime.map(bins_of, columns)
-    return TableBins(bins for bins, _ in results), np.array([is_varied for _, is_varied in results])
+    bins, is_varied = zip(*results, strict=True)
+    return TableBins.join(bins, matrix.dtype), np.array(is_varied)
 
 
 def _own_sample(
@@ -71,12 +72,12 @@ def _own_sample(
     if max_bins >= n_present or (weights is None and n_present <= size):
         return None if weights is None else np.flatnonzero(weights), n_present, True
     if weights is None:
-        rows = _sample_rows(n_present, None, size) - sizes[: processes.rank].sum()
+        rows = draw_rows(n_present, None, size) - sizes[: processes.rank].sum()
         return rows[(rows >= 0) & (rows < n_own)], size, False
     present = np.flatnonzero(weights)
     below = np.cumsum(weights[present] / processes.max(weights.max(initial=0)))
     ends = np.append(0, processes.each(below.max(initial=0)).cumsum())
-    places = (np.arange(size) + np.random.default_rng(0).random(size)) / size * ends[-1]
+    places = sample_places(size) * ends[-1]
     start, stop = ends[processes.rank : processes.rank + 2]
     drawn = np.searchsorted(below, places[(places > start) & (places <= stop)] - start)
     return present[np.minimum(drawn, len(present) - 1)], size, False

@@ -1,65 +1,110 @@
 """Bin a sparse matrix, in time and memory that follow its stored values."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._runtime import round_up
-from .bins import Bins, TableBins, count_values, without_subnormals
+from .._ops import Array
+from .._runtime import Runtime, aligned_empty, round_up
+from .bins import Bins, TableBins, count_values
+from .encode import write_codes
 from .survey import bins_with_strays, sample_rows
 
 
 class StoredCodes(NamedTuple):
-    """The codes of the values that are not zero, row by row as in CSR. The arrays are padded."""
+    """The codes of the values that are not zero, row by row as in CSR. The arrays are int32, and padded."""
 
-    first: Any  # for each row, and one more
-    column: Any
-    code: Any
-    zero_code: Any  # for each column
+    first: Array  # for each row, and one more
+    column: Array
+    code: Array
+    zero_code: Array  # for each column
 
 
 def bin_stored(
-    matrix: Any, is_float32: np.ndarray, weights: np.ndarray | None, max_bins: int, on_values: bool
+    matrix: sparse.csr_array,
+    is_float32: np.ndarray,
+    weights: np.ndarray | None,
+    max_bins: int,
+    on_values: bool,
+    runtime: Runtime,
 ) -> tuple[TableBins, StoredCodes]:
     """The bins are those that the dense matrix would get."""
     n_rows, n_columns = matrix.shape
-    row, values = (
-        np.arange(n_rows, dtype=np.int32).repeat(np.diff(matrix.indptr)),
-        without_subnormals(matrix.data),
-    )
-    is_kept = (values != 0) & (True if weights is None else weights[row] > 0)
-    row, column, values = row[is_kept], matrix.indices[is_kept], values[is_kept]
+    first, column, values = _without_zeros(matrix, weights)
     n_present = n_rows if weights is None else np.count_nonzero(weights)
     with_zero = np.flatnonzero(np.bincount(column, minlength=n_columns) < n_present)
 
-    # Every column's distinct values in order, end to end, and each stored value's place among them.
-    is_known = ~np.isnan(values)
-    levels, level = np.unique(np.append(values[is_known], values.dtype.type(0)), return_inverse=True)
-    keys = np.append(
-        column[is_known] * np.int64(len(levels)) + level[:-1], with_zero * len(levels) + level[-1]
-    )
-    keys, place = np.unique(keys, return_inverse=True)
-    distinct, starts = levels[keys % len(levels)], keys.searchsorted(np.arange(n_columns + 1) * len(levels))
-    code_of_place = np.arange(1, len(keys) + 1) - starts[:-1].repeat(np.diff(starts))
-    bins = [Bins(own, True) for own in np.split(distinct.astype(np.float64), starts[1:-1])]
+    # A column that has zeros gets one more value, which stands for all of them.
+    values = np.append(values, np.zeros(len(with_zero), values.dtype))
+    bins, place = _exact_bins(np.concatenate([column, with_zero]), values, n_columns, runtime)
+    code_of_place = np.arange(1, len(bins.upper) + 1) - bins.first.repeat(bins.n_bins)
 
-    if len(crowded := np.flatnonzero(np.diff(starts) > max_bins)):
+    if len(crowded := np.flatnonzero(bins.n_bins > max_bins)):
         rows = sample_rows(n_rows, weights, max_bins)
         sample = sparse.csc_array((matrix if rows is None else matrix[rows])[:, crowded])
-        for index, first, stop in zip(crowded, sample.indptr, sample.indptr[1:], strict=False):
-            own = slice(starts[index], starts[index + 1])
-            seen, counts = _count_with_zeros(sample.data[first:stop], sample.shape[0])
-            strays = (
-                np.setdiff1d(distinct[own], seen, assume_unique=True) if len(seen) <= max_bins else seen[:0]
+        coarse = {}
+        for index, start, stop in zip(crowded.tolist(), sample.indptr, sample.indptr[1:], strict=False):
+            distinct = bins.upper_of(index)
+            seen, counts = _count_with_zeros(sample.data[start:stop], sample.shape[0])
+            strays = np.setdiff1d(distinct, seen, assume_unique=True) if len(seen) <= max_bins else seen[:0]
+            coarse[index] = own = bins_with_strays(
+                seen, counts, strays, max_bins, is_float32[index], on_values
             )
-            bins[index] = bins_with_strays(seen, counts, strays, max_bins, is_float32[index], on_values)
-            code_of_place[own] = bins[index].upper[:-1].searchsorted(distinct[own]) + 1
+            code_of_place[bins.first[index] :][: len(distinct)] = own.upper[:-1].searchsorted(distinct) + 1
+        bins = TableBins.join(_with_replaced(bins, coarse), values.dtype)
 
-    code, zero_code = np.zeros(len(values), np.int32), np.ones(n_columns, np.int32)
-    code[is_known], zero_code[with_zero] = np.split(code_of_place[place], [np.count_nonzero(is_known)])
-    first = np.append(0, np.bincount(row, minlength=n_rows).cumsum())
-    return TableBins(bins), StoredCodes(*(_padded(field) for field in (first, column, code, zero_code)))
+    codes, zero_code = np.append(0, code_of_place).astype(np.int32).take(place), np.ones(n_columns, np.int32)
+    code, zero_code[with_zero] = np.split(codes, [len(column)])
+    return bins, StoredCodes(*map(_padded, (first, column, code, zero_code)))
+
+
+def _without_zeros(matrix: sparse.csr_array, weights: np.ndarray | None) -> tuple[np.ndarray, ...]:
+    """CSR's three arrays, without the stored zeros and the values of weightless rows."""
+    is_dropped = np.abs(matrix.data) < np.finfo(matrix.dtype).tiny
+    if weights is not None:
+        is_dropped |= (weights == 0).repeat(np.diff(matrix.indptr))
+    if not is_dropped.any():
+        return matrix.indptr, matrix.indices, matrix.data
+    kept = np.flatnonzero(~is_dropped)
+    return kept.searchsorted(matrix.indptr), matrix.indices.take(kept), matrix.data.take(kept)
+
+
+def _exact_bins(
+    column: np.ndarray, values: np.ndarray, n_columns: int, runtime: Runtime
+) -> tuple[TableBins, np.ndarray]:
+    """A bin for each column's each value, and each value's place among all the bins from 1; 0 if missing."""
+    levels, level = count_values(values)[0], np.empty((len(values), 1), np.uint32)
+    as_one_column = TableBins.join([Bins(levels, True)], values.dtype)
+    write_codes(values[:, None], np.zeros(1, int), as_one_column, level, replace(runtime, backend="numpy"))
+
+    stride = len(levels) + 1
+    keys = np.empty(len(values) + 1, np.int64)  # with a missing value at the end, so that there is one
+    np.multiply(column, stride, out=keys[:-1], dtype=np.int64)
+    keys[:-1] += level[:, 0]
+    keys[:-1] *= level[:, 0] > 0
+    keys[-1] = 0
+    keys, place = _distinct(keys, n_columns * stride)
+    bounds = keys[1:].searchsorted(np.arange(n_columns + 1) * stride)
+    upper = levels[keys[1:] % stride - 1]
+    return TableBins(upper, bounds[:-1], np.diff(bounds), np.ones(n_columns, bool)), place[:-1]
+
+
+def _distinct(keys: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys in order, and each key's place among them. Few possible keys need no sort."""
+    if limit > 2 * len(keys):
+        return np.unique(keys, return_inverse=True)
+    is_seen = np.zeros(limit, bool)
+    is_seen[keys] = True
+    return np.flatnonzero(is_seen), (is_seen.cumsum() - 1).take(keys)
+
+
+def _with_replaced(exact: TableBins, coarse: dict[int, Bins]) -> Iterator[Bins]:
+    return (coarse.get(column) or Bins(exact.upper_of(column), True) for column in range(len(exact.n_bins)))
 
 
 def _count_with_zeros(stored: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -71,6 +116,6 @@ def _count_with_zeros(stored: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.n
 
 
 def _padded(field: np.ndarray) -> np.ndarray:
-    padded = np.ones(round_up(len(field) + 1, 2**14), np.int32)
-    padded[: len(field)] = field
+    padded = aligned_empty((round_up(len(field) + 1, 2**14),), np.int32)
+    padded[: len(field)], padded[len(field) :] = field, 1
     return padded

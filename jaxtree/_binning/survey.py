@@ -1,22 +1,23 @@
 """Find each column's bins, from a fixed sample and, where that shows few values, from all rows."""
 
-from itertools import chain
-from typing import Any
+from __future__ import annotations
 
-import jax
-import jax.numpy as jnp
+from itertools import chain
+
 import numpy as np
 
+from .._ops import Array
 from .._runtime import Runtime
-from .bins import Bins, TableBins, count_values, make_bins
+from .bins import Bins, TableBins, category_bins, count_values, make_bins
 
 SAMPLE_ROWS = 2**16
-_MOST_STRAYS = 2**16
+MOST_STRAYS = 2**16
 _COLUMNS_PER_TASK = 16  # a cache line of float32
+_CELLS_PER_TURN = 2**16  # of the sample, which are transposed while they are in the cache
 
 
 def survey(
-    matrix: Any,
+    matrix: Array,
     n_categories: np.ndarray,
     is_float32: np.ndarray,
     weights: np.ndarray | None,
@@ -29,21 +30,22 @@ def survey(
     present = None if weights is None or weights.all() else weights > 0
     rows = sample_rows(n_rows, weights, max_bins)
     is_whole = rows is None or max_bins >= len(rows)
-    with runtime.scope():
-        sample = _fetch_rows(matrix, rows)
+    sample = sample_columns(matrix, rows, runtime)
     is_varied = np.empty(n_columns, bool)
 
     def survey_columns(columns: range) -> list[Bins]:
         found = []
-        for column, drawn in zip(columns, sample[:, columns.start : columns.stop].T.copy(), strict=True):
+        for column, drawn in zip(
+            columns, np.ascontiguousarray(sample[columns.start : columns.stop]), strict=True
+        ):
             if n_categories[column]:
                 is_varied[column] = n_categories[column] > 1 or not is_whole or np.isnan(drawn).any()
-                found.append(Bins(np.arange(float(n_categories[column])), True))
+                found.append(category_bins(n_categories[column]))
                 continue
             values, counts = count_values(drawn)
             strays, has_missing = values[:0], counts.sum() < len(drawn)
             if len(values) <= max_bins and not is_whole:
-                strays, has_missing = _strays(matrix, column, present, values, max_bins)
+                strays, has_missing = find_strays(matrix, column, present, values, max_bins)
             bins = bins_with_strays(values, counts, strays, max_bins, is_float32[column], on_values)
             is_varied[column] = len(bins.upper) + has_missing > 1
             found.append(bins)
@@ -51,7 +53,7 @@ def survey(
 
     step = min(_COLUMNS_PER_TASK, -(-n_columns // runtime.n_threads))
     tasks = [range(first, min(first + step, n_columns)) for first in range(0, n_columns, step)]
-    return TableBins(chain.from_iterable(runtime.stream(survey_columns, tasks))), is_varied
+    return TableBins.join(chain.from_iterable(runtime.stream(survey_columns, tasks)), matrix.dtype), is_varied
 
 
 def bins_with_strays(
@@ -63,7 +65,7 @@ def bins_with_strays(
     on_values: bool,
 ) -> Bins:
     """`strays` are the values that the sample missed. Each counts as seen once."""
-    if len(strays := strays[:_MOST_STRAYS]):
+    if len(strays := strays[:MOST_STRAYS]):
         order = np.argsort(merged := np.concatenate([values, strays]))
         values, counts = merged[order], np.append(counts, np.ones(len(strays), int))[order]
     return make_bins(values, counts, max_bins, is_float32, on_values)
@@ -76,51 +78,50 @@ def sample_rows(n_rows: int, weights: np.ndarray | None, max_bins: int) -> np.nd
         return None
     if weights is not None and np.count_nonzero(weights) <= max_bins:
         return np.flatnonzero(weights)
-    return _sample_rows(n_rows, weights, size)
+    return draw_rows(n_rows, weights, size)
 
 
-def _sample_rows(n_rows: int, weights: np.ndarray | None, size: int) -> np.ndarray:
+def draw_rows(n_rows: int, weights: np.ndarray | None, size: int) -> np.ndarray:
     """One row from each of `size` equal stretches of the weight, the same on every run."""
-    places = (np.arange(size) + np.random.default_rng(0).random(size)) / size
+    places = sample_places(size)
     if weights is None:
         return (places * n_rows).astype(np.int64)
     below = np.cumsum(weights / weights.max())
     return np.searchsorted(below, places * below[-1])
 
 
-def _fetch_rows(matrix: Any, rows: np.ndarray | None) -> np.ndarray:
-    if isinstance(matrix, np.ndarray):
-        if rows is None:
-            return matrix
-        return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix[rows]
-    return jax.device_get(matrix if rows is None else _take_rows(matrix, jax.device_put(rows)))
+def sample_places(size: int) -> np.ndarray:
+    return (np.arange(size) + np.random.default_rng(0).random(size)) / size
 
 
-@jax.jit
-def _take_rows(matrix: jax.Array, rows: jax.Array) -> jax.Array:
-    return matrix[rows]
+def sample_columns(matrix: Array, rows: np.ndarray | None, runtime: Runtime) -> np.ndarray:
+    """The given rows on the host, as [column, row]."""
+    if not isinstance(matrix, np.ndarray):
+        from .device import fetch_rows
+
+        return fetch_rows(matrix, rows, runtime).T
+    if rows is None:
+        return matrix.T
+    if not matrix.flags.c_contiguous:
+        return matrix.T.take(rows, axis=1) if matrix.flags.f_contiguous else matrix[rows].T
+    sample = np.empty((matrix.shape[1], len(rows)), matrix.dtype)
+    step = max(_CELLS_PER_TURN // len(sample), 64)
+
+    def turn(first: int) -> None:
+        sample[:, first : first + step] = matrix.take(rows[first : first + step], axis=0).T
+
+    runtime.map(turn, range(0, len(rows), step))
+    return sample
 
 
-def _strays(
-    matrix: Any, column: int, present: np.ndarray | None, known: np.ndarray, max_bins: int
+def find_strays(
+    matrix: Array, column: int, present: np.ndarray | None, known: np.ndarray, max_bins: int
 ) -> tuple[np.ndarray, bool]:
-    """The column's values that the sample missed, and whether any value is missing."""
-    if isinstance(matrix, np.ndarray):
-        cells = matrix[:, column] if present is None else matrix[:, column][present]
-        values, counts = count_values(np.ascontiguousarray(cells))
-        return np.setdiff1d(values, known, assume_unique=True)[:_MOST_STRAYS], counts.sum() < len(cells)
-    padded = np.append(known, np.full(max_bins + 1 - len(known), np.nan, known.dtype))
-    strays, has_missing = jax.device_get(_device_strays(matrix, *jax.device_put((column, present, padded))))
-    return strays[~np.isnan(strays)], bool(has_missing)
+    """The column's lowest values that the sample missed, and whether any value is missing."""
+    if not isinstance(matrix, np.ndarray):
+        from .device import strays_on_device
 
-
-@jax.jit
-def _device_strays(
-    matrix: jax.Array, column: jax.Array, present: jax.Array | None, known: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    cells = matrix[:, column]
-    cells = jnp.where(jnp.abs(cells) < jnp.finfo(cells.dtype).tiny, 0, cells)
-    counted = jnp.ones(len(cells), bool) if present is None else present
-    is_stray = counted & (known[jnp.searchsorted(known, cells)] != cells)
-    strays = jnp.unique(jnp.where(is_stray, cells, jnp.nan), size=_MOST_STRAYS, fill_value=jnp.nan)
-    return strays, (counted & jnp.isnan(cells)).any()
+        return strays_on_device(matrix, column, present, known, max_bins)
+    cells = matrix[:, column] if present is None else matrix[:, column][present]
+    values, counts = count_values(cells)
+    return np.setdiff1d(values, known, assume_unique=True)[:MOST_STRAYS], counts.sum() < len(cells)

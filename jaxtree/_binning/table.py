@@ -1,16 +1,20 @@
 """The binned table that trees grow on."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
-import jax
 import numpy as np
 from scipy import sparse
 
+from .._ops import Array
 from .._processes import Processes
 from .._runtime import Runtime
-from .bins import last_not_above, midpoints, nearest_edges
-from .encode import PADDING, encode
+from .bins import PADDING, last_not_above, midpoints, nearest_edges
+from .encode import encode, on_host, packed, placed, write_by_columns
+from .exact import bin_exactly
 from .joint_survey import MOST_ROWS_FOR_JOINT_EXACT_BINS, survey_jointly
 from .shards import Shard, encode_shards
 from .stored import StoredCodes, bin_stored
@@ -20,13 +24,17 @@ MISSING = 0  # the code of a missing value; a known value's code is one more tha
 _MOST_ROWS_FOR_EXACT_BINS = 10_000
 _DEFAULT_BINS = 255
 _COLUMN_MULTIPLE = 4  # codes are fetched in whole words
+_NUMPY_SECONDS_PER_CELL = 8e-9
+_LEAST_CELLS_TO_SHARE = 2**17  # fewer are done before a thread would wake
 
 
 @dataclass(frozen=True)
 class BinnedTable:
     """Codes for the columns that vary, in *slots*: the numeric ones, then the categorical ones."""
 
-    words: Any  # on the device: the slots' codes packed into uint32 [row, word], or StoredCodes
+    # The slots' codes packed into uint32 [row capacity, word], or StoredCodes. They are on the device for
+    # the "arrays" back end, and otherwise NumPy's, in aligned memory.
+    words: Any
     n_rows: int
     has_missing: bool
     column_of_slot: np.ndarray  # PADDING in the slots that fill a word
@@ -37,7 +45,7 @@ class BinnedTable:
     first_bin: np.ndarray  # into `upper`
     is_exact: np.ndarray
     is_float32: np.ndarray
-    upper: np.ndarray  # the upper ends of all the columns' bins
+    upper: np.ndarray  # the upper ends of all the columns' bins, in the table's float type
     thresholds_on_values: bool
     shards: tuple[Shard, ...] = ()  # with several devices; `words` is the first one's, and `n_rows` is of all
 
@@ -54,11 +62,12 @@ class BinnedTable:
     def thresholds(self, column: np.ndarray, low_code: np.ndarray, high_code: np.ndarray) -> np.ndarray:
         """The thresholds of cuts between codes that are neighbours in their nodes."""
         low, high = self.first_bin[column] + low_code - 1, self.first_bin[column] + high_code - 1
-        thresholds = midpoints(self.upper[low], self.upper[high], self.is_float32[column])
+        below, above = self.upper[low].astype(np.float64), self.upper[high].astype(np.float64)
+        thresholds = midpoints(below, above, self.is_float32[column])
         if self.thresholds_on_values:
             # The slack admits a value that is the midpoint in decimal, but a rounding above it in binary.
-            slack = np.nan_to_num(2 * np.spacing(np.maximum(abs(self.upper[low]), abs(self.upper[high]))))
-            thresholds = self.upper[last_not_above(self.upper, low, high - 1, thresholds + slack)]
+            slack = np.nan_to_num(2 * np.spacing(np.maximum(abs(below), abs(above))))
+            thresholds[:] = self.upper[last_not_above(self.upper, low, high - 1, thresholds + slack)]
         binned = np.flatnonzero(~self.is_exact[column])
         if len(binned):
             thresholds[binned] = nearest_edges(self.upper, low[binned], high[binned])
@@ -75,8 +84,16 @@ def bin_table(
     thresholds_on_values: bool = False,
 ) -> BinnedTable:
     """Bin a float matrix, where NaN is missing and a category its index. Rows of weight 0 shape no bin."""
-    if is_sharded := len(runtime.devices) > 1:
-        matrix = _to_deal_out(matrix)
+    runtime = runtime.settled("fit", matrix.size * _NUMPY_SECONDS_PER_CELL, "binning")
+    if matrix.size < _LEAST_CELLS_TO_SHARE:
+        runtime = replace(runtime, n_threads=1)
+    if sparse.issparse(matrix):
+        if runtime.is_spread:
+            raise ValueError(
+                "Sparse X cannot be fitted on a list of devices. Pass one device, or a dense table."
+            )
+    elif runtime.is_spread or runtime.backend != "arrays":
+        matrix = on_host(matrix)
     processes = Processes.of(runtime)
     n_rows = int(processes.sum(matrix.shape[0]))
     n_categories, is_float32 = np.asarray(n_categories), np.asarray(is_float32) | (matrix.dtype == np.float32)
@@ -90,32 +107,32 @@ def bin_table(
             f"each keeps every distinct value, and there are {n_present:,}. Set max_bins to an int or 'auto'."
         )
     shards: tuple[Shard, ...] = ()
+    words: Array | StoredCodes
     if sparse.issparse(matrix):
-        bins, stored = bin_stored(matrix, is_float32, weights, limit, thresholds_on_values)
-        numeric = column_of_slot = np.arange(matrix.shape[1], dtype=np.int32)
-        words, has_missing = jax.device_put(stored, runtime.device), not stored.code.all()
+        bins, stored = bin_stored(matrix, is_float32, weights, limit, thresholds_on_values, runtime)
+        slots, n_numeric_slots = np.arange(matrix.shape[1], dtype=np.int32), matrix.shape[1]
+        words, has_missing = StoredCodes(*(placed(field, runtime) for field in stored)), not stored.code.all()
+    elif limit >= n_present == n_rows and not runtime.is_spread:
+        bins, is_varied, codes_of = bin_exactly(on_host(matrix), n_categories, runtime)
+        slots, n_numeric_slots = _lay_out_slots(is_varied, n_categories)
+        words, has_missing = packed(partial(write_by_columns, codes_of, slots), n_rows, slots, bins, runtime)
     else:
         find_bins = survey if processes.size == 1 else survey_jointly
         bins, is_varied = find_bins(
             matrix, n_categories, is_float32, weights, limit, thresholds_on_values, runtime
         )
-
-        numeric = _padded(np.flatnonzero(is_varied & (n_categories == 0)))
-        categorical = _padded(np.flatnonzero(is_varied & (n_categories > 0)))
-        if not is_varied.any():
-            numeric = np.full(_COLUMN_MULTIPLE, PADDING)
-        column_of_slot = np.concatenate([numeric, categorical]).astype(np.int32)
-        if is_sharded:
-            shards, has_missing = encode_shards(matrix, column_of_slot, bins, runtime)
+        slots, n_numeric_slots = _lay_out_slots(is_varied, n_categories)
+        if runtime.is_spread:
+            shards, has_missing = encode_shards(matrix, slots, bins, runtime)
             words = shards[0].words
         else:
-            words, has_missing = encode(matrix, column_of_slot, bins, runtime)
+            words, has_missing = encode(matrix, slots, bins, runtime)
     return BinnedTable(
         words=words,
         n_rows=n_rows,
         has_missing=has_missing,
-        column_of_slot=column_of_slot,
-        n_numeric_slots=len(numeric),
+        column_of_slot=slots,
+        n_numeric_slots=n_numeric_slots,
         n_categories=n_categories,
         n_bins=bins.n_bins,
         first_bin=bins.first,
@@ -127,10 +144,13 @@ def bin_table(
     )
 
 
-def _to_deal_out(matrix: Any) -> np.ndarray:
-    if sparse.issparse(matrix):
-        raise ValueError("Sparse X cannot be fitted on a list of devices. Pass one device, or a dense table.")
-    return jax.device_get(matrix)
+def _lay_out_slots(is_varied: np.ndarray, n_categories: np.ndarray) -> tuple[np.ndarray, int]:
+    """The column of each slot, and how many of the slots are numeric."""
+    if not is_varied.any():
+        return np.full(_COLUMN_MULTIPLE, PADDING, np.int32), _COLUMN_MULTIPLE
+    numeric = _padded(np.flatnonzero(is_varied & (n_categories == 0)))
+    categorical = _padded(np.flatnonzero(is_varied & (n_categories > 0)))
+    return np.concatenate([numeric, categorical]).astype(np.int32), len(numeric)
 
 
 def _padded(columns: np.ndarray) -> np.ndarray:

@@ -1,5 +1,5 @@
 """The explicit tree, on the host. It knows nothing of how it was grown."""
 
-from .arrays import FRACTIONAL, TOLERANCE, Kind, Tree, first_largest, ranges
+from .arrays import FRACTIONAL, TOLERANCE, Kind, Tree, comparable, first_largest, ranges
 
-__all__ = ["FRACTIONAL", "TOLERANCE", "Kind", "Tree", "first_largest", "ranges"]
+__all__ = ["FRACTIONAL", "TOLERANCE", "Kind", "Tree", "comparable", "first_largest", "ranges"]

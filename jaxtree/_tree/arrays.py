@@ -134,3 +134,14 @@ def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 def first_largest(shares: np.ndarray) -> np.ndarray:
     """Argmax over the last axis, where the first of nearly equal values wins."""
     return (shares >= shares.max(axis=-1, keepdims=True) * (1 - TOLERANCE)).argmax(axis=-1)
+
+
+def comparable(threshold: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Thresholds of `dtype` that part its values as the given ones do, with subnormal values as zero."""
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = threshold.astype(dtype)
+        rounded = np.where(rounded > threshold, np.nextafter(rounded, dtype.type(-np.inf)), rounded)
+        # At either end of the subnormals, it no longer matters whether the device flushes them to zero.
+        tiny = np.finfo(dtype).tiny
+        end = np.where(threshold < 0, -tiny, np.nextafter(tiny, dtype.type(0)))
+    return np.where(np.abs(rounded) < tiny, end, rounded)

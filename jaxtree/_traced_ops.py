@@ -1,0 +1,36 @@
+"""`Ops` inside a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from types import ModuleType
+
+import jax.numpy as jnp
+from jax import lax
+
+from ._ops import Array, Ops, State
+from ._xla import native, take
+
+
+class _ArrayOps:
+    xp: ModuleType = jnp
+
+    def fetch(self, array: Array, index: Array) -> Array:
+        # The length is a power of two. A mask is cheaper than XLA's own clamp.
+        assert len(array).bit_count() == 1
+        return take(array, index.astype(jnp.uint32) & (len(array) - 1))
+
+    def repeat(self, count: int | Array, step: Callable[[Array, State], State], state: State) -> State:
+        return lax.fori_loop(jnp.zeros_like(count), count, step, state)
+
+    def apart(self, compute: Callable[[], State]) -> State:
+        return compute()
+
+
+class _LoopOps(_ArrayOps):
+    def apart(self, compute: Callable[[], State]) -> State:
+        return native(compute)()  # fused with a gather, arithmetic would stay scalar
+
+
+ARRAYS: Ops = _ArrayOps()
+LOOPS: Ops = _LoopOps()
