@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache
+from time import perf_counter
 from typing import Literal, NamedTuple
 
 Work = Literal["fit", "predict"]
@@ -54,6 +55,16 @@ def compiling_pays(work: Work, numpy_seconds: float, shape: Hashable) -> bool:
         spare = account.savings - (0 if "jax" in sys.modules else IMPORTING_JAX)
         account.has_kernels = spare >= kernels.loading and _are_affordable(work, shape, spare)
     return account.has_kernels
+
+
+def start_timing(work: Work, numpy_seconds: float, shape: Hashable) -> Callable[[], None]:
+    """Give a function for the end of work on NumPy, which counts its real time in place of the estimate."""
+    expected_end = perf_counter() + numpy_seconds
+
+    def stop_timing() -> None:
+        _account(work, shape).savings += (perf_counter() - expected_end) * (1 - 1 / KERNELS[work].speed)
+
+    return stop_timing
 
 
 def _are_affordable(work: Work, shape: Hashable, seconds: float) -> bool:

@@ -10,7 +10,7 @@ import sys
 import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -34,6 +34,8 @@ class Runtime:
     place: tuple[Device, ...] | Literal["cpu"] | None  # None is JAX's default device
     n_threads: int
     backend: Backend = "auto"
+    # Called when the fit that it was settled for has ended, since the depth of a tree is hard to foresee.
+    stop_timing: Callable[[], None] = field(default=lambda: None, compare=False, repr=False)
 
     @classmethod
     def of(cls, device: object = None, n_jobs: int | None = None, backend: Backend = "auto") -> Runtime:
@@ -65,7 +67,7 @@ class Runtime:
             return self
         is_free = not isinstance(self.place, tuple)  # devices that were named are used
         if is_free and (_fork.has_lost_jax or not _costs.compiling_pays(task, numpy_seconds, shape)):
-            return Runtime("cpu", self.n_threads, "numpy")
+            return Runtime("cpu", self.n_threads, "numpy", _costs.start_timing(task, numpy_seconds, shape))
         from jaxtree._xla import native_takes_effect
 
         has_loops = self.on_cpu and native_takes_effect(self.device)

@@ -3,6 +3,7 @@
 import pickle
 import sys
 from functools import lru_cache
+from itertools import count
 
 import jax
 import numpy as np
@@ -52,6 +53,16 @@ def test_work_moves_to_kernels_once_they_would_have_paid(round_costs, new_proces
     assert count_on_numpy(4, "of other kernels") == 5
     new_process()
     assert count_on_numpy(4) == 1
+
+
+@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "RandomForestClassifier"])
+def test_a_fit_counts_for_the_time_that_it_really_took(name, monkeypatch):
+    monkeypatch.setitem(_costs.KERNELS, "fit", _costs.KERNELS["fit"]._replace(overhead=0))
+    model = getattr(jaxtree, name)(max_depth=1, device="cpu")
+    for seconds, expected in [(0, "numpy"), (60, "loops")]:
+        monkeypatch.setattr(_costs, "perf_counter", count(step=seconds).__next__)
+        assert model.fit(X, Y).backend_ == "numpy"
+        assert model._read_training(X, Y, None, None).runtime.backend == expected
 
 
 def test_importing_jax_is_part_of_the_price(round_costs, monkeypatch):

@@ -74,6 +74,7 @@ class Forest(Model):
                 training.runtime,
                 on_progress=on_progress,
             )
+        training.runtime.stop_timing()
         trees = [
             FittedTree.of(cut_at_alpha(tree, self.ccp_alpha), training.schema, training.classes)
             for tree in grown

@@ -74,6 +74,7 @@ class SingleTree(Model):
                 seed=seed,
                 on_progress=on_progress,
             )
+        training.runtime.stop_timing()
         tree = FittedTree.of(fitted.tree, schema, classes)
         return self._set_fitted(
             [tree],
