@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from types import ModuleType
-from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeVar
+from types import ModuleType, SimpleNamespace
+from typing import TYPE_CHECKING, Protocol, TypeAlias, TypeVar, cast
 
 import numpy as np
 
@@ -16,7 +16,7 @@ State = TypeVar("State")
 
 
 class Ops(Protocol):
-    """`NUMPY` is here, and the compiled back ends' are in `_traced_ops`."""
+    """`NUMPY` and `SCALARS` are here, and the compiled back ends' are in `_traced_ops`."""
 
     xp: ModuleType
 
@@ -26,8 +26,16 @@ class Ops(Protocol):
     def repeat(self, count: int | Array, step: Callable[[Array, State], State], state: State) -> State:
         """`state = step(turn, state)` for each turn from 0."""
 
+    def repeat_while(
+        self, goes_on: Callable[[State], Array], step: Callable[[State], State], state: State
+    ) -> State:
+        """`state = step(state)` for as long as `goes_on(state)`."""
+
     def apart(self, compute: Callable[[], State]) -> State:
         """`compute()`, as a pass of its own where that is faster."""
+
+    def may_have(self, mask: Array) -> bool:
+        """False only if nothing is marked, so that work can be skipped. A kernel cannot know."""
 
 
 class _NumPyOps:
@@ -41,8 +49,42 @@ class _NumPyOps:
             state = step(turn, state)
         return state
 
+    def repeat_while(
+        self, goes_on: Callable[[State], Array], step: Callable[[State], State], state: State
+    ) -> State:
+        while goes_on(state):
+            state = step(state)
+        return state
+
     def apart(self, compute: Callable[[], State]) -> State:
         return compute()
 
+    def may_have(self, mask: Array) -> bool:
+        return bool(np.count_nonzero(mask))
+
 
 NUMPY: Ops = _NumPyOps()
+
+# For one value at a time, as a Python number in place of each array: an array of one costs ten times as much.
+SCALARS = cast(
+    Ops,
+    SimpleNamespace(
+        xp=SimpleNamespace(
+            where=lambda mask, one, other: one if mask else other,
+            minimum=min,
+            maximum=max,
+            max=lambda one: one,
+        ),
+        fetch=np.ndarray.item,
+        repeat_while=NUMPY.repeat_while,
+        may_have=bool,
+    ),
+)
+
+
+def on_host(array: Array) -> np.ndarray:
+    if isinstance(array, np.ndarray):
+        return array
+    import jax
+
+    return jax.device_get(array)  # on a CPU this is a view

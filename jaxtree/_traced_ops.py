@@ -23,8 +23,16 @@ class _ArrayOps:
     def repeat(self, count: int | Array, step: Callable[[Array, State], State], state: State) -> State:
         return lax.fori_loop(jnp.zeros_like(count), count, step, state)
 
+    def repeat_while(
+        self, goes_on: Callable[[State], Array], step: Callable[[State], State], state: State
+    ) -> State:
+        return lax.while_loop(goes_on, step, state)
+
     def apart(self, compute: Callable[[], State]) -> State:
         return compute()
+
+    def may_have(self, mask: Array) -> bool:
+        return True
 
 
 class _LoopOps(_ArrayOps):

@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from .._ops import NUMPY, Array
+from .._ops import NUMPY, Array, on_host
 from .._runtime import Runtime, aligned_empty, round_up
 from .bins import PADDING, TableBins, order_of, without_subnormals
 from .lookup import Lookup, look_up
@@ -50,14 +50,6 @@ def placed(array: Array, runtime: Runtime) -> Array:
     import jax
 
     return jax.device_put(array, runtime.device)
-
-
-def on_host(matrix: Array) -> np.ndarray:
-    if isinstance(matrix, np.ndarray):
-        return matrix
-    import jax
-
-    return jax.device_get(matrix)  # on a CPU this is a view
 
 
 def write_codes(

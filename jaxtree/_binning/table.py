@@ -9,11 +9,11 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from .._ops import Array
+from .._ops import Array, on_host
 from .._processes import Processes
 from .._runtime import Runtime
 from .bins import PADDING, last_not_above, midpoints, nearest_edges
-from .encode import encode, on_host, packed, placed, write_by_columns
+from .encode import encode, packed, placed, write_by_columns
 from .exact import bin_exactly
 from .joint_survey import MOST_ROWS_FOR_JOINT_EXACT_BINS, survey_jointly
 from .shards import Shard, encode_shards

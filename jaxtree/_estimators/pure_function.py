@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
-from jaxtree._predict import as_jax_function
+from jaxtree._predict.function import as_jax_function
 from jaxtree._tree.node import FittedTree
 
 
-def pure_function(trees: Sequence[FittedTree]) -> Callable[[Any], jax.Array]:
+def pure_function(trees: Sequence[FittedTree]) -> Callable[[ArrayLike], jax.Array]:
     columns, is_regression = trees[0].schema.columns, trees[0].classes is None
     values = as_jax_function(trees)
     # The caller gives an index into `categories_`; the trees test codes, which rare categories share.
     pooled = {j: column.codes for j, column in enumerate(columns) if column.is_rare is not None}
 
-    def predict(X: Any) -> jax.Array:
-        X = jnp.asarray(X)
+    def predict(rows: ArrayLike) -> jax.Array:
+        X = jnp.asarray(rows)
         if X.shape[-1:] != (len(columns),):
             raise ValueError(
                 f"X has shape {X.shape}, but its last axis must hold the {len(columns)} columns."

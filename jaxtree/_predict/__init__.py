@@ -1,6 +1,5 @@
-"""Send rows through trees."""
+"""Send rows through trees. Only the compiled back ends' modules, and `function`, import JAX."""
 
-from jaxtree._predict.function import as_jax_function
 from jaxtree._predict.predictor import Predictor
 
-__all__ = ["Predictor", "as_jax_function"]
+__all__ = ["Predictor"]

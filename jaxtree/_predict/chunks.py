@@ -1,123 +1,113 @@
-"""Cut a table into chunks of fixed shape, and hand them to the devices."""
+"""Cut a table into pieces of fixed shape, and hand them to the devices."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache, partial
+from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxtree._predict.kernels import Dense, Sparse, cut_rows
-from jaxtree._predict.sizes import Capacity, Sizes, sizes_for
-from jaxtree._predict.tables import padded
+from jaxtree._ops import Array
 from jaxtree._runtime import ALIGNMENT, aligned_empty, round_up
+from jaxtree._tree.cells import Cells, Dense, Matrix, Sparse
+from jaxtree._xla import kernel, stretch
+
+
+class Capacity(NamedTuple):
+    """The shapes that a kernel is compiled for. Both are powers of two."""
+
+    cells: int  # values of the table in one chunk
+    entries: int  # rows, or fragments of rows, in one call
 
 
 class Link(NamedTuple):
     """The way to a device and back."""
 
-    device: Any
-    sizes: Sizes
+    device: jax.Device
+    on_host: bool  # kernels read NumPy's memory in place
 
-    @classmethod
-    def to(cls, device: Any) -> Link:
-        return cls(device, sizes_for(device.platform))
+    def send(self, array: np.ndarray) -> Array:
+        return array if self.on_host else jax.device_put(array, self.device)
 
-    def send(self, array: np.ndarray) -> Any:
-        return array if self.sizes.on_host else jax.device_put(array, self.device)
-
-    def numbers(self, *numbers: int) -> Any:
+    def numbers(self, *numbers: int) -> Array:
         return self.send(np.array(numbers, np.uint32))
 
-    def entries(self, rows: np.ndarray, starts: np.ndarray | int, n_entries: int) -> tuple[Any, Any]:
-        """Rows and the nodes where they start, filled up with row 0 at node 0."""
+    def entries(self, rows: np.ndarray, starts: np.ndarray | int, n_entries: int) -> tuple[Array, Array]:
+        """Rows and the nodes where they start, filled up with the first, so that no padding walks further."""
         both = aligned_empty((2, n_entries), np.uint32)
-        both[0, : len(rows)], both[1, : len(rows)], both[:, len(rows) :] = rows, starts, 0
+        both[0, : len(rows)], both[1, : len(rows)] = rows, starts
+        both[:, len(rows) :] = both[:, :1]
         return self.send(both[0]), self.send(both[1])
 
-    def call(self, kernel: Callable[..., jax.Array], *arguments: Any, **shapes: int) -> np.ndarray:
-        if not self.sizes.on_host:
-            return jax.device_get(kernel(*arguments, **shapes, on_host=False))
-        # Nothing moves on a CPU, and device_put and device_get would cost more than walking a few rows does.
-        with jax.transfer_guard_host_to_device("allow"), jax.transfer_guard_device_to_host("allow"):
-            return np.asarray(kernel(*arguments, **shapes, on_host=True))
+    def call(self, compiled: Callable[..., jax.Array], *arguments: object) -> np.ndarray:
+        return np.asarray(compiled(*arguments))
 
 
-class Chunk(NamedTuple):
+class Piece(NamedTuple):
     rows: slice
     link: Link
     capacity: Capacity
-    load: Callable[[], Dense | Sparse]  # called by the worker, so that only a few chunks exist at a time
-
-    @property
-    def n_rows(self) -> int:
-        return self.rows.stop - self.rows.start
+    load: Callable[[], Cells]
 
 
-@lru_cache(maxsize=32)
-def all_rows(link: Link, n_entries: int) -> tuple[Any, Any]:
-    """The entries that send each row of a chunk from node 0."""
-    return link.entries(np.arange(n_entries), 0, n_entries)
+Sizer = Callable[[int, int, int], Capacity]  # from the rows, the cells, and the most cells in one row
 
 
-def cut(matrix: Any, links: Sequence[Link], most_rows: int, sums_per_row: int = 0) -> list[Chunk]:
-    """Chunks that cover the rows. Those of a table on the host are dealt out to the devices in turn."""
+def cut(matrix: Matrix, links: Sequence[Link], capacity_for: Sizer, most_rows: int) -> list[Piece]:
+    """Pieces that cover the rows. Those of a table on the host are dealt out to the devices in turn."""
     if isinstance(matrix, jax.Array):
-        if not matrix.is_fully_addressable:
-            raise ValueError("X is spread over several processes. Give each process its own rows to predict.")
-        link = Link.to(min(matrix.devices(), key=lambda device: device.id))
-        if link.device.platform == links[0].device.platform and not link.sizes.on_host:
-            return _cut_on_devices(matrix, link, sums_per_row)
+        device = min(matrix.devices(), key=lambda device: device.id)
+        if device.platform == links[0].device.platform and not links[0].on_host:
+            return _cut_on_devices(matrix, device, capacity_for)
         matrix = jax.device_get(matrix)  # a view, unless the model was told to use another platform
 
     n_rows, n_columns = matrix.shape
-    if is_sparse := sparse.issparse(matrix):
-        n_cells, widest = int(matrix.indptr[-1]), int(np.diff(matrix.indptr).max(initial=0))
+    load: Callable[..., Cells]
+    if isinstance(matrix, np.ndarray):
+        capacity, load = capacity_for(n_rows, matrix.size, n_columns), _load_dense
+        bounds = _dense_bounds(matrix, min(most_rows, capacity.entries), capacity.cells, links[0])
     else:
-        n_cells, widest = matrix.size, n_columns
-    capacity = _capacity(links[0].sizes, n_rows, n_cells, widest, sums_per_row)
-    most_rows = min(most_rows, capacity.entries)
-    load: Callable[[Any, slice, Link, Capacity], Dense | Sparse]
-    if is_sparse:
-        bounds, load = _sparse_bounds(matrix.indptr, most_rows, capacity.cells), _load_sparse
-    else:
-        bounds, load = _dense_bounds(matrix, most_rows, capacity.cells, links[0].sizes), _load_dense
-    chunks = []
+        widest = int(np.diff(matrix.indptr).max(initial=0))
+        capacity, load = capacity_for(n_rows, int(matrix.indptr[-1]), widest), _load_sparse
+        bounds = _sparse_bounds(matrix.indptr, min(most_rows, capacity.entries), capacity.cells)
+    pieces = []
     for index, (start, stop) in enumerate(pairwise(bounds)):
         rows, link = slice(start, stop), links[index % len(links)]
-        chunks.append(Chunk(rows, link, capacity, partial(load, matrix, rows, link, capacity)))
-    return chunks
+        pieces.append(Piece(rows, link, capacity, partial(load, matrix, rows, link, capacity)))
+    return pieces
 
 
-def _capacity(sizes: Sizes, n_rows: int, n_cells: int, widest: int, sums_per_row: int) -> Capacity:
-    for capacity in sizes.capacities:
-        if n_rows <= capacity.entries and n_cells <= capacity.cells:
-            break
-    cells, entries, tile = capacity
-    if sums_per_row:  # a chunk's sums take no more room than its cells
-        entries = max(min(entries, cells // round_up(2 * sums_per_row)), 16)
-    return Capacity(round_up(widest + ALIGNMENT, cells), entries, min(tile, entries))
+def fit_capacity(
+    capacities: Sequence[Capacity], cells_per_entry: int, n_rows: int, n_cells: int, widest: int
+) -> Capacity:
+    """The first that holds the table, else the last. What the rows need must fit in the room of its cells."""
+    n_cells = max(n_cells, n_rows * cells_per_entry)
+    holding = (one for one in capacities if n_rows <= one.entries and n_cells <= one.cells)
+    cells, entries = next(holding, capacities[-1])
+    entries = max(min(entries, cells // round_up(cells_per_entry)), 16)
+    return Capacity(round_up(widest + ALIGNMENT, cells), entries)
 
 
-def _aligned_range(matrix: np.ndarray, n_cells: int, sizes: Sizes) -> range:
+def _aligned_range(matrix: np.ndarray, n_cells: int, link: Link) -> range:
     """The cells at which a kernel can begin to read `n_cells` of the table's own memory."""
     if matrix.size < n_cells or not (matrix.flags.c_contiguous and matrix.flags.aligned):
         return range(0)
-    alignment = ALIGNMENT if sizes.on_host else matrix.itemsize
+    alignment = ALIGNMENT if link.on_host else matrix.itemsize
     first = -matrix.ctypes.data % alignment // matrix.itemsize
     return range(first, matrix.size - n_cells + 1, alignment // matrix.itemsize)
 
 
-def _dense_bounds(matrix: np.ndarray, most_rows: int, n_cells: int, sizes: Sizes) -> list[int]:
+def _dense_bounds(matrix: np.ndarray, most_rows: int, n_cells: int, link: Link) -> list[int]:
     n_rows, n_columns = matrix.shape
     most_rows = min(most_rows, (n_cells - ALIGNMENT) // n_columns)
-    if not (starts := _aligned_range(matrix, n_cells, sizes)):
+    if not (starts := _aligned_range(matrix, n_cells, link)):
         return [*range(0, n_rows, most_rows), n_rows]
-    # The few rows outside the aligned memory are chunks of their own, so that only they are copied.
+    # The few rows outside the aligned memory are pieces of their own, so that only they are copied.
     head, tail = -(-starts[0] // n_columns), (starts[-1] + n_cells) // n_columns
     return sorted({0, *range(head, tail, most_rows), tail, n_rows})
 
@@ -125,7 +115,7 @@ def _dense_bounds(matrix: np.ndarray, most_rows: int, n_cells: int, sizes: Sizes
 def _load_dense(matrix: np.ndarray, rows: slice, link: Link, capacity: Capacity) -> Dense:
     n_columns = matrix.shape[1]
     first, last = rows.start * n_columns, rows.stop * n_columns
-    if (starts := _aligned_range(matrix, capacity.cells, link.sizes)) and first >= starts[0]:
+    if (starts := _aligned_range(matrix, capacity.cells, link)) and first >= starts[0]:
         start = min(first - (first - starts[0]) % starts.step, starts[-1])
         if last <= start + capacity.cells:
             cells = matrix.reshape(-1)[start : start + capacity.cells]
@@ -154,32 +144,46 @@ def _load_sparse(matrix: sparse.csr_array, rows: slice, link: Link, capacity: Ca
     bounds = np.full(2 * capacity.entries, stored.stop - stored.start, np.uint32)  # spare rows are empty
     bounds[: len(row_starts)] = row_starts - stored.start
     columns = padded(matrix.indices[stored].astype(np.uint32), capacity.cells)
-    return Sparse(*map(link.send, (bounds, columns, padded(matrix.data[stored], capacity.cells))))
+    return Sparse(*map(link.send, (padded(matrix.data[stored], capacity.cells), columns, bounds)))
 
 
-def _cut_on_devices(matrix: jax.Array, link: Link, sums_per_row: int) -> list[Chunk]:
+def _cut_on_devices(matrix: jax.Array, first_device: jax.Device, capacity_for: Sizer) -> list[Piece]:
     """Each device walks the rows that it holds."""
     n_columns = matrix.shape[1]
     if not len(matrix):
         return []
     if matrix.sharding.shard_shape(matrix.shape)[1] < n_columns:
-        matrix = jax.device_put(matrix, link.device)
-    chunks = []
+        matrix = jax.device_put(matrix, first_device)
+    pieces = []
     for shard in matrix.addressable_shards:
         if shard.replica_id:
             continue
-        link, first_row, n_rows = Link.to(shard.device), shard.index[0].start or 0, len(shard.data)
-        capacity = _capacity(link.sizes, n_rows, shard.data.size, n_columns, sums_per_row)
+        link, first_row, n_rows = Link(shard.device, False), shard.index[0].start or 0, len(shard.data)
+        capacity = capacity_for(n_rows, shard.data.size, n_columns)
         size = min(capacity.entries, capacity.cells // n_columns, n_rows)
         for start in range(0, n_rows, size):
             rows = slice(first_row + start, first_row + min(start + size, n_rows))
             load = partial(_load_on_device, shard.data, start, size, link, capacity)
-            chunks.append(Chunk(rows, link, capacity, load))
-    return chunks
+            pieces.append(Piece(rows, link, capacity, load))
+    return pieces
 
 
 def _load_on_device(matrix: jax.Array, start: int, size: int, link: Link, capacity: Capacity) -> Dense:
     n_rows, n_columns = matrix.shape
-    first = min(start, n_rows - size)  # the last chunk overlaps the one before, to keep its shape
+    first = min(start, n_rows - size)  # the last piece overlaps the one before, to keep its shape
     cells = cut_rows(matrix, link.numbers(first), n_rows=size, n_cells=capacity.cells)
     return Dense(cells, link.numbers((start - first) * n_columns, n_columns, 1))
+
+
+@kernel("n_rows", "n_cells")
+def cut_rows(matrix: jax.Array, first: jax.Array, n_rows: int, n_cells: int) -> jax.Array:
+    """Rows of a table on a device, as flat cells, so that the walks need no compile for the table's shape."""
+    cells = stretch(matrix, first[0], n_rows).ravel()
+    return jnp.pad(cells, (0, n_cells - len(cells)))
+
+
+def padded(array: Array, length: int) -> np.ndarray:
+    """An aligned copy of that length. What follows the array's own values is never written."""
+    result = aligned_empty((length, *array.shape[1:]), array.dtype)
+    result[: len(array)] = array
+    return result

@@ -1,6 +1,6 @@
 """Follow rows that divide at a missing value, in bounded memory.
 
-The device walks a batch of fragments until each ends or divides. The host makes the next batch from the
+A back end walks a batch of fragments until each ends or divides. The host makes the next batch from the
 children of those that divided. It does the arithmetic on fractions too, where no compiler fuses or reorders
 it. A batch is only ever cut between rows, so the order of a row's fragments depends on that row alone.
 """
@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxtree._predict.tables import Nodes
+from jaxtree._predict.nodes import Nodes
 from jaxtree._tree.arrays import TOLERANCE
 
-Walk = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from rows and start nodes to `find_ends` of them
+Walk = Callable[[np.ndarray, np.ndarray], np.ndarray]  # a chunk's `walk`
 
 BATCH = 2**16  # fragments at a time, or a single row's if it has more
 

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
-from jaxtree._predict.kernels import descend, divides, node_of
-from jaxtree._predict.tables import Nodes
+from jaxtree._predict.arrays import descend
+from jaxtree._predict.compiled import for_kernels
+from jaxtree._predict.nodes import Nodes
 from jaxtree._runtime import round_up
 from jaxtree._tree.arrays import Tree
+from jaxtree._tree.walk import DIVIDED, NODE, Tests
 
 
 class _Search(NamedTuple):
@@ -28,7 +31,7 @@ class _Search(NamedTuple):
     parent_fraction: Array  # [row, division]
 
 
-def as_jax_function(trees: Sequence[Tree]) -> Callable[[Any], Array]:
+def as_jax_function(trees: Sequence[Tree]) -> Callable[[ArrayLike], Array]:
     """A function from encoded rows [..., column] to their class shares or means [..., class or 1].
 
     It works under the caller's settings: values are compared at their own precision, and added at JAX's
@@ -60,10 +63,7 @@ def _mean_values(nodes: Nodes, X: Array) -> Array:
     sums = jnp.zeros((n_rows, nodes.value.shape[1]))
     if not n_rows:
         return sums
-    tables = jax.tree.map(
-        lambda array: jnp.asarray(np.pad(array, (0, round_up(len(array)) - len(array)))),
-        nodes.tables(X.dtype),
-    )
+    tests = jax.tree.map(jnp.asarray, for_kernels(Tests.of(nodes.trees, X.dtype), round_up))
     value, share = jnp.asarray(nodes.value, sums.dtype), jnp.asarray(nodes.share, sums.dtype)
     first_child = jnp.asarray(nodes.first_child, jnp.uint32)
     last_children = (nodes.first_child + nodes.n_children - 1)[nodes.n_children > 0]
@@ -71,10 +71,8 @@ def _mean_values(nodes: Nodes, X: Array) -> Array:
 
     def follow_fragment(search: _Search) -> _Search:
         sums, is_active, start, fraction, height, next_child, parent_fraction = search
-        places = descend(
-            tables, lambda columns: X[rows, columns], start, jnp.uint32(1), jnp.uint32(nodes.max_depth)
-        )
-        end, has_divided = node_of(places), is_active & divides(places)
+        places = descend(tests, lambda columns: X[rows, columns], start)
+        end, has_divided = places & NODE, is_active & (places >= DIVIDED)
         sums += jnp.where((is_active & ~has_divided)[:, None], fraction[:, None] * value[end], 0)
 
         # The division is written above the stack's top in any case, and kept only if it happened.

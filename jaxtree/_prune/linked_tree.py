@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from jaxtree._prune.routing import Cells, Entries, fragment_budget, pair_keys
+from jaxtree._prune.routing import Entries, Rows, fragment_budget
 from jaxtree._prune.sums import sum_by
-from jaxtree._tree.arrays import FRACTIONAL, Kind, Tree, ranges
+from jaxtree._tree.arrays import FRACTIONAL, Kind, Tree, comparable, ranges
+from jaxtree._tree.walk import DIVIDED, STOPPED, TO_ALL, Lists, Tests, question
 
-NODE_ARRAYS = ("kind", "feature", "threshold", "parent", "code", "whole", "fragments", "charge")
+NODE_ARRAYS = ("kind", "feature", "threshold", "limit", "parent", "code", "whole", "fragments", "charge")
 
 
 class Arrival(NamedTuple):
@@ -31,12 +32,13 @@ class LinkedTree:
     gets its leaf when a row first asks for it. The root hangs from an extra node, `holder`.
     """
 
-    def __init__(self, tree: Tree, cells: Cells, weights: np.ndarray | None, n_rows: int) -> None:
-        self.cells, self.weights = cells, weights
+    def __init__(self, tree: Tree, rows: Rows, weights: np.ndarray | None, n_rows: int) -> None:
+        self.rows, self.weights = rows, weights
         self.holder, self.n_nodes = tree.n_nodes, tree.n_nodes + 1
         self.kind = np.append(tree.kind, np.uint8(Kind.LEAF))
         self.feature = np.append(tree.feature, -1)
         self.threshold = np.append(tree.threshold, np.nan)
+        self.limit = comparable(np.where(self.kind == Kind.NUMERIC, self.threshold, np.inf), rows.dtype)
         self.parent = np.r_[self.holder, tree.parent[1:], self.holder]
         self.code = np.r_[0, np.arange(1, tree.n_nodes) - tree.first_child[tree.parent[1:]], 0]
         self.code[tree.first_child.repeat(tree.n_listed) + tree.listed_branch] = tree.listed_category
@@ -88,24 +90,15 @@ class LinkedTree:
 
     def _descend(self, tests: np.ndarray, entries: Entries) -> tuple[np.ndarray, np.ndarray, Entries]:
         """The tests' children, how many each has, and the entries at their places among the children."""
-        values = self.cells.read(entries.row, self.feature[tests][entries.node])
-        missing = None
-        if (is_missing := np.isnan(values)).any():
-            missing, entries, values = (
-                entries.take(is_missing),
-                entries.take(~is_missing),
-                values[~is_missing],
-            )
-        branch = values > self.cells.limits(self.threshold[tests])[entries.node]
-        if (is_multiway := self.kind[tests] == Kind.MULTIWAY).any():
-            branch, asked = branch.astype(np.intp), np.flatnonzero(is_multiway[entries.node])
-            links = self._find_links(pair_keys(tests[entries.node[asked]], values[asked]))
-            branch[asked] = links - np.searchsorted(self.keys, tests << 32)[entries.node[asked]]
+        children, counts, places = self._step(tests, entries)
+        if len(unlisted := np.flatnonzero((places >= STOPPED) & (places < DIVIDED))):
+            parents = tests[entries.node[unlisted]]
+            self._add_leaves(pair_keys(parents, self.rows.read(entries.row[unlisted], self.feature[parents])))
+            children, counts, places = self._step(tests, entries)
 
-        children, counts = self.children(tests)
-        first = counts.cumsum() - counts
-        entries = entries._replace(node=first[entries.node] + branch)
-        if missing is not None:
+        first, given, entries = counts.cumsum() - counts, entries, entries._replace(node=places)
+        if (is_missing := places >= DIVIDED).any():
+            missing, entries = given.take(is_missing), entries.take(~is_missing)
             known = self.whole[children, :-1].sum(axis=1)
             known += sum_by(entries.node, entries.weigh(self.weights), len(children))
             # Only past the budget can a test be left without a known row.
@@ -113,6 +106,17 @@ class LinkedTree:
             share = known / np.add.reduceat(known, first).repeat(counts)
             entries = Entries.join([entries, self._divide(missing, tests, share, first, entries.size)])
         return children, counts, entries
+
+    def _step(self, tests: np.ndarray, entries: Entries) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `_descend`, with the entries' places. One stops if its category has no child yet."""
+        children, counts = self.children(tests)
+        first, lists = counts.cumsum() - counts, None
+        if (is_multiway := self.kind[tests] == Kind.MULTIWAY).any():
+            listed = np.flatnonzero(is_multiway.repeat(counts))
+            lists = Lists(np.append(0, (counts * is_multiway).cumsum()), self.code[children[listed]], listed)
+        target = np.where(is_multiway, STOPPED, first)
+        level = Tests(self.limit[tests], target, question(self.feature[tests], TO_ALL), lists)
+        return children, counts, self.rows.step(level, entries)
 
     def _divide(
         self, missing: Entries, tests: np.ndarray, share: np.ndarray, first: np.ndarray, n_known: int
@@ -131,12 +135,9 @@ class LinkedTree:
         small = small._replace(node=drawn.clip(first[small.node], (first + counts - 1)[small.node]))
         return Entries.join([missing.take(divides).fan_out(first, counts, share), small]).renumber(filled)
 
-    def _find_links(self, keys: np.ndarray) -> np.ndarray:
-        """The keys' places in the list, with empty leaves added for those that are not there yet."""
-        links = np.searchsorted(self.keys, keys)  # the holder's key is the last, so these are in range
-        new = np.unique(keys[self.keys[links] != keys])
-        if not len(new):
-            return links
+    def _add_leaves(self, keys: np.ndarray) -> None:
+        """Empty ones, for keys that are not in the list yet."""
+        new = np.unique(keys)
         leaves = self.n_nodes + np.arange(len(new))
         self.n_nodes += len(new)
         if self.n_nodes > len(self.kind):
@@ -147,7 +148,6 @@ class LinkedTree:
         self.parent[leaves], self.code[leaves] = np.divmod(new, 1 << 32)
         places = np.searchsorted(self.keys, new)
         self.keys, self.linked = np.insert(self.keys, places, new), np.insert(self.linked, places, leaves)
-        return links + np.searchsorted(new, keys)
 
     def to_tree(self) -> Tree:
         """In level order, without the empty branches."""
@@ -179,6 +179,11 @@ class LinkedTree:
             listed_category=self.code[nodes[1:][kind.repeat(counts) == Kind.MULTIWAY]].astype(np.int32),
             listed_branch=ranges(np.zeros_like(n_listed), n_listed).astype(np.int32),
         )
+
+
+def pair_keys(nodes: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """One sortable number for a node and a category, which may be -1."""
+    return (nodes.astype(np.int64) << 32) + codes.astype(np.int64)
 
 
 def _uniform_hash(nodes: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from jaxtree._prune.routing import Cells, Entries, Router
+from jaxtree._prune.routing import Entries, Router, Rows
 from jaxtree._prune.sums import families, require_squares_in_range, sum_subtrees
 from jaxtree._tree.arrays import Tree, first_largest
 
@@ -22,8 +22,8 @@ def node_losses(
     tree: Tree, matrix: Any, targets: np.ndarray, weights: np.ndarray | None, loss: Loss
 ) -> NodeLosses:
     """A target of -1 is a class that the tree does not know. Rows of weight 0 are not routed."""
-    cells, tally = Cells(matrix), Tally(tree, targets, weights, loss)
-    for ended in Router(tree, cells).ends(Entries.at_root(cells.n_rows, weights)):
+    rows, tally = Rows(matrix), Tally(tree, targets, weights, loss)
+    for ended in Router(tree, rows).ends(Entries.at_root(rows.n_rows, weights)):
         tally.add(ended)
     return tally.losses()
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from jaxtree._prune.linked_tree import LinkedTree
 from jaxtree._prune.pessimistic import MARGIN, leaf_charges
-from jaxtree._prune.routing import Cells, Entries
+from jaxtree._prune.routing import Entries, Rows
 from jaxtree._prune.sums import sum_by
 from jaxtree._tree.arrays import TOLERANCE, Kind, Tree
 
@@ -27,7 +27,7 @@ def prune_with_raising(
     """Prune a tree of numeric and multiway tests, given the rows that it was grown on."""
     if tree.n_nodes == 1:
         return tree
-    pruner = _Pruner(tree, Cells(matrix), targets, weights, confidence)
+    pruner = _Pruner(tree, Rows(matrix), targets, weights, confidence)
     grower_has_warned = pruner.tree.is_past_budget
     while len(pruner.pending):
         pruner.judge_ready_nodes()
@@ -42,11 +42,11 @@ def prune_with_raising(
 
 class _Pruner:
     def __init__(
-        self, tree: Tree, cells: Cells, targets: np.ndarray, weights: np.ndarray | None, confidence: float
+        self, tree: Tree, rows: Rows, targets: np.ndarray, weights: np.ndarray | None, confidence: float
     ) -> None:
         self.targets, self.weights, self.confidence = targets, weights, confidence
-        entries = Entries.at_root(cells.n_rows, weights)
-        self.tree = LinkedTree(tree, cells, weights, entries.size)
+        entries = Entries.at_root(rows.n_rows, weights)
+        self.tree = LinkedTree(tree, rows, weights, entries.size)
         self.pending = np.empty(0, np.intp)  # the tests still to be judged
         # Where the training rows end. An entry stays at its leaf when a node above becomes one.
         self.ends = self._spread(np.array([0]), entries)

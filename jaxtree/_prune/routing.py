@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from jaxtree._tree.arrays import FRACTIONAL, Kind, Tree, ranges
+from jaxtree._ops import NUMPY
+from jaxtree._tree.arrays import Tree, ranges
+from jaxtree._tree.cells import Matrix, host_cells
+from jaxtree._tree.walk import DIVIDED, STOPPED, Tests, step
 
 ENTRY_BUDGET = 2**22
 CHUNK = 2**15  # entries routed together: their temporaries stay in the cache
@@ -61,42 +63,25 @@ class Entries(NamedTuple):
         return Entries(children, self.row.repeat(counts), self.fraction.repeat(counts) * share[children])
 
 
-class Cells:
-    """Reads single cells of an encoded table, dense or sparse."""
+class Rows:
+    """An encoded table, dense or sparse, whose rows are sent down trees."""
 
-    def __init__(self, matrix: Any) -> None:
-        self.matrix = matrix if sparse.issparse(matrix) else np.asarray(matrix)
-        self.n_rows = matrix.shape[0]
+    def __init__(self, matrix: Matrix) -> None:
+        self.cells, self.n_rows, self.dtype = host_cells(matrix), matrix.shape[0], matrix.dtype
 
     def read(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-        matrix = self.matrix
-        if sparse.issparse(matrix):
-            return np.asarray(matrix[rows, columns]).ravel() if len(rows) else np.empty(0)
-        # One flat index is twice as fast as two.
-        if matrix.flags.c_contiguous:
-            return matrix.ravel()[rows * matrix.shape[1] + columns]
-        if matrix.flags.f_contiguous:
-            return matrix.ravel("F")[columns.astype(np.intp, copy=False) * self.n_rows + rows]
-        return matrix[rows, columns]
+        return np.asarray(self.cells.reader(NUMPY, rows)(columns))
 
-    def limits(self, thresholds: np.ndarray) -> np.ndarray:
-        """What to compare cells with, so that subnormal ones go where zero goes."""
-        precision = np.finfo(self.matrix.dtype)
-        return np.where(thresholds == 0, np.nextafter(precision.tiny, precision.dtype.type(0)), thresholds)
-
-
-def pair_keys(nodes: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """One sortable number for a node and a category, which may be -1."""
-    return (nodes.astype(np.int64) << 32) + codes.astype(np.int64)
+    def step(self, tests: Tests, entries: Entries) -> np.ndarray:
+        """Each entry's place after its node's test."""
+        return np.asarray(step(NUMPY, tests, self.cells.reader(NUMPY, entries.row), entries.node))
 
 
 class Router:
     """Moves entries through one tree as prediction does."""
 
-    def __init__(self, tree: Tree, cells: Cells) -> None:
-        self.tree, self.cells = tree, cells
-        self.limits = cells.limits(tree.threshold)
-        self.listed = pair_keys(np.arange(tree.n_nodes).repeat(tree.n_listed), tree.listed_category)
+    def __init__(self, tree: Tree, rows: Rows) -> None:
+        self.tree, self.rows, self.tests = tree, rows, Tests.of([tree], rows.dtype)
         self.chunk = min(CHUNK, max(ENTRY_BUDGET // int(tree.n_children.max(initial=1)), 1))
 
     def ends(self, entries: Entries) -> Iterator[Entries]:
@@ -104,35 +89,17 @@ class Router:
         waiting = entries.chunks(self.chunk)
         while waiting:
             moved, ended = self.step(waiting.pop())
-            yield from ended
+            if ended.size:
+                yield ended
             waiting += moved.chunks(self.chunk)
 
-    def step(self, entries: Entries) -> tuple[Entries, list[Entries]]:
+    def step(self, entries: Entries) -> tuple[Entries, Entries]:
         """The entries a level further down, and those that end where they are."""
-        tree, ended = self.tree, []
-        if (at_leaf := tree.is_leaf[entries.node]).any():
-            ended.append(entries.take(at_leaf))
-            entries = entries.take(~at_leaf)
-        values = self.cells.read(entries.row, tree.feature[entries.node])
-        is_missing = np.isnan(values)
-        branch = values > self.limits[entries.node]
-        stops = np.zeros(entries.size, bool)
-
-        if len(self.listed):
-            branch = branch.astype(np.intp)
-            asked = np.flatnonzero((tree.kind[entries.node] != Kind.NUMERIC) & ~is_missing)
-            nodes = entries.node[asked]
-            keys = pair_keys(nodes, values[asked])
-            places = np.searchsorted(self.listed, keys).clip(max=len(self.listed) - 1)
-            unlisted = self.listed[places] != keys
-            branch[asked] = np.where(unlisted, 1, tree.listed_branch[places])
-            stops[asked] = unlisted & (tree.kind[nodes] == Kind.MULTIWAY)
-            is_missing[asked] = unlisted & (tree.kind[nodes] == Kind.SUBSET)
-
-        if not (is_missing.any() or stops.any()):
-            return entries._replace(node=tree.first_child[entries.node] + branch), ended
-        branch = np.where(is_missing, tree.missing_branch[entries.node], branch)
-        divides = branch == FRACTIONAL
-        whole = entries._replace(node=tree.first_child[entries.node] + branch).take(~(divides | stops))
+        tree, places = self.tree, self.rows.step(self.tests, entries)
+        moves, divides = places < STOPPED, places >= DIVIDED
+        if moves.all():
+            return entries._replace(node=places), entries.take(slice(0))
         parts = entries.take(divides).fan_out(tree.first_child, tree.n_children, tree.share)
-        return Entries.join([whole, parts]), [*ended, entries.take(stops)]
+        return Entries.join([entries._replace(node=places).take(moves), parts]), entries.take(
+            ~(moves | divides)
+        )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxtree._prune.losses import Loss, NodeLosses, Tally
-from jaxtree._prune.routing import Cells, Entries, Router, fragment_budget
+from jaxtree._prune.routing import Entries, Router, Rows, fragment_budget
 from jaxtree._prune.sums import families, sum_children
 from jaxtree._tree.arrays import TOLERANCE, Tree
 
@@ -45,18 +45,18 @@ class PrePruner:
         add_up: Callable[[Callable[[], NodeLosses]], NodeLosses] = lambda own: own(),
     ) -> None:
         self.add_up = add_up
-        self.cells, self.targets, self.weights, self.loss = Cells(matrix), targets, weights, loss
-        self.held = Entries.at_root(self.cells.n_rows, weights)
+        self.rows, self.targets, self.weights, self.loss = Rows(matrix), targets, weights, loss
+        self.held = Entries.at_root(self.rows.n_rows, weights)
         self.budget = fragment_budget(self.held.size)
         self.passed: list[tuple[Router, np.ndarray]] = []  # the levels since then, each with its `places`
         self.has_refused = False
 
     def __call__(self, stumps: Tree) -> np.ndarray:
-        router, tally = Router(stumps, self.cells), Tally(stumps, self.targets, self.weights, self.loss)
+        router, tally = Router(stumps, self.rows), Tally(stumps, self.targets, self.weights, self.loss)
         onward, n_onward = [], 0
         for entries in self._arrivals(router):
             moved, ended = router.step(entries)
-            for part in (moved, *ended):
+            for part in (moved, ended):
                 tally.add(part)
             if (n_onward := n_onward + moved.size) <= self.budget:
                 onward.append(moved)
