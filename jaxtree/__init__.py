@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from jaxtree import _fork  # noqa: F401 (it must be there before a fork, to know of it)
+from jaxtree import _fork, _presence  # noqa: F401 (they must be there before a fork or an exit)
 
 if TYPE_CHECKING:
     from jaxtree import datasets, reference

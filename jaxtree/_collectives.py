@@ -10,9 +10,9 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from ._presence import exchange_failed, meet
 from ._runtime import is_local
 
-_MEETING_MILLISECONDS = 24 * 3600 * 1000
 _AXIS = "shard"
 _ONE_AT_A_TIME = Lock()  # two threads' collectives could each take some devices, and wait for the rest
 
@@ -46,27 +46,19 @@ def run(devices: tuple[Any, ...], operation: Callable[..., Any], parts: Sequence
         try:
             with _ONE_AT_A_TIME:
                 if len(local) < len(devices):
-                    _meet(devices)
+                    _meet_once(devices)
                 result = compiled(whole).block_until_ready()
-        except jax.errors.JaxRuntimeError as error:
+        except (jax.errors.JaxRuntimeError, ValueError) as error:  # a kernel's later calls raise the second
             if len(local) == len(devices):
                 raise
-            raise RuntimeError(
-                "An exchange with the other processes failed, most likely because one of them has ended. "
-                f"Look in their logs, and start them all again. JAX says: {error}"
-            ) from error
+            raise exchange_failed(f"JAX says: {error}") from error
     return next(shard.data for shard in result.addressable_shards if shard.device == local[0])
 
 
 @cache
-def _meet(devices: tuple[Any, ...]) -> None:
+def _meet_once(devices: tuple[Any, ...]) -> None:
     """Devices connect at their first collective, and give up after 30 s. Reading a shard can take longer."""
-    from jax._src.distributed import global_state  # JAX has no public barrier that is not a collective
-
-    name = f"jaxtree {hash(tuple(device.id for device in devices))}"
-    assert global_state.client is not None
-    processes = sorted({device.process_index for device in devices})
-    global_state.client.wait_at_barrier(name, _MEETING_MILLISECONDS, processes)
+    meet(sorted({device.process_index for device in devices}))
 
 
 @cache

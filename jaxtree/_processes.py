@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ._presence import meet
 from ._runtime import Runtime, round_up
 
 # Messages are padded to a few sizes, and longer ones go in pieces.
@@ -94,11 +95,17 @@ class Processes:
         try:
             yield
         except Exception as error:
-            self.gather(f"{type(error).__name__}: {error}")
+            self._meet_and_gather(f"{type(error).__name__}: {error}")
             raise
-        for rank, failure in enumerate(self.gather(None)):
+        for rank, failure in enumerate(self._meet_and_gather(None)):
             if failure is not None:
                 raise ValueError(f"fit stopped because of an error in {self.name(rank)}. {failure}")
+
+    def _meet_and_gather(self, failure: str | None) -> list[str | None]:
+        """One process may come hours after another, as at the start of each fit."""
+        if self.size > 1:
+            meet([leader.process_index for leader in self.leaders])
+        return self.gather(failure)
 
     def _swap(self, messages: list[bytes], first: int, size: int) -> np.ndarray:
         pieces = np.zeros((self.size, size), np.uint8)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import re
 import signal
 import sys
 import threading
@@ -18,6 +19,7 @@ from jaxtree._cli.messages import UserError, note
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 GRACE = 1.0  # seconds that an interrupted command has to clear up
+_JAX_LACKS_MEMORY = re.compile("RESOURCE_EXHAUSTED|out.of.memory|bad_alloc", re.IGNORECASE)
 
 
 def main() -> NoReturn:
@@ -44,6 +46,7 @@ def run(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
+            warnings.filterwarnings("ignore", "No value in ")  # the commands count them over the whole file
             warnings.showwarning = show_warning
             app(list(arguments), prog_name="jaxtree")
     except SystemExit as stop:
@@ -52,7 +55,9 @@ def run(arguments: Sequence[str]) -> int:
         return INTERRUPTED
     except OSError as error:
         note(f"{error.filename}: {error.strerror}." if error.filename else error, "Error")
-    except MemoryError:
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not _JAX_LACKS_MEMORY.search(str(error)):
+            raise
         note("there is not enough memory. Use fewer rows or columns, or give --max-depth.", "Error")
     except (UserError, ValueError, TypeError, ImportError) as error:  # the last three are the library's
         note(error, "Error")

@@ -1,11 +1,14 @@
 """The commands and their flags."""
 
+import os
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
+
+from jaxtree._cli.messages import UserError
 
 app = typer.Typer(
     help="Grow decision trees and forests from CSV, TSV and Parquet files.",
@@ -63,7 +66,7 @@ def fit(
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Any parameter of the estimator. Repeatable."),
     ] = None,
-    output: Annotated[Path | None, Option(metavar="MODEL", help="Save the model in this file.")] = None,
+    output: Annotated[str | None, Option(metavar="MODEL", help="Save the model in this file.")] = None,
     encoding: Encoding = None,
     sep: Sep = None,
     na: Na = None,
@@ -84,7 +87,7 @@ def fit(
         _given(encoding, sep, na, decimal, thousands, date_format),
         validation=validation,
         test=test,
-        output=output,
+        output=_as_file(output),
     )
 
 
@@ -97,7 +100,7 @@ def predict(
         list[str] | None, Option(metavar="COL", help="Copy a column to the output. Repeatable.")
     ] = None,
     output: Annotated[
-        Path | None, Option(metavar="FILE", help="A .csv or .parquet file. By default, CSV on stdout.")
+        str | None, Option(metavar="FILE", help="A .csv or .parquet file. By default, CSV on stdout.")
     ] = None,
     encoding: Encoding = None,
     sep: Sep = None,
@@ -111,7 +114,7 @@ def predict(
     from jaxtree._cli.predict import run_predict
 
     flags = _given(encoding, sep, na, decimal, thousands, date_format)
-    run_predict(model, data, flags, proba=proba, keep=keep or [], output=output)
+    run_predict(model, data, flags, proba=proba, keep=keep or [], output=_as_file(output))
 
 
 @app.command()
@@ -143,20 +146,27 @@ def show(
     ] = None,
     max_depth: MaxDepth = None,
     output: Annotated[
-        Path | None, Option(metavar="FILE", help="A .txt, .dot, .svg, .png or .pdf file.")
+        str | None, Option(metavar="FILE", help="A .txt, .dot, .svg, .png or .pdf file.")
     ] = None,
 ) -> None:
     """Print or draw a model's tree."""
     _require_files(model)
     from jaxtree._cli.show import run_show
 
-    run_show(model, form and str(form), max_depth, output)
+    run_show(model, form and str(form), max_depth, _as_file(output))
 
 
 def _require_files(*paths: Path | None) -> None:
     """A mistyped name is reported before the slow imports."""
     for path in filter(None, paths):
         path.stat()
+
+
+def _as_file(output: str | None) -> Path | None:
+    """A Path would forget the slash at the end."""
+    if output is not None and os.path.basename(output) in ("", os.curdir):
+        raise UserError(f"--output {output!r} is the name of a folder. Name a file in it.")
+    return None if output is None else Path(output)
 
 
 def _given(*flags: Any) -> dict[str, Any]:

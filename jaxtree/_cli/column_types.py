@@ -3,33 +3,42 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 
-from jaxtree._cli.dates import GIVEN, ISO, LOOKS_LIKE_DATE, STYLES, date_sql
+import numpy as np
+import pandas as pd
+
+from jaxtree._cli.dates import (
+    ABBREVIATED_ZONE,
+    GIVEN,
+    HAS_NANOSECONDS,
+    HAS_ZONE,
+    ISO,
+    LOOKS_LIKE_DATE,
+    STYLES,
+    date_sql,
+    with_nanoseconds,
+)
 from jaxtree._cli.messages import UserError, note, quoted
-from jaxtree._cli.table import Table, literal
-from jaxtree._columns.values import ColumnKind
+from jaxtree._cli.sql import SPACES, is_code_sql, literal, number_sql
+from jaxtree._cli.table import Reading, Table
+from jaxtree._columns.values import HOLDS, ColumnKind, Labels, read_values
 
 NEARLY_ALL = 0.8  # with this share of numbers or dates, the other values are taken for mistakes
 FEW_VALUES = 10
+MOST_UNITS = 4  # with more endings, the values are codes
 COLUMNS_AT_ONCE = 50
 
-_SPACES = " \u00a0\u202f"
-_NUMBER_IN_ANY_STYLE = rf"[-+−]?(\d{{1,3}}([.,'{_SPACES}]\d{{2,3}})*[.,'{_SPACES}]\d{{3}}|\d+)([.,]\d+)?"
-_NUMBER_WITH_UNIT = rf"[-+]?[$€£¥]?[{_SPACES}]?{_NUMBER_IN_ANY_STYLE}[{_SPACES}]?[^\d\s]{{0,6}}"
+_NUMBER_IN_ANY_STYLE = rf"[-+−]?(\d{{1,3}}([.,'{SPACES}]\d{{2,3}})*[.,'{SPACES}]\d{{3}}|\d+)([.,]\d+)?"
+_AMOUNT = rf"^[-+]?[$€£¥]?[{SPACES}]?{_NUMBER_IN_ANY_STYLE}[{SPACES}]?"
+_NUMBER_WITH_UNIT = rf"{_AMOUNT}([^-_#\d\s][^\d\s]{{0,5}})?"
+_DURATION = r"-?\d+ days( \+?\d\d:\d\d:\d\d(\.\d+)?)?"  # as pandas writes them
 _PARQUET_KINDS: dict[ColumnKind, str] = {
     "number": r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\([\d, ]*\)",
     "datetime": r"DATE|TIMESTAMP[\w ]*",
     "duration": "INTERVAL",
 }
-
-
-@dataclass(frozen=True)
-class Reading:
-    kind: ColumnKind
-    sql: str
-    date_style: str | None = None
 
 
 def take_census(table: Table, indices: Sequence[int]) -> None:
@@ -44,7 +53,7 @@ def take_census(table: Table, indices: Sequence[int]) -> None:
         numbers = ", ".join(f"{_number_sql(table, f't{i}')} AS n{i}" for i in batch)
         counts = ", ".join(
             f"""[count(t{i}), count(n{i}), count_if(n{i} IS NOT NULL OR regexp_matches(t{i}, '\\d'))::BIGINT,
-                (bool_or(t{i} LIKE '0_%' AND regexp_full_match(t{i}, '0\\d+'))
+                (bool_or({is_code_sql(f"t{i}")})
                     AND bool_or(n{i} != floor(n{i})) IS NOT true)::BIGINT]"""
             for i in batch
         )
@@ -66,19 +75,24 @@ def infer(table: Table, index: int) -> Reading:
         return Reading("category", text)
 
     given = date_sql("text", GIVEN, table.options.date_format) if table.options.date_format else "NULL"
-    n_values, n_numeric, n_with_unit, n_dates = table.one(f"""
+    n_values, n_numeric, n_with_unit, n_units, n_durations, n_dates = table.one(f"""
         SELECT count(*),
             sum(n * ({_number_sql(table, "text")} IS NOT NULL
                 OR regexp_full_match(text, {literal(_NUMBER_IN_ANY_STYLE)}))::INT),
             sum(n * regexp_full_match(text, {literal(_NUMBER_WITH_UNIT)})::INT),
+            count(DISTINCT regexp_replace(text, {literal(_AMOUNT)}, ''))
+                FILTER (regexp_full_match(text, {literal(_NUMBER_WITH_UNIT)})),
+            sum(n * regexp_full_match(text, '{_DURATION}')::INT),
             sum(n * (regexp_matches(text, '{LOOKS_LIKE_DATE}') OR {given} IS NOT NULL)::INT)
         FROM {_distinct(table, index)}
     """)
+    if n_durations == n_known:
+        return _durations(table, index)
     if n_dates >= nearly_all and (dates := _dates(table, index, None, required=False)):
         return dates
     if not is_code and n_numeric >= nearly_all:
         raise _not_a_number(table, index, "is nearly all numbers", can_be_text=True)
-    if not is_code and n_with_unit >= nearly_all and n_values > FEW_VALUES:
+    if not is_code and n_with_unit >= nearly_all and n_values > FEW_VALUES and n_units <= MOST_UNITS:
         note(
             f"column {quoted(table.names[index])} looks like numbers with a unit, such as "
             f"{_first(table, index, f'{number} IS NULL')}. It is read as categories; "
@@ -89,63 +103,96 @@ def infer(table: Table, index: int) -> Reading:
 
 
 def as_category(table: Table, index: int) -> Reading:
-    """For a column that the user calls categorical. Parquet's numbers keep their type."""
-    if not table.is_text and (stored := _as_stored(table, index)).kind == "number":
-        return Reading("category", stored.sql)
-    return Reading("category", f"c{index}" if table.types[index] == "BOOLEAN" else table.text(index))
+    """For a column that the user calls categorical. Parquet's numbers and booleans keep their type."""
+    stored = _as_stored(table, index)
+    if stored.kind == "number" or table.types[index] == "BOOLEAN":
+        return replace(stored, kind="category")
+    return as_text(table, index)
+
+
+def as_text(table: Table, index: int, categories: Collection[object] = ()) -> Reading:
+    """The `categories` of a model are never taken for missing, as NA would be."""
+    stored = _as_stored(table, index)
+    if stored.stored is not None or stored.kind == "duration":
+        return replace(stored, kind="category", convert=_spell)
+    return Reading("category", table.text(index, categories))
 
 
 def conform(table: Table, index: int, kind: ColumnKind, date_style: str | None = None) -> Reading:
     """How to read a column whose kind is already settled. Categories come as text."""
-    text = table.text(index)
     if kind == "category":
-        return Reading(kind, text)
+        return as_text(table, index)
     if (stored := _as_stored(table, index)).kind == kind:
         return stored
+    if kind == "number" and table.types[index] == "BOOLEAN":
+        return Reading(kind, f"{stored.sql}::DOUBLE")
+    if stored.kind != "category" and (odd := _first(table, index, "true")):
+        raise UserError(
+            f"{_column(table, index)} must hold {HOLDS[kind]}, but holds {HOLDS[stored.kind]}, "
+            f"such as {odd}. Save it with the type that it had in training."
+        )
     if kind == "datetime":
         dates = _dates(table, index, date_style, required=True)
         assert dates is not None
         return dates
     if kind == "duration":
-        duration = f"try_cast({text} AS INTERVAL)"
-        if odd := _first(table, index, f"{duration} IS NULL"):
-            raise UserError(
-                f"{_column(table, index)} must hold durations, such as '2 days 01:30:00', but has {odd}. "
-                "If that marks a missing value, give it to --na."
-            )
-        return Reading(kind, duration)
+        return _durations(table, index)
     take_census(table, [index])
     n_known, n_numbers, _, _ = table.census[index]
     if n_numbers < n_known:
         raise _not_a_number(table, index, "must hold numbers", can_be_text=False)
-    return Reading(kind, _number_sql(table, text))
+    return Reading(kind, _number_sql(table, table.text(index)))
 
 
 def _as_stored(table: Table, index: int) -> Reading:
-    stored, column = table.types[index], f"c{index}"
+    if table.parquet is not None and (own_kind := table.parquet.own_kind(index)):
+        return Reading(
+            own_kind, "NULL", stored=index, convert=_spell if own_kind == "category" else _as_times
+        )
+    stored, value = table.types[index], table.value(index)
     kind: ColumnKind = next(
         (kind for kind, types in _PARQUET_KINDS.items() if re.fullmatch(types, stored)), "category"
     )
     if kind == "datetime":
-        return Reading(kind, column if stored == "TIMESTAMP_NS" else f"{column}::TIMESTAMP")
+        return Reading(kind, f"{value}::TIMESTAMP")
+    if stored.startswith("DECIMAL"):  # by way of text, it is rounded once
+        return Reading(kind, f"{table.text(index)}::DOUBLE")
     if kind == "category" and stored != "BOOLEAN":
         return Reading(kind, table.text(index))
-    return Reading(kind, column)
+    return Reading(kind, value)
+
+
+def _as_times(cells: pd.Series) -> pd.Series:
+    return cells.dt.to_timestamp() if isinstance(cells.dtype, pd.PeriodDtype) else cells
+
+
+def _spell(cells: pd.Series) -> pd.Series:
+    """The text that the library has for each value as a category."""
+    read = read_values(cells.array, "", as_labels=True)
+    assert isinstance(read, Labels)
+    return pd.Series(np.array([*read.distinct, None], object)[read.codes], dtype=object)
 
 
 def _number_sql(table: Table, text: str) -> str:
-    """SQL for the number that `text` spells, or NULL."""
-    decimal, thousands = table.options.decimal, table.options.thousands
-    if thousands:
-        # Only whole groups count, so that 12,5 is not read as 125.
-        mark = f"[{_SPACES if thousands == ' ' else thousands}]"
-        grouped = literal(rf"[-+]?[1-9]\d{{0,2}}({mark}\d{{2,3}})*{mark}\d{{3}}([{decimal}]\d*)?")
-        plain = f"regexp_replace({text}, {literal(mark)}, '', 'g')"
-        text = f"(CASE WHEN regexp_full_match({text}, {grouped}) THEN {plain} ELSE {text} END)"
-    if decimal == ",":
-        text = f"replace(replace({text}, '.', '?'), ',', '.')"
-    # DuckDB alone would take 1_2 and nan for numbers.
-    return f"nullif(try_cast(replace({text}, '_', '?') AS DOUBLE), 'nan'::DOUBLE)"
+    return number_sql(text, table.options)
+
+
+def _durations(table: Table, index: int) -> Reading:
+    # pandas would take a bare number for nanoseconds, and 1,5 for 15.
+    odd = _first(table, index, f"regexp_matches({table.text(index)}, '^[-+.\\d ]*$|\\d,\\d')")
+    n_before = 0
+    for chunk in () if odd else table.chunks([table.text(index)], 1):
+        is_odd = (chunk[0].notna() & pd.to_timedelta(chunk[0], errors="coerce").isna()).to_numpy()
+        if is_odd.any():
+            odd = f"{quoted(chunk[0][is_odd.argmax()])} in data row {n_before + is_odd.argmax() + 1:,}"
+            break
+        n_before += len(chunk)
+    if odd:
+        raise UserError(
+            f"{_column(table, index)} must hold durations, such as '2 days 01:30:00', but has {odd}. "
+            "If that marks a missing value, give it to --na."
+        )
+    return Reading("duration", table.text(index), convert=pd.to_timedelta)
 
 
 def _not_a_number(table: Table, index: int, expected: str, can_be_text: bool) -> UserError:
@@ -159,13 +206,28 @@ def _not_a_number(table: Table, index: int, expected: str, can_be_text: bool) ->
 
 def _dates(table: Table, index: int, remembered: str | None, required: bool) -> Reading | None:
     """The one style that fits every value. None if the column is not dates after all."""
-    given_format = table.options.date_format
+    given_format, text = table.options.date_format, table.text(index)
+    zone = f"nullif(nullif(nullif(regexp_extract(text, '{ABBREVIATED_ZONE}', 1), ''), 'UTC'), 'GMT')"
+    has_zones, has_nanoseconds, abbreviation = table.one(f"""
+        SELECT bool_or(regexp_matches(text, '{HAS_ZONE}')),
+            bool_or(regexp_matches(text, '{HAS_NANOSECONDS}')), min({zone})
+        FROM {_distinct(table, index)}
+    """)
+    if abbreviation and abbreviation not in (given_format or ""):
+        raise UserError(
+            f"{_column(table, index)} has times in the zone {abbreviation}, and such letters can stand for "
+            "several zones. Write an offset, such as +01:00, or a name, such as Europe/London."
+        )
 
     def reading(style: str) -> Reading:
-        return Reading("datetime", date_sql(table.text(index), style, given_format), style)
+        sql = date_sql(text, style, given_format, has_zones)
+        if has_nanoseconds and not _first(table, index, f"year({sql}) NOT BETWEEN 1678 AND 2261"):
+            sql = with_nanoseconds(text, sql)
+        is_zoned = "%z" in (given_format or "").lower() if style == GIVEN else has_zones
+        return Reading("datetime", sql, style, convert=_in_utc if is_zoned else None)
 
     def share_read(style: str) -> float:
-        is_read = f"({date_sql('text', style, given_format)} IS NOT NULL)::INT"
+        is_read = f"({date_sql('text', style, given_format, has_zones)} IS NOT NULL)::INT"
         return table.one(f"SELECT coalesce(sum(n * {is_read}) / sum(n), 1) FROM {_distinct(table, index)}")[0]
 
     # These leave no doubt, so the first that fits is taken.
@@ -195,6 +257,10 @@ def _dates(table: Table, index: int, remembered: str | None, required: bool) -> 
             f"it to --na. If it is a date, give its form with --date-format, such as '%d/%m/%Y'.{or_text}"
         )
     return None
+
+
+def _in_utc(cells: pd.Series) -> pd.Series:
+    return cells.dt.tz_localize("UTC")
 
 
 def _distinct(table: Table, index: int) -> str:

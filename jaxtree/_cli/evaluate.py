@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from jaxtree._cli.memory import load_model
-from jaxtree._cli.messages import UserError, aligned, count, say
+from jaxtree._cli.messages import UserError, aligned, count, say, say_lines
 from jaxtree._cli.model_input import read_labelled
 from jaxtree._cli.scores import describe_score
+from jaxtree._printable import told_apart
 
 WIDEST_MATRIX = 30  # classes
 
@@ -28,7 +29,9 @@ def run_evaluate(model_path: Path, path: Path, target: str | None, flags: dict[s
     weighted = "" if rows.weights is None else ", weighted"
     say(f"{describe_score(rows, predicted, classes is None)} on {count(len(rows.y), 'row')}{weighted}")
     if classes is not None:
-        print("", _confusion(classes, rows.y, predicted), sep="\n")
+        say_lines("", _confusion(classes, rows.y, predicted))
+        if weighted:
+            say("These are counts of rows, so unlike the accuracy they are not weighted.")
 
 
 def _confusion(classes: np.ndarray, actual: np.ndarray, predicted: np.ndarray) -> str:
@@ -36,6 +39,7 @@ def _confusion(classes: np.ndarray, actual: np.ndarray, predicted: np.ndarray) -
     codes, labels = pd.factorize(
         np.concatenate([part.astype(object) for part in (classes, actual, predicted)])
     )
+    labels = np.array(told_apart(labels.tolist()), object)
     pairs = codes[len(classes) :].reshape(2, -1)
     if len(labels) > WIDEST_MATRIX:
         cells, counts = np.unique(pairs[0] * len(labels) + pairs[1], return_counts=True)
@@ -44,4 +48,4 @@ def _confusion(classes: np.ndarray, actual: np.ndarray, predicted: np.ndarray) -
     matrix = np.zeros((len(labels), len(classes)), np.int64)
     np.add.at(matrix, tuple(pairs), 1)
     table = [[label, *(f"{n:,}" for n in counts)] for label, counts in zip(labels, matrix, strict=True)]
-    return aligned([["actual \\ predicted", *classes], *table], "<" + ">" * len(classes))
+    return aligned([["actual \\ predicted", *labels[: len(classes)]], *table], "<" + ">" * len(classes))

@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 
 from jaxtree._cli.memory import save_model
-from jaxtree._cli.messages import aligned, count, listed, note, quoted, say
+from jaxtree._cli.messages import UserError, aligned, count, listed, note, quoted, say, say_lines
 from jaxtree._cli.model_input import Labelled, read_labelled
 from jaxtree._cli.output import check_output
 from jaxtree._cli.read_options import ReadOptions
 from jaxtree._cli.recipe import ENOUGH_ROWS, Recipe
 from jaxtree._cli.scores import blind_guess, describe_score
 from jaxtree._cli.training_data import Roles, TrainingData, read_training_data
+from jaxtree._columns.column import shortest
 from jaxtree._export import export_text
+from jaxtree._files.container import is_model_file
 
 TOP_LINES = 30  # a tree is printed to the greatest depth that keeps within this
 
@@ -37,6 +39,10 @@ def run_fit(
     recipe.parameters()
     if output is not None:
         check_output(output, [path, validation, test])
+        if output.exists() and output.stat().st_size and not is_model_file(output):
+            raise UserError(
+                f"--output {output} exists and is not a model. Choose another name, or remove it."
+            )
     data = read_training_data(path, roles, recipe.task, ReadOptions(**flags))
     rows, is_regression = data.rows, data.classes is None
     model = recipe.estimator(is_regression, len(rows.y), validation is not None)
@@ -48,33 +54,48 @@ def run_fit(
 
     start = time.perf_counter()
     _fit(model, rows, validation_rows)
-    _describe_model(model, time.perf_counter() - start)
-
-    scored, trained_on = model, rows
-    if test_rows is not None:
-        where = f"on {count(len(test_rows.y), 'row')} of {test}"
-    elif (held_out := _choose_held_out(rows, is_regression, recipe.seed)) is not None:
-        trained_on, test_rows = rows.take(~held_out), rows.take(held_out)
-        scored = _fit(clone(model), trained_on, validation_rows)
-        where = f"on {count(len(test_rows.y), 'held-out row')}, from a second fit without them"
-    else:
-        test_rows, where = rows, "on the training rows, so it is optimistic (too few to hold any out)"
-    guess = blind_guess(trained_on, is_regression)
-    say(f"Score {where}{'' if test_rows.weights is None else ', weighted'}")
-    scores = [
-        ("  the model", scored.predict(test_rows.X)),
-        (f"  always {'the mean' if is_regression else quoted(guess)}", np.full(len(test_rows.y), guess)),
-    ]
-    print(
-        aligned([(who, describe_score(test_rows, answers, is_regression)) for who, answers in scores], "<<")
-    )
-
-    if output is None:
-        note("the model was not saved. Give --output to keep it.")
-    else:
+    seconds = time.perf_counter() - start
+    if output is not None:  # first, since all that follows can fail or be interrupted
         save_model(model, data.memory, output)
-        say()
-        say(f"Saved to {output}")
+    try:
+        _describe_model(model, seconds)
+        if test_rows is None:
+            _score_on_own_rows(model, rows, validation_rows, recipe.seed)
+        else:
+            _score(model, rows, test_rows, f"on {count(len(test_rows.y), 'row')} of {test}")
+    finally:
+        if output is None:
+            note("the model was not saved. Give --output to keep it.")
+        else:
+            say()
+            say(f"Saved to {output}")
+
+
+def _score_on_own_rows(model: Any, rows: Labelled, validation: Labelled | None, seed: int) -> None:
+    why = "too few to hold any out"
+    if (held_out := _choose_held_out(rows, is_regressor(model), seed)) is not None:
+        others, where = rows.take(~held_out), f"on {count(int(held_out.sum()), 'held-out row')}"
+        try:
+            second = _fit(clone(model), others, validation)
+        except ValueError as error:  # a parameter, such as max_samples, can ask for all the rows
+            note(f"the fit without the held-out rows failed. {error}", "Warning")
+            why = "none could be held out"
+        else:
+            return _score(second, others, rows.take(held_out), f"{where}, from a second fit without them")
+    return _score(model, rows, rows, f"on the training rows, so it is optimistic ({why})")
+
+
+def _score(model: Any, trained_on: Labelled, rows: Labelled, where: str) -> None:
+    is_regression = is_regressor(model)
+    guess = blind_guess(trained_on, is_regression)
+    say(f"Score {where}{'' if rows.weights is None else ', weighted'}")
+    answers = {
+        "  the model": model.predict(rows.X),
+        f"  always {'the mean' if is_regression else quoted(guess)}": np.full(len(rows.y), guess),
+    }
+    say_lines(
+        aligned([(who, describe_score(rows, one, is_regression)) for who, one in answers.items()], "<<")
+    )
 
 
 def _fit(model: Any, rows: Labelled, validation: Labelled | None) -> Any:
@@ -89,11 +110,11 @@ def _choose_held_out(rows: Labelled, is_regression: bool, seed: int) -> np.ndarr
     if len(counted) < ENOUGH_ROWS:
         return None
     order = np.random.default_rng(seed).permutation(counted)
-    if not is_regression:
-        order = order[np.argsort(pd.factorize(rows.y)[0][order], kind="stable")]
+    classes = np.zeros(len(rows.y), int) if is_regression else pd.factorize(rows.y)[0]
+    chosen = order[np.argsort(classes[order], kind="stable")][4::5]
     held_out = np.zeros(len(rows.y), bool)
-    held_out[order[4::5]] = True
-    return held_out
+    held_out[chosen] = np.bincount(classes[counted])[classes[chosen]] > 1  # every class keeps a row
+    return held_out if held_out.any() else None
 
 
 def _describe_data(data: TrainingData) -> None:
@@ -104,15 +125,17 @@ def _describe_data(data: TrainingData) -> None:
         elif column.categories is not None:
             values = listed(column.categories.tolist(), most=3)
         elif column.kind == "number":
-            values = " to ".join(f"{float(str(end)):.10g}" for end in (cells.min(), cells.max()))
+            values = " to ".join(shortest(float(str(end))) for end in (cells.min(), cells.max()))
         else:
             values = f"{cells.min()} to {cells.max()}".replace(" 00:00:00", "")
         kind = {"datetime": "date"}.get(column.kind, column.kind)
         table.append((name, kind, f"{cells.isna().sum():,}", values))
-    print(aligned(table, "<<><"), end="\n\n")
+    say_lines(aligned(table, "<<><"), "")
 
     target, n_rows = quoted(data.memory.target), count(len(data.rows.y), "row")
     weighted = "" if data.memory.weight is None else f", weighted by {quoted(data.memory.weight)}"
+    if data.rows.weights is not None and (n_idle := np.count_nonzero(data.rows.weights == 0)):
+        weighted += f" ({n_idle:,} of them weigh 0, and are not counted below)"
     if data.classes is None:
         say(f"Task: regression of {target}, from {n_rows}{weighted}")
     else:
@@ -132,4 +155,4 @@ def _describe_model(model: Any, seconds: float) -> None:
         size += f", {model.pruning} pruning" if model.pruning else ""
     say(f"Model: {type(model).__name__}, {size}, fitted in {seconds:.1f} s")
     depth = max(sum(level.stop <= TOP_LINES + 1 for level in tree.tree_.levels) - 1, 1)
-    print("", export_text(tree, max_depth=depth), sep="\n")
+    say_lines("", export_text(tree, max_depth=depth))

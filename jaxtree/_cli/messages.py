@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import difflib
+import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TextIO
 
 from rich.cells import cell_len
 
@@ -15,12 +18,34 @@ class UserError(Exception):
     """A mistake that the user can put right. Its message names the cause and the fix."""
 
 
+@contextmanager
+def writing_to(stream: TextIO) -> Iterator[None]:
+    """A reader that has left, as `head` does, ends the block and not the command."""
+    try:
+        yield
+        stream.flush()
+    except OSError as error:
+        if error.filename is not None or error.errno is None:
+            raise
+        with open(os.devnull, "w") as nowhere:  # or Python would try again as it exits
+            os.dup2(nowhere.fileno(), stream.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise OSError(error.errno, error.strerror, "standard output") from None
+
+
 def say(text: str = "") -> None:
-    print(printable(text))
+    say_lines(printable(text))
+
+
+def say_lines(*blocks: str) -> None:
+    """Text that is printable but for its line ends, as from `aligned` and the exports."""
+    with writing_to(sys.stdout):
+        print(*blocks, sep="\n")
 
 
 def note(text: object, label: str = "Note") -> None:
-    print(f"{label}: {printable(text)}", file=sys.stderr)
+    with suppress(OSError), writing_to(sys.stderr):  # there is nowhere left to report that
+        print(f"{label}: {printable(text)}", file=sys.stderr)
 
 
 def aligned(rows: Sequence[Sequence[object]], sides: str) -> str:

@@ -11,12 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxtree._cli.column_types import conform, take_census
+from jaxtree._cli.column_types import as_text, conform, take_census
+from jaxtree._cli.header import tidy
 from jaxtree._cli.memory import Memory
 from jaxtree._cli.messages import UserError, count, note, quoted
-from jaxtree._cli.table import Table, open_table
-from jaxtree._cli.text_file import tidy
+from jaxtree._cli.table import Reading, Table, open_table
 from jaxtree._columns import Column
+from jaxtree._columns.spellings import other_spellings
 
 
 class Labelled(NamedTuple):
@@ -34,7 +35,7 @@ class Matcher:
     """Finds the category that a cell's text stands for: it may be a number or a boolean in the model."""
 
     def __init__(self, categories: Any, table: Table) -> None:
-        self.options = table.options
+        self.options, self.encoding_hint = table.options, table.encoding_hint
         values = [value.item() if isinstance(value, np.generic) else value for value in categories]
         texts = [value for value in values if isinstance(value, str)]
         self.by_text = {tidy(text): text for text in texts} | {text: text for text in texts}
@@ -56,63 +57,99 @@ class Matcher:
     def warn(self, subject: str) -> None:
         if self.n_unseen:
             rows = count(self.n_unseen, "row")
-            note(f"{subject} that training never saw in {rows}, such as {quoted(self.example)}.", "Warning")
+            hint = "" if self.example.isascii() else self.encoding_hint
+            note(
+                f"{subject} that training never saw in {rows}, such as {quoted(self.example)}.{hint}",
+                "Warning",
+            )
 
     def _find(self, text: str) -> tuple[Any, bool]:
         if text in self.by_text:
             return self.by_text[text], True
         if (respelt := _respelt(text)) in self.by_respelling:
             return self.by_respelling[respelt], True
+        value: str | float = text
         if self.by_number:
             with suppress(ValueError):
-                number = float(
+                value = float(
                     text.replace(self.options.thousands or "", "").replace(self.options.decimal, ".")
                 )
-                return self.by_number.get(number, number), number in self.by_number
-        return text, False
+        for spelling in (value, *other_spellings(value)):
+            if spelling in self.by_number or spelling in self.by_text:
+                return self.by_number.get(spelling, spelling), True
+        return value, False
 
 
 class ModelInput:
-    """The SQL for a model's columns in a table, and the frame that the model takes."""
+    """How to read a model's columns from a table, and the frame that the model takes."""
 
     def __init__(self, table: Table, columns: Sequence[Column], memory: Memory) -> None:
         self.table, self.columns = table, columns
-        found = [(table.find(name), name, c.kind) for name, c in zip(names_of(columns), columns, strict=True)]
+        aliases = [_aliases(index, column) for index, column in enumerate(columns)]
+        self.names = [next(filter(table.has, names), names[0]) for names in aliases]
+        self.indices = table.find_all(self.names)
+        pairs = list(zip(self.indices, columns, strict=True))
         if table.is_text:
-            take_census(table, [index for index, _, kind in found if kind == "number"])
-        self.expressions = [
-            conform(table, index, kind, memory.date_styles.get(name)).sql for index, name, kind in found
-        ]
+            take_census(table, [index for index, column in pairs if column.kind == "number"])
+        self.readings = [self._reading(index, column, memory) for index, column in pairs]
         self._matchers = {
             index: Matcher(column.categories, table)
             for index, column in enumerate(columns)
-            if column.categories is not None
+            if column.categories is not None and not column.is_ignored
         }
+        self._differ_in_zone: set[str] = set()
+
+    def _reading(self, index: int, column: Column, memory: Memory) -> Reading:
+        if column.is_ignored:
+            return Reading("number", "NULL::DOUBLE")
+        if column.categories is not None:
+            return as_text(self.table, index, set(column.categories))
+        return conform(self.table, index, column.kind, memory.date_styles.get(str(column.name)))
 
     def frame(self, fetched: pd.DataFrame) -> pd.DataFrame:
-        """From a frame whose first columns are the values of `expressions`."""
+        """From a frame whose first columns are the values of `readings`."""
         values = {}
-        for index, (name, column) in enumerate(zip(names_of(self.columns), self.columns, strict=True)):
-            cells = fetched[index]
-            if index in self._matchers:
-                cells = pd.Series(self._matchers[index].match(cells), cells.index)
-            elif column.time_zone is not None:
-                cells = cells.dt.tz_localize("UTC")
-            elif column.is_float32:  # else the text of a training value could fall on the other side of it
-                with np.errstate(over="ignore"):
+        for position, (name, column) in enumerate(zip(self.names, self.columns, strict=True)):
+            cells = fetched[position]
+            if position in self._matchers:
+                cells = pd.Series(self._matchers[position].match(cells), cells.index)
+            elif column.kind == "datetime" and not column.is_ignored:
+                cells = self._with_zone_of(column, name, cells)
+            elif column.is_float32 and self.table.types[self.indices[position]] == "VARCHAR":
+                with np.errstate(over="ignore"):  # or a training value's text could fall on its other side
                     cells = cells.astype(np.float32)
             values[name] = cells
         return pd.DataFrame(values)
 
-    def warn_of_unseen(self) -> None:
-        names = names_of(self.columns)
-        for index, matcher in self._matchers.items():
-            matcher.warn(f"column {quoted(names[index])} of {self.table.path} has a value")
+    def _with_zone_of(self, column: Column, name: str, cells: pd.Series) -> pd.Series:
+        if (cells.dt.tz is None) == (column.time_zone is None):
+            return cells
+        if cells.count():
+            self._differ_in_zone.add(name)
+        return cells.dt.tz_localize("UTC") if cells.dt.tz is None else cells.dt.tz_convert(None)
+
+    def warn_of_differences(self) -> None:
+        path = self.table.path
+        for position, matcher in self._matchers.items():
+            matcher.warn(f"column {quoted(self.names[position])} of {path} has a value")
+        for name in sorted(self._differ_in_zone):
+            note(
+                f"column {quoted(name)} has a time zone in only one of {path} and the model. "
+                "Times without a zone are taken to be in UTC.",
+                "Warning",
+            )
 
 
 def names_of(columns: Sequence[Column]) -> list[str]:
-    """Columns without names are called as in the exports."""
-    return [f"x{index}" if column.name is None else column.name for index, column in enumerate(columns)]
+    """All that a header may call the columns."""
+    return [name for index, column in enumerate(columns) for name in _aliases(index, column)]
+
+
+def _aliases(index: int, column: Column) -> list[str]:
+    """Columns without names are called as in the exports, or by the numbers that pandas gave them."""
+    if isinstance(column.name, str):
+        return [column.name]
+    return [f"x{index}"] if column.name is None else [f"x{index}", str(index)]
 
 
 def read_labelled(path: Path, columns: Sequence[Column], classes: Any, memory: Memory) -> Labelled:
@@ -120,12 +157,17 @@ def read_labelled(path: Path, columns: Sequence[Column], classes: Any, memory: M
     assert memory.target is not None
     with open_table(path, [memory.target, *names_of(columns)], memory.options) as table:
         inputs = ModelInput(table, columns, memory)
-        extras = [conform(table, table.find(memory.target), "number" if classes is None else "category").sql]
+        target = table.find_all([*inputs.names, memory.target])[-1]
+        extras = [
+            conform(table, target, "number") if classes is None else as_text(table, target, set(classes))
+        ]
         if memory.weight is not None and table.has(memory.weight):
-            extras.append(conform(table, table.find(memory.weight), "number").sql)
-        fetched = with_target(table.frame([*inputs.expressions, *extras]), len(columns), path, memory.target)
+            weight = table.find(memory.weight)
+            if weight not in (target, *inputs.indices):
+                extras.append(conform(table, weight, "number"))
+        fetched = with_target(table.frame([*inputs.readings, *extras]), len(columns), path, memory.target)
     X, answers = inputs.frame(fetched), fetched[len(columns)]
-    inputs.warn_of_unseen()
+    inputs.warn_of_differences()
     weights = read_row_weights(fetched[len(columns) + 1], path) if len(extras) > 1 else None
     if classes is None:
         return Labelled(X, read_quantities(answers, path, memory.target), weights)
@@ -179,5 +221,5 @@ def read_row_weights(cells: pd.Series, path: Path) -> np.ndarray:
 
 
 def _respelt(text: str) -> str:
-    text = tidy(text)
+    text = re.sub(r"(?<=\d)(\+00(:00)?| 00:00:00(\+00(:00)?)?)$", "", tidy(text))  # UTC, and midnight
     return text.lower() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0$", r"\1", text)

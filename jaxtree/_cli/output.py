@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import csv
 import os
 import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import pandas as pd
 
 from jaxtree._cli.messages import UserError, quoted
-from jaxtree._cli.table import Table, literal, path_literal, rows_at_once
+from jaxtree._files.atomic import check_replaceable
 from jaxtree._printable import printable
 
 _FORMULA_START = r"[=+\-@\t\r]"
@@ -30,6 +31,7 @@ def check_output(path: Path, inputs: Iterable[Path | None], suffixes: Sequence[s
         raise UserError(f"The folder {path.parent} cannot be written to. Choose another --output.")
     if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
         raise UserError(f"--output {path} would overwrite an input. Choose another name.")
+    check_replaceable(path)
 
 
 def write_csv(file: TextIO, names: Sequence[str], chunks: Iterable[pd.DataFrame]) -> None:
@@ -38,34 +40,13 @@ def write_csv(file: TextIO, names: Sequence[str], chunks: Iterable[pd.DataFrame]
     def write(chunk: pd.DataFrame) -> None:
         cells = pd.DataFrame({position: _as_text_only(column) for position, column in chunk.items()})
         text = cells.to_csv(header=False, index=False, lineterminator="\n")
+        if "\r" in text:  # it ends a row for readers, but Python's writer does not quote it
+            text = cells.to_csv(header=False, index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
         file.write(printable(text, keep="\n\t") if file is sys.stdout else text)
 
     write(pd.DataFrame([names]))
     for chunk in chunks:
         write(chunk)
-
-
-def write_parquet(path: Path, table: Table, columns: dict[str, str], chunks: Iterable[pd.DataFrame]) -> None:
-    """`columns` gives each name its DuckDB type. DuckDB cannot append, so the chunks are joined last."""
-
-    def select(sources: Iterable[Any]) -> str:
-        return ", ".join(
-            f'{source}::{kind} AS "{name.replace(chr(34), chr(34) * 2)}"'
-            for source, (name, kind) in zip(sources, columns.items(), strict=True)
-        )
-
-    positions = [f"#{position + 1}" for position in range(len(columns))]
-    parts = []
-    for number, chunk in enumerate(chunks):
-        parts.append(table.scratch / f"part{number}.parquet")
-        table.database.register("chunk", chunk)
-        table.database.execute(f"COPY (SELECT {select(positions)} FROM chunk) TO {literal(parts[-1])}")
-        table.database.unregister("chunk")
-    rows = f"SELECT {select(['NULL'] * len(columns))} LIMIT 0"
-    if parts:
-        rows = f"FROM read_parquet([{', '.join(map(path_literal, parts))}], hive_partitioning=false)"
-    options = f"FORMAT parquet, USE_TMP_FILE false, ROW_GROUP_SIZE {rows_at_once(len(columns))}"
-    table.database.execute(f"COPY ({rows}) TO {literal(path.absolute())} ({options})")
 
 
 def _as_text_only(column: pd.Series) -> pd.Series:

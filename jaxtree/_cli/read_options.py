@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 from dataclasses import dataclass
 
 from jaxtree._cli.messages import UserError
 
-MISSING = ("NA", "N/A", "n/a", "?", "NaN", "#N/A", "NULL")  # an empty cell is always missing
+# An empty cell is always missing.
+MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "NaN", "nan", "NAN", "-nan", "NaT", "NULL", "null")
 
 
 @dataclass(frozen=True)
@@ -42,3 +44,12 @@ class ReadOptions:
                 f"--thousands and --decimal are both {self.decimal!r}. "
                 "For 1.234,5 give --thousands . --decimal , and for 1,234.5 give --thousands , --decimal ."
             )
+
+    @property
+    def is_utf8(self) -> bool:
+        return codecs.lookup(self.encoding).name.startswith("utf-8")
+
+    @property
+    def encoding_hint(self) -> str:
+        """For a message about text that was not found. Most encodings take any bytes without an error."""
+        return "" if self.is_utf8 else f" It was read as {self.encoding}; if it is not, give --encoding."

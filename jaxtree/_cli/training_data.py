@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jaxtree._cli.column_types import Reading, as_category, conform, infer, take_census
+from jaxtree._cli.column_types import as_category, conform, infer, take_census
+from jaxtree._cli.headless import check_header
 from jaxtree._cli.memory import Memory
-from jaxtree._cli.messages import UserError, note, quoted
+from jaxtree._cli.messages import UserError, listed, note, quoted
 from jaxtree._cli.model_input import Labelled, read_quantities, read_row_weights, with_target
 from jaxtree._cli.read_options import ReadOptions
-from jaxtree._cli.table import Table, open_table
+from jaxtree._cli.table import Reading, Table, open_table
 from jaxtree._columns import Column
 
 MOST_NUMERIC_CLASSES = 20  # a target with more whole numbers is taken for a quantity
 MOST_COMPARED = 100_000  # categories, in the search for two spellings of one
-NOT_DATA = ("", "__index_level_0__")  # after a separator at the end of each line; pandas's index in Parquet
 
 
 @dataclass(frozen=True)
@@ -43,16 +43,17 @@ class TrainingData:
 def read_training_data(path: Path, roles: Roles, task: str | None, options: ReadOptions) -> TrainingData:
     with open_table(path, [roles.target], options) as table:
         target = table.find(roles.target)
+        if table.is_text:
+            check_header(table, target)
         weight = None if roles.weight is None else table.find(roles.weight)
         dropped, categorical = (
             {table.find(name) for name in names} for names in (roles.drop, roles.categorical)
         )
         if target == weight or target in dropped:
             raise UserError(f"{quoted(roles.target)} is the target, so it cannot go to --drop or --weight.")
-        unused = {target, weight, *dropped}
-        used = [
-            index for index, name in enumerate(table.names) if index not in unused and name not in NOT_DATA
-        ]
+        used = _features(table, {target, weight, *dropped}, categorical)
+        if table.parquet is not None:
+            categorical |= {index for index in used if table.names[index] in table.parquet.categorical_names}
         if table.is_text:
             take_census(table, [index for index in used if index not in categorical])
         readings = {table.names[i]: (as_category if i in categorical else infer)(table, i) for i in used}
@@ -61,8 +62,8 @@ def read_training_data(path: Path, roles: Roles, task: str | None, options: Read
                 f"{path} has no column to learn from, besides the target and any that were dropped."
             )
         answers, is_regression = _read_target(table, target, task, target in categorical)
-        extras = [answers.sql] if weight is None else [answers.sql, conform(table, weight, "number").sql]
-        fetched = table.frame([*(reading.sql for reading in readings.values()), *extras])
+        extras = [answers] if weight is None else [answers, conform(table, weight, "number")]
+        fetched = table.frame([*readings.values(), *extras])
 
     name = table.names[target]
     fetched = with_target(fetched, len(readings), path, name)
@@ -71,7 +72,11 @@ def read_training_data(path: Path, roles: Roles, task: str | None, options: Read
         is_category = reading.kind == "category"
         values[title] = cells = fetched[position].astype("category") if is_category else fetched[position]
         categories = cells.cat.categories.to_numpy(object) if is_category else None
-        columns.append(Column(title, reading.kind, categories=categories))
+        zone = cells.dt.tz if reading.kind == "datetime" else None
+        column = Column(
+            title, reading.kind, False, zone and str(zone), categories, is_blank=not cells.count()
+        )
+        columns.append(column)
 
     y = fetched[len(readings)]
     y = read_quantities(y, path, name) if is_regression else _as_labels(y, answers)
@@ -79,10 +84,20 @@ def read_training_data(path: Path, roles: Roles, task: str | None, options: Read
     styles = {title: reading.date_style for title, reading in readings.items() if reading.date_style}
     memory = Memory(options, name, None if weight is None else table.names[weight], styles)
     classes = None if is_regression else pd.unique(y)
-    for heading, categories in [(name, classes), *((column.name, column.categories) for column in columns)]:
+    for heading, categories in [(name, classes), *((str(one.name), one.categories) for one in columns)]:
         if categories is not None:
             _warn_of_respellings(heading, categories)
     return TrainingData(Labelled(pd.DataFrame(values), y, weights), columns, classes, memory)
+
+
+def _features(table: Table, unused: set[int | None], asked_for: set[int]) -> list[int]:
+    indices = [index for index in range(len(table.names)) if index not in unused]
+    if table.parquet is None:
+        return [index for index in indices if table.names[index]]  # a separator may end each line
+    left_out = [i for i in indices if table.names[i] in table.parquet.index_names and i not in asked_for]
+    if named := [table.names[index] for index in left_out if not table.names[index].startswith("__index")]:
+        note(f"left out {listed(named)}, the index that pandas saved. To use it, save after reset_index().")
+    return [index for index in indices if index not in left_out]
 
 
 def _read_target(table: Table, index: int, task: str | None, is_categorical: bool) -> tuple[Reading, bool]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
+from bisect import bisect_right
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
@@ -11,7 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxtree._columns.values import Category, ColumnKind
+from jaxtree._columns.names import Name
+from jaxtree._columns.spellings import other_spellings
+from jaxtree._columns.values import Category, ColumnKind, microseconds
 
 MAX_CATEGORIES = 65_535  # the largest max_categories
 UNSEEN = -1  # the code of a value that training never saw
@@ -21,12 +25,14 @@ UNSEEN = -1  # the code of a value that training never saw
 class Column:
     """A tree tests a category by its code: its index in `categories`, unless rare values were pooled."""
 
-    name: str | None
+    name: Name
     kind: ColumnKind = "number"
     is_float32: bool = False
     time_zone: str | None = None
     categories: np.ndarray | None = None  # objects, sorted, numbers before text
     is_rare: np.ndarray | None = None  # bool: the categories that share the last code
+    has_nanoseconds: bool = False
+    is_blank: bool = False  # a numeric column that had no known value in training
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -43,6 +49,17 @@ class Column:
         """0 for a numeric column."""
         return int(self.codes.max(initial=-1)) + 1
 
+    @property
+    def is_ignored(self) -> bool:
+        """With no value in training, it is never tested, and its type was an accident."""
+        return self.is_blank or (self.kind == "category" and not self.n_codes)
+
+    @property
+    def takes_numbers(self) -> bool:
+        if self.is_ignored or self.kind == "number":
+            return True
+        return self.categories is not None and not isinstance(self.categories[0], str)
+
     @cached_property
     def _code_of(self) -> dict[Category, int]:
         assert self.categories is not None
@@ -57,25 +74,24 @@ class Column:
 
     def codes_of(self, values: list[Category]) -> list[float]:
         code_of = self._code_of
-        return [code_of.get(value, UNSEEN) if value == value else math.nan for value in values]
+        return [code_of[value] if value in code_of else self._code_of_stranger(value) for value in values]
+
+    def _code_of_stranger(self, value: Category) -> float:
+        if value != value:
+            return math.nan
+        return next(
+            (self._code_of[other] for other in other_spellings(value) if other in self._code_of), UNSEEN
+        )
 
     def values_of(self, code: int) -> tuple[Category, ...]:
         """One category, or all the rare ones."""
         return self._values_of[code]
 
-    def label_of(self, code: int) -> str:
-        values = self.values_of(code)
-        return str(values[0]) if len(values) == 1 else f"({len(values):,} rare values)"
-
-    def threshold_value(self, threshold: float) -> Any:
-        """A threshold as a value that compares with the user's own."""
-        if self.kind == "number":
-            return np.float32(threshold) if self.is_float32 else float(threshold)
-        if not abs(threshold) < 2.0**62:
+    def threshold_value(self, threshold: float) -> float | pd.Timestamp | pd.Timedelta:
+        """A threshold as a value that parts the user's own as `predict` does."""
+        if self.kind == "number" or not abs(threshold) < 2.0**62:
             return float(threshold)
-        whole = math.floor(threshold)
-        nanoseconds = math.floor((threshold - whole) * 1000)
-        ticks, unit = (whole * 1000 + nanoseconds, "ns") if nanoseconds else (whole, "us")
+        ticks, unit = self._last_tick(threshold)
         if self.kind == "duration":
             return pd.Timedelta(np.array(ticks, f"m8[{unit}]")[()])
         moment = pd.Timestamp(np.array(ticks, f"M8[{unit}]")[()])
@@ -85,18 +101,24 @@ class Column:
                 moment = moment.tz_convert(self.time_zone)  # a zone that this machine lacks stays UTC
         return moment
 
+    def _last_tick(self, threshold: float) -> tuple[int, str]:
+        """Times are rounded to floats, so several may equal the threshold. The last of them, and its unit."""
+        whole = math.floor(threshold)
+        if threshold % 1e6 == 0 and not self.has_nanoseconds:
+            return whole, "us"
+        is_fine = (self.has_nanoseconds or whole != threshold) and abs(whole) < 2**63 // 1000 - 10
+        first, unit = ((whole - 4) * 1000, "ns") if is_fine else (whole, "us")
+        nearby = range(first, first + 10_000)
+        return nearby[bisect_right(nearby, threshold, key=lambda ticks: microseconds(ticks, unit)) - 1], unit
+
     def threshold_label(self, threshold: float, decimals: int | None = None) -> str:
-        """Up to 15 significant digits, a float32 in its shortest form, or a date."""
+        """The shortest text that reads back as the threshold, unless that is to be rounded."""
         value = self.threshold_value(threshold)
-        if isinstance(value, pd.Timestamp | pd.Timedelta):
-            return str(value).removesuffix(" 00:00:00")
-        if decimals is not None:
-            value = round(float(value), decimals)
-        elif isinstance(value, np.float32):
-            value = float(str(value))
-        return f"{value + 0.0:.15g}"
+        if isinstance(value, float):
+            return shortest(value if decimals is None else round(value, decimals))
+        return re.sub(r"(\.\d*[1-9])0+\b", r"\1", str(value)).removesuffix(" 00:00:00")
 
 
-def title_of(name: str | None, index: int) -> str:
-    """How a message names a column."""
-    return f"column {index if name is None else repr(name)}"
+def shortest(number: float) -> str:
+    """The fewest digits that read back as the number."""
+    return repr(float(number) + 0.0).removesuffix(".0")

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jaxtree._columns.column import Column, title_of
-from jaxtree._columns.schema import Schema, map_columns, nearest_hint
-from jaxtree._columns.table import Table, float_type
+from jaxtree._columns.column import Column
+from jaxtree._columns.names import Name, as_name, nearest_hint, title_of
+from jaxtree._columns.schema import Schema, map_columns
+from jaxtree._columns.table import Table, float_type, on_host
 from jaxtree._columns.values import Category, Labels, Numbers, read_values
-from jaxtree._runtime import Runtime
+from jaxtree._runtime import Runtime, is_jax_array
 
 IDENTIFIER_ROWS = 15  # in a shorter table, values that all differ are no sign of anything
 IDENTIFIER_SHARE = 0.95  # of a text column's values, how many must differ
@@ -34,7 +35,7 @@ def learn_schema(
             "categorical_features cannot be used with sparse X, whose columns are all numeric. "
             "Leave it out, or pass a dense table."
         )
-    names: Sequence[str | None] = table.names or [None] * table.n_columns
+    names = table.names
 
     def learn(j: int) -> tuple[Column, Numbers | Labels, bool]:
         read = read_values(table.column(j), f"{title_of(names[j], j)} of X", bool(is_chosen[j]))
@@ -43,8 +44,19 @@ def learn_schema(
                 names[j], *weigh_categories(read, weights), max_categories
             )
             return column, read, is_identifier
-        column = Column(names[j], read.kind, float_type(read.values.dtype) == np.float32, read.time_zone)
-        return column, read, names[j] is not None and read.kind == "number" and _is_consecutive(read.values)
+        column = Column(
+            names[j],
+            read.kind,
+            float_type(read.values.dtype) == np.float32,
+            read.time_zone,
+            has_nanoseconds=read.has_nanoseconds,
+            is_blank=read.is_blank,
+        )
+        return (
+            column,
+            read,
+            isinstance(names[j], str) and read.kind == "number" and _is_consecutive(read.values),
+        )
 
     learned = map_columns(learn, table.n_rows, table.n_columns, runtime)
     for j, (column, _, is_identifier) in enumerate(learned):
@@ -67,14 +79,19 @@ def warn_of_column(column: Column, j: int, is_identifier: bool, max_categories: 
 
 def _learn_block(table: Table) -> tuple[Schema, Any]:
     matrix = table.matrix()
+    if is_jax_array(matrix) and hasattr(matrix.sharding, "mesh"):  # the kernels know nothing of a user's mesh
+        matrix = on_host(matrix)
     is_float32 = bool(matrix.dtype == np.float32)
-    if table.names is None:
-        return Schema((Column(None, "number", is_float32),) * table.n_columns), matrix
-    columns = tuple(Column(name, "number", is_float32) for name in table.names)
-    for j, column in enumerate(columns):
-        if _is_consecutive(table.column(j)):
-            _warn_of_identifier(column, j)
-    return Schema(columns), matrix
+    alike = {name: Column(name, "number", is_float32) for name in set(table.names)}
+    columns = [alike[name] for name in table.names]
+    if isinstance(matrix, np.ndarray):
+        for j in np.flatnonzero(np.isnan(matrix[0])).tolist():
+            columns[j] = replace(columns[j], is_blank=Numbers("number", matrix[:, j]).is_blank)
+    if isinstance(table.names[0], str):
+        for j, column in enumerate(columns):
+            if _is_consecutive(table.column(j)):
+                _warn_of_identifier(column, j)
+    return Schema(tuple(columns)), matrix
 
 
 def weigh_categories(read: Labels, weights: np.ndarray | None) -> tuple[dict[Category, float], int]:
@@ -89,7 +106,7 @@ def weigh_categories(read: Labels, weights: np.ndarray | None) -> tuple[dict[Cat
 
 
 def category_column(
-    name: str | None, weight_of: dict[Category, float], n_known: int, max_categories: int
+    name: Name, weight_of: dict[Category, float], n_known: int, max_categories: int
 ) -> tuple[Column, bool]:
     """The column, and whether it looks like an identifier."""
     text = sorted(value for value in weight_of if isinstance(value, str))
@@ -141,22 +158,22 @@ def choose_categorical(chosen: Any, table: Table) -> np.ndarray:
             )
         return np.array(items)
     mask = np.zeros(n_columns, bool)
-    position = {name: j for j, name in enumerate(table.names or ())}
+    position = {name: j for j, name in enumerate(table.names) if isinstance(name, str)}
     for item in items:
-        if isinstance(item, str):
-            if table.names is None:
-                raise ValueError(
-                    f"categorical_features names {item!r}, but X has no column names. "
-                    "Pass a DataFrame, or give indices."
-                )
-            if item not in position:
-                raise ValueError(
-                    f"categorical_features names {item!r}, which is not a column of X."
-                    f"{nearest_hint(item, table.names)} Correct or remove it."
-                )
-            mask[position[item]] = True
-        elif type(item) is int and 0 <= item < n_columns:
+        if type(item) is int and 0 <= item < n_columns:
             mask[item] = True
+        elif as_name(item) in position:
+            mask[position[as_name(item)]] = True
+        elif isinstance(item, str) and not position:
+            raise ValueError(
+                f"categorical_features names {item!r}, but X has no column names. "
+                "Pass a DataFrame, or give indices."
+            )
+        elif isinstance(item, str):
+            raise ValueError(
+                f"categorical_features names {item!r}, which is not a column of X."
+                f"{nearest_hint(item, list(position))} Correct or remove it."
+            )
         else:
             raise ValueError(
                 f"categorical_features holds {item!r}, which is not a column of X. "

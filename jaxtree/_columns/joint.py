@@ -8,16 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxtree._columns import inference
-from jaxtree._columns.column import Column, title_of
+from jaxtree._columns.column import Column
+from jaxtree._columns.names import Name, title_of
 from jaxtree._columns.schema import Schema, map_columns
 from jaxtree._columns.table import Table, float_type, on_host, read_table, read_vector
 from jaxtree._columns.targets import MAX_CLASSES, check_length, learn_classes
-from jaxtree._columns.values import Labels, Numbers, read_values
+from jaxtree._columns.values import HOLDS, Labels, Numbers, read_values
 from jaxtree._columns.weights import check_total, read_weights
 from jaxtree._processes import Processes
 from jaxtree._runtime import Runtime, is_jax_array
-
-_HOLDS = {"number": "numbers", "category": "categories", "datetime": "dates", "duration": "durations"}
 
 
 class Report(NamedTuple):
@@ -29,10 +28,11 @@ class Report(NamedTuple):
     time_zone: str | None = None
     categories: Any = ()  # pairs of a value and its weight
     n_known: int = 0
+    has_nanoseconds: bool = False
 
     @property
     def holds(self) -> str:
-        return _HOLDS[self.kind] + (" with a time zone" if self.time_zone is not None else "")
+        return HOLDS[self.kind] + (" with a time zone" if self.time_zone is not None else "")
 
 
 def read_own_rows(X: Any, y: Any, weights: Any, suffix: str = "") -> tuple[Table, np.ndarray | None]:
@@ -92,7 +92,7 @@ def agree_on_schema(
     """As `learn_schema`."""
     processes = Processes.of(runtime)
     _require_same_names(table, processes)
-    names: Any = table.names or [None] * table.n_columns
+    names = table.names
 
     def read(j: int) -> tuple[Numbers | Labels, Report]:
         values = read_values(table.column(j), f"{title_of(names[j], j)} of X", bool(is_chosen[j]))
@@ -113,7 +113,7 @@ def agree_on_schema(
     if table.block is not None and schema.all_numbers:
         matrix = on_host(table.matrix())
     else:
-        blank = Numbers("number", np.full(table.n_rows, np.nan, np.float32))
+        blank = Numbers.blank(table.n_rows)
         known = [blank if report.is_blank else own for own, report in zip(values, own_reports, strict=True)]
         matrix = schema.assemble(known, table.n_rows, runtime)
     is_float32 = all(column.is_float32 or column.kind == "category" for column in columns)
@@ -121,7 +121,7 @@ def agree_on_schema(
 
 
 def _require_same_names(table: Table, processes: Processes) -> None:
-    first, *others = processes.gather(table.names or [None] * table.n_columns)
+    first, *others = processes.gather([name if isinstance(name, str) else None for name in table.names])
     for rank, names in enumerate(others, 1):
         if names == first:
             continue
@@ -140,13 +140,13 @@ def _require_same_names(table: Table, processes: Processes) -> None:
 def _report(read: Numbers | Labels, weights: np.ndarray | None) -> Report:
     if isinstance(read, Labels):
         weight_of, n_known = inference.weigh_categories(read, weights)
-        return Report("category", not (read.codes >= 0).any(), False, None, list(weight_of.items()), n_known)
-    is_blank = bool(np.isnan(read.values[:64]).all() and np.isnan(read.values).all())
-    return Report(read.kind, is_blank, bool(float_type(read.values.dtype) == np.float32), read.time_zone)
+        return Report("category", read.is_blank, False, None, list(weight_of.items()), n_known)
+    is_float32 = bool(float_type(read.values.dtype) == np.float32)
+    return Report(read.kind, read.is_blank, is_float32, read.time_zone, has_nanoseconds=read.has_nanoseconds)
 
 
 def _merge(
-    name: str | None, index: int, reports: list[Report], max_categories: int, processes: Processes
+    name: Name, index: int, reports: list[Report], max_categories: int, processes: Processes
 ) -> tuple[Column, bool]:
     """The column, and whether it looks like an identifier."""
     telling = {rank: report for rank, report in enumerate(reports) if not report.is_blank} or {0: reports[0]}
@@ -160,7 +160,15 @@ def _merge(
             )
     if first.kind != "category":
         is_float32 = all(report.is_float32 for report in telling.values())
-        return Column(name, first.kind, is_float32, first.time_zone), False
+        column = Column(
+            name,
+            first.kind,
+            is_float32,
+            first.time_zone,
+            has_nanoseconds=any(report.has_nanoseconds for report in reports),
+            is_blank=first.is_blank,
+        )
+        return column, False
     weight_of: Any = Counter()
     for report in reports:
         weight_of.update(dict(report.categories))

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import difflib
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
 
-from jaxtree._columns.column import Column, title_of
-from jaxtree._columns.table import Table, float_type, read_table
-from jaxtree._columns.values import Labels, Numbers, read_values
+from jaxtree._columns.column import UNSEEN, Column
+from jaxtree._columns.names import Name, find_columns, title_of
+from jaxtree._columns.table import float_type, read_table
+from jaxtree._columns.values import HOLDS, Labels, Numbers, read_values
 from jaxtree._runtime import Runtime, aligned_empty
 
 Result = TypeVar("Result")
 
 THREADED_ROWS = 50_000  # with fewer, a column is read before a thread would wake
-_HOLDS = {"number": "numbers", "datetime": "dates", "duration": "durations"}
 _CONVERTER = {"number": "to_numeric", "datetime": "to_datetime", "duration": "to_timedelta"}
 
 
@@ -32,7 +32,17 @@ class Schema:
 
     @cached_property
     def names(self) -> list[str] | None:
-        return None if self.columns[0].name is None else [str(column.name) for column in self.columns]
+        """None unless the user named the columns."""
+        return [str(name) for name in self._labels] if isinstance(self._labels[0], str) else None
+
+    @cached_property
+    def names_array(self) -> np.ndarray | None:
+        """One for all of a forest's trees."""
+        return None if self.names is None else np.array(self.names, object)
+
+    @cached_property
+    def _labels(self) -> list[Name]:
+        return [column.name for column in self.columns]
 
     @cached_property
     def n_categories(self) -> np.ndarray:
@@ -50,16 +60,19 @@ class Schema:
     def encode(self, X: Any, runtime: Runtime | None = None, label: str = "X", owner: str = "jaxtree") -> Any:
         """The matrix [row, column] of floats. Errors call the table `label` and the model `owner`."""
         table = read_table(X, label)
-        positions = self._find_columns(table, label, owner)
+        positions = find_columns(self._labels, table.names, label, owner)
         if table.block is not None and self.all_numbers and positions is None:
             return table.matrix()
-        if table.is_sparse:
+        if table.is_sparse and not all(column.takes_numbers for column in self.columns):
             raise ValueError(
-                f"{label} is sparse, but the model has columns of categories or dates. Pass a dense table."
+                f"{label} is sparse, but the model has columns of categories or dates that no number can "
+                "stand for. Pass a dense table."
             )
 
         def read(j: int) -> Numbers | Labels:
             column = self.columns[j]
+            if column.is_ignored:
+                return Numbers.blank(table.n_rows)
             title = f"{title_of(column.name, j)} of {label}"
             array = table.column(j if positions is None else positions[j])
             return _conform(read_values(array, title, column.kind == "category"), column, title)
@@ -86,32 +99,6 @@ class Schema:
         map_columns(write, n_rows, len(values), runtime)
         return matrix
 
-    def _find_columns(self, table: Table, label: str, owner: str) -> list[int] | None:
-        """Where each of the model's columns is in the table; None if they are just the table's own."""
-        if table.names is None or self.names is None:
-            if table.n_columns != len(self.columns):
-                raise ValueError(
-                    f"{label} has {table.n_columns} features, but {owner} is expecting {len(self.columns)} "
-                    "features as input. Without names, pass the columns that fit had, in the same order."
-                )
-            return None
-        if table.names == self.names:
-            return None
-        position = {name: j for j, name in enumerate(table.names)}
-        if absent := [name for name in self.names if name not in position]:
-            listed = ", ".join(map(repr, absent[:5])) + (f" and {len(absent) - 5} more" if absent[5:] else "")
-            extras = sorted(position.keys() - set(self.names))
-            raise ValueError(
-                f"The feature names should match those that were passed during fit: {label} lacks {listed}."
-                f"{nearest_hint(absent[0], extras)} Add or rename them; a column may be all missing."
-            )
-        return [position[name] for name in self.names]
-
-
-def nearest_hint(name: str, names: Sequence[str]) -> str:
-    nearest = difflib.get_close_matches(name, names, n=1)
-    return f" The nearest name is {nearest[0]!r}." if nearest else ""
-
 
 def map_columns(
     work: Callable[[int], Result], n_rows: int, n_columns: int, runtime: Runtime | None
@@ -125,17 +112,17 @@ def _conform(read: Numbers | Labels, column: Column, title: str) -> Numbers | La
     """The values as the kind that the column had in training, or an error."""
     if isinstance(read, Labels):
         if column.kind == "category":
-            _warn_of_changed_type(read, column, title)
+            _warn_if_all_unseen(read, column, title)
             return read
-        present = np.bincount(read.codes.astype(np.intp) + 1, minlength=len(read.distinct) + 1)[1:] > 0
-        found = [value for value, used in zip(read.distinct, present, strict=True) if used and value == value]
+        present = read.present()
+        found = list(compress(read.distinct, present))
         odd = [value for value in found if column.kind != "number" or isinstance(value, str)]
         if not odd:  # nothing at all, or numbers held as booleans or in a categorical
             numbers = np.full(len(read.distinct) + 1, np.nan)
             numbers[:-1][present] = np.array(read.distinct, object)[present]
             return Numbers(column.kind, numbers[read.codes])
         holds = f"values such as {str(odd[0])[:40]!r}"
-    elif _scale(read) == _scale(column) or np.isnan(read.values).all():
+    elif _scale(read) == _scale(column) or read.is_blank:
         return read
     elif read.kind == column.kind:
         had, fix = ("no time zone", "None") if column.time_zone is None else ("a time zone", "zone")
@@ -144,9 +131,9 @@ def _conform(read: Numbers | Labels, column: Column, title: str) -> Numbers | La
             f"Convert them with .dt.tz_localize({fix})."
         )
     else:
-        holds = _HOLDS[read.kind]
+        holds = HOLDS[read.kind]
     raise ValueError(
-        f"In training the column held {_HOLDS[column.kind]}, but {title} holds {holds}. "
+        f"In training the column held {HOLDS[column.kind]}, but {title} holds {holds}. "
         f"Convert it, for example with pandas.{_CONVERTER[column.kind]}."
     )
 
@@ -156,16 +143,20 @@ def _scale(held: Numbers | Column) -> tuple[str, bool]:
     return held.kind, held.time_zone is None
 
 
-def _warn_of_changed_type(read: Labels, column: Column, title: str) -> None:
-    """Text for numbers, or codes for text, would match nothing and still predict."""
-    assert column.categories is not None
-    given = {isinstance(value, str) for value in read.distinct if value == value}
-    if column.n_codes and len(given) == 1:
-        trained = {isinstance(column.categories[0], str), isinstance(column.categories[-1], str)}
-        if given.isdisjoint(trained):
-            now, then = ("text", "numbers or booleans") if True in given else ("numbers or booleans", "text")
-            warnings.warn(
-                f"No value in {title} was seen in training: it holds {now}, and held {then} then. "
-                "Categories are matched by value, so convert it to the type it had.",
-                stacklevel=2,
-            )
+def _warn_if_all_unseen(read: Labels, column: Column, title: str) -> None:
+    """Text for numbers, codes for text or another spelling would match nothing, and still predict."""
+    if len(read.codes) and read.codes[0] >= 0 and column.codes_of([read.distinct[read.codes[0]]])[0] >= 0:
+        return  # the usual case, without a pass over the rows
+    found = list(compress(read.distinct, read.present()))
+    if not found or any(code != UNSEEN for code in column.codes_of(found)):
+        return
+    known = column.values_of(0)[0]
+    now, then = ("text" if isinstance(value, str) else "numbers or booleans" for value in (found[0], known))
+    cause = (
+        f"it holds {now}, and held {then} then" if now != then else f"it held values such as {known!r:.40}"
+    )
+    warnings.warn(
+        f"No value in {title} was seen in training: {cause}. "
+        "Categories are matched by value, so give them the type and the spelling that they had.",
+        stacklevel=2,
+    )

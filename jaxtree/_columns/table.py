@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import narwhals as nw
@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from jaxtree._columns.names import Name, read_names
 from jaxtree._runtime import is_jax_array
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
 class Table(NamedTuple):
-    names: list[str] | None
+    names: Sequence[Name]
     n_rows: int
     n_columns: int
     column: Callable[[int], Any]
@@ -87,19 +88,20 @@ def _open(X: Any, label: str) -> Table:
     if isinstance(X, pd.DataFrame):
         return _open_pandas(X, label)
     if is_jax_array(X) and X.ndim == 2 and X.dtype in FLOATS:
-        return Table(None, X.shape[0], X.shape[1], lambda j: on_host(X)[:, j], X)
+        return _unnamed(X.shape, lambda j: on_host(X)[:, j], X)
     if sparse.issparse(X):
         return _open_sparse(X, label)
     if isinstance(X, np.ndarray) and X.dtype.names is not None and X.ndim == 1:
-        return _open_pandas(pd.DataFrame(X), label)
+        fields = X.dtype.names
+        return Table(fields, len(X), len(fields), lambda j: _as_numpy(X[fields[j]]))
     if hasattr(X, "column_names") and hasattr(X, "__arrow_c_stream__"):  # a table or a record batch
-        names = _check_names(X.column_names, label)
+        names = read_names(X.column_names, label)
         return Table(names, X.num_rows, X.num_columns, lambda j: pd.arrays.ArrowExtensionArray(X.column(j)))
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError(f"{label} is a lazy table, whose rows are not computed yet. Collect it first.")
     if isinstance(frame, nw.DataFrame):
-        names = _check_names(frame.columns, label)
+        names = read_names(frame.columns, label)
         return Table(names, *frame.shape, lambda j: _from_narwhals(frame[:, j]))
     array = _as_numpy(X)
     if array.ndim == 0:
@@ -110,12 +112,19 @@ def _open(X: Any, label: str) -> Table:
     return _open_array(array, label)
 
 
+def _unnamed(shape: tuple[int, ...], column: Callable[[int], Any], block: Any) -> Table:
+    return Table([None] * shape[1], shape[0], shape[1], column, block)
+
+
 def _as_numpy(values: Any) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
-        if values.dtype.kind == "f":
-            return values.filled(np.nan)
+        if values.dtype.kind in "fMm":
+            missing = np.array("NaN" if values.dtype.kind == "f" else "NaT", values.dtype)
+            return np.where(np.ma.getmaskarray(values), missing, values.data)
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
     if isinstance(values, list | tuple):
+        if any(issubclass(kind, np.ndarray) for kind in set(map(type, values))):
+            values = list(map(_as_plain_row, values))
         # Left to itself, NumPy turns numbers into text beside text, and booleans into numbers.
         objects = np.array(values, dtype=object)
         held = pd.api.types.infer_dtype(objects.ravel(), skipna=False)
@@ -124,6 +133,14 @@ def _as_numpy(values: Any) -> np.ndarray:
         return narrow_integers(objects) if held == "integer" else objects
     array = np.asarray(on_host(values))
     return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
+
+
+def _as_plain_row(row: Any) -> Any:
+    """Taken as objects, an array's entries would lose their mask, and nanoseconds would become numbers."""
+    if not isinstance(row, np.ndarray):
+        return row
+    row = _as_numpy(row)
+    return list(row) if row.ndim and row.dtype.kind in "Mm" else row[()]
 
 
 def narrow_integers(objects: np.ndarray) -> np.ndarray:
@@ -140,7 +157,7 @@ def _open_array(array: np.ndarray, label: str) -> Table:
             raise ValueError(f"The rows of {label} differ in length. Fill the short ones with None.")
         _refuse_shape(array.shape, label)
     block = array if array.dtype.kind in "fiu" else None
-    return Table(None, array.shape[0], array.shape[1], lambda j: array[:, j], block)
+    return _unnamed(array.shape, lambda j: array[:, j], block)
 
 
 def _refuse_shape(shape: tuple[int, ...], label: str) -> None:
@@ -160,27 +177,18 @@ def _open_sparse(X: Any, label: str) -> Table:
         csr = csr.copy()  # the user's arrays are never changed
         csr.sum_duplicates()
     csr = csr.astype(float_type(csr.dtype), copy=False)
-    return Table(None, csr.shape[0], csr.shape[1], lambda j: csr[:, [j]].toarray()[:, 0], csr)
+    by_column = cache(csr.tocsc)
+    return _unnamed(csr.shape, lambda j: by_column()[:, [j]].toarray()[:, 0], csr)
 
 
 def _open_pandas(frame: pd.DataFrame, label: str) -> Table:
-    names = _check_names(frame.columns.tolist(), label)
+    names = read_names(frame.columns.tolist(), label)
     dtypes = set(frame.dtypes)
     is_block = len(dtypes) == 1 and any(dtype in dtypes for dtype in FLOATS)
     block = frame.to_numpy() if is_block else None
     if block is not None:
         return Table(names, block.shape[0], block.shape[1], lambda j: block[:, j], block)
     return Table(names, frame.shape[0], frame.shape[1], lambda j: _from_pandas(frame.iloc[:, j]))
-
-
-def _check_names(labels: Sequence[Any], label: str) -> list[str] | None:
-    """None unless some are text: pandas numbers the columns that have no names."""
-    named = any(isinstance(name, str) for name in labels)
-    names = [str(name) for name in labels]
-    if len(set(names)) < len(names):
-        repeated = Counter(names).most_common(1)[0][0]
-        raise ValueError(f"{label} has duplicate column names: {repeated!r} is repeated. Rename or drop one.")
-    return names if named else None
 
 
 def _from_pandas(series: pd.Series | pd.Index) -> Any:

@@ -59,6 +59,21 @@ def match_classes(y: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
     return indices
 
 
+def same_labels(y: Any, predicted: np.ndarray) -> np.ndarray:
+    """Whether each row of `y` has the label that was predicted."""
+    codes, labels = _read_labels(_read_target(y, len(predicted), "y", "X"), "y")
+    guess_codes, guesses = _read_labels(predicted, "the prediction")
+    given, guessed = labels.item(codes[0]), guesses.item(guess_codes[0])
+    if isinstance(given, str) != isinstance(guessed, str):
+        raise ValueError(
+            f"y holds labels such as {given!r:.40}, but the classes are such as {guessed!r:.40}. "
+            "Give y the type that it had in fit."
+        )
+    code_of = {label: code for code, label in enumerate(labels.tolist())}
+    as_codes = np.array([code_of.get(guess, -1) for guess in guesses.tolist()], np.int32)
+    return _look_up(as_codes, guess_codes) == codes
+
+
 def read_numeric_target(y: Any, n_rows: int, label: str = "y", table: str = "X") -> np.ndarray:
     values = read_floats(_read_target(y, n_rows, label, table), label, "Convert it, or use a classifier.")
     _check_finite(values, label)

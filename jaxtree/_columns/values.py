@@ -5,7 +5,9 @@ from __future__ import annotations
 import datetime
 import math
 import numbers
+from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -15,6 +17,7 @@ from jaxtree._columns.table import float_type
 
 ColumnKind = Literal["number", "category", "datetime", "duration"]
 Category = bool | int | float | str
+HOLDS = {"number": "numbers", "category": "categories", "datetime": "dates", "duration": "durations"}
 
 _PROBE = 4_096  # rows
 _NUMBER = numbers.Real | Decimal
@@ -29,11 +32,29 @@ class Numbers(NamedTuple):
     kind: ColumnKind
     values: np.ndarray  # floats, or integers where none is missing
     time_zone: str | None = None
+    has_nanoseconds: bool = False
+
+    @classmethod
+    def blank(cls, n_rows: int) -> Numbers:
+        return cls("number", np.full(n_rows, np.nan, np.float32))
+
+    @property
+    def is_blank(self) -> bool:
+        return bool(np.isnan(self.values[:64]).all() and np.isnan(self.values).all())
 
 
 class Labels(NamedTuple):
     codes: np.ndarray  # into `distinct`; -1 is missing
     distinct: list[Category]  # in no order; it can hold repeats, and values that no row has
+
+    @property
+    def is_blank(self) -> bool:
+        return not (self.codes >= 0).any()
+
+    def present(self) -> np.ndarray:
+        """Which of `distinct` are known values that some row has."""
+        counts = np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.distinct) + 1)
+        return (counts[1:] > 0) & np.array([value == value for value in self.distinct], bool)
 
 
 def read_values(array: Any, title: str, as_labels: bool = False) -> Numbers | Labels:
@@ -100,9 +121,14 @@ def _factorize_by_value(array: Any) -> tuple[np.ndarray, np.ndarray]:
         codes, distinct = pd.factorize(array)
     except (TypeError, NotImplementedError):  # lists, dicts and such have no hash
         items = array if isinstance(array, np.ndarray) else array.tolist()
-        hashable = (item if pd.api.types.is_hashable(item) else str(item) for item in items)
-        codes, distinct = pd.factorize(np.fromiter(hashable, object, len(array)))
+        codes, distinct = pd.factorize(np.fromiter(map(_as_hashable, items), object, len(array)))
     return codes, np.asarray(distinct.astype(object))
+
+
+def _as_hashable(item: object) -> object:
+    if item is np.ma.masked:
+        return None
+    return item if pd.api.types.is_hashable(item) else str(item)
 
 
 def as_category(value: Any, title: str) -> Category:
@@ -139,18 +165,34 @@ def _as_numbers(array: Any) -> np.ndarray:
 def _read_objects(distinct: np.ndarray, types: set[type], title: str) -> Numbers | None:
     """The distinct objects as floats, if they are all numbers, all dates or all durations."""
     if all(issubclass(kind, _DURATION) for kind in types):
-        return _read_times(pd.to_timedelta(distinct).array)
+        return _read_times(_as_times(distinct, pd.to_timedelta, pd.Timedelta))
     if all(issubclass(kind, _DATE) for kind in types):
         zones = {getattr(value, "tzinfo", None) for value in distinct}
         if None in zones and len(zones) > 1:
             raise ValueError(f"{title} has dates with and without a time zone. Give a zone to all or none.")
-        return _read_times(pd.to_datetime(distinct, utc=len(zones) > 1).array)
+        convert = partial(pd.to_datetime, utc=None not in zones)
+        zone = None if None in zones else str(zones.pop()) if len(zones) == 1 else "UTC"
+        return _read_times(_as_times(distinct, convert, pd.Timestamp))._replace(time_zone=zone)
     if all(issubclass(kind, _NUMBER) and not issubclass(kind, _BOOLEAN | _DURATION) for kind in types):
         try:
             return Numbers("number", distinct.astype(np.float32 if types == {np.float32} else np.float64))
         except OverflowError:
             raise ValueError(f"{title} has a number too large for float64. Rescale it.") from None
     return None
+
+
+def _as_times(objects: np.ndarray, convert_all: Callable[..., Any], convert_one: Callable[..., Any]) -> Any:
+    try:
+        return convert_all(objects).array
+    except (pd.errors.OutOfBoundsDatetime, pd.errors.OutOfBoundsTimedelta):  # too far for nanoseconds
+        return np.array([convert_one(value).as_unit("us").asm8 for value in objects])
+
+
+def microseconds(ticks: Any, unit: str) -> Any:
+    """Of an int or an array of them. Every unit gives the same float for the same moment."""
+    if unit == "ns":
+        return ticks // 1000 + ticks % 1000 / 1000
+    return ticks * {"s": 1e6, "ms": 1e3, "us": 1.0}[unit]
 
 
 def _in_pandas_unit(times: np.ndarray) -> np.ndarray:
@@ -166,13 +208,8 @@ def _read_times(array: Any) -> Numbers:
         array = np.asarray(array if zone is None else array.tz_convert(None))
     times = _in_pandas_unit(array)
     ticks, unit = times.astype(np.int64), np.datetime_data(times.dtype)[0]
-    # Every unit gives the same float for the same moment.
-    values = (
-        ticks // 1000 + ticks % 1000 / 1000
-        if unit == "ns"
-        else ticks * {"s": 1e6, "ms": 1e3, "us": 1.0}[unit]
-    )
-    values[np.isnat(times)] = np.nan
-    if times.dtype.kind == "m":
-        return Numbers("duration", values)
-    return Numbers("datetime", values, None if zone is None else str(zone))
+    values, is_missing = microseconds(ticks, unit), np.isnat(times)
+    values[is_missing] = np.nan
+    kind: ColumnKind = "duration" if times.dtype.kind == "m" else "datetime"
+    has_nanoseconds = unit == "ns" and bool(np.any(ticks % 1000, where=~is_missing))
+    return Numbers(kind, values, None if zone is None else str(zone), has_nanoseconds)

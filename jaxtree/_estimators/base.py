@@ -6,6 +6,7 @@ import copy
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from jaxtree._columns import Schema
-from jaxtree._estimators import joint
+from jaxtree._estimators import joint, scoring
 from jaxtree._estimators.parameters import Accepts, check_parameters, make_rules
 from jaxtree._estimators.settling import settle_fit
 from jaxtree._estimators.training import Training
@@ -107,7 +108,7 @@ class Model(BaseEstimator):
         fitted = {
             "_predictors": {},
             "n_features_in_": len(schema.columns),
-            "feature_names_in_": None if schema.names is None else np.array(schema.names, object),
+            "feature_names_in_": schema.names_array,
             "classes_": classes,
             **self._views_of(trees),
             **results,
@@ -147,7 +148,7 @@ class Model(BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the fall in weighted impurity, averaged over the trees."""
-        totals = np.sum([tree.importances() for tree in self._trees], axis=0)
+        totals = reduce(np.add, (tree.importances() for tree in self._trees))
         return totals / (totals.sum() or 1.0)
 
     def _prepare(self, X: Any) -> tuple[Predictor, Any]:
@@ -266,6 +267,10 @@ class Classifier(ClassifierMixin, Model):
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give the share of rows that are predicted rightly. The arguments are as for `fit`."""
+        return scoring.accuracy(self.predict(X), y, sample_weight)
+
 
 class Regressor(RegressorMixin, Model):
     _has_classes = False
@@ -284,3 +289,7 @@ class Regressor(RegressorMixin, Model):
         """
         predictor, matrix = self._prepare(X)
         return predictor.values(matrix)[:, 0]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Give R², the share of the target's variance that is explained. The arguments are as for `fit`."""
+        return scoring.r_squared(self.predict(X), y, sample_weight)

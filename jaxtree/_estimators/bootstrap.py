@@ -7,10 +7,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxtree._estimators import scoring
 from jaxtree._estimators.joint import apply_class_weight
 from jaxtree._estimators.training import Training
 from jaxtree._grow import Sample
@@ -18,6 +19,15 @@ from jaxtree._predict import Predictor
 from jaxtree._tree import Tree, first_largest
 
 _DRAWS_AT_ONCE = 2**24
+_MOST_TICKETS = 2**62
+
+
+class _Tickets(NamedTuple):
+    """Rows hold tickets in proportion to their weights, and every ticket has the same chance."""
+
+    total: int
+    own: range  # this process's
+    ends: np.ndarray | None  # where each row's end among those; None if every row holds one
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,24 +57,39 @@ class Bootstrap:
             )
         return int(self.max_samples)
 
+    @cached_property
+    def tickets(self) -> _Tickets:
+        """Whole numbers add up alike however the rows are divided among processes, and floats would not."""
+        training, processes = self.training, self.training.processes
+        held, ends = training.n_present_in_each, None
+        if training.weights is not None:
+            weights = training.weights[self.present]
+            heaviest = processes.max(weights.max(initial=0.0))
+            if processes.any((weights < heaviest).any()):
+                each = np.ceil(weights / heaviest * (_MOST_TICKETS // training.n_present)).astype(np.int64)
+                held, ends = processes.each(each.sum()), each.cumsum()
+        first = int(held[: processes.rank].sum())
+        return _Tickets(int(held.sum()), range(first, first + int(held[processes.rank])), ends)
+
     def counts(self, seed: int) -> np.ndarray:
         """Every process makes all the draws, and keeps those of its own rows."""
-        sizes, rank = self.training.n_present_in_each, self.training.processes.rank
-        first, random = sizes[:rank].sum(), np.random.default_rng(seed)
-        counts, step = np.zeros(len(self.training.targets)), max(sizes[rank], _DRAWS_AT_ONCE)
+        total, own, ends = self.tickets
+        random, counts = np.random.default_rng(seed), np.zeros(len(self.training.targets))
+        step = max(len(counts), _DRAWS_AT_ONCE)
         for done in range(0, self.n_draws, step):
-            draws = random.integers(sizes.sum(), size=min(step, self.n_draws - done))
-            if len(sizes) > 1:
-                draws = draws[(draws >= first) & (draws < first + sizes[rank])] - first
-            counts[self.present] += np.bincount(draws, minlength=sizes[rank])
+            draws = random.integers(total, size=min(step, self.n_draws - done))
+            if len(own) < total:
+                draws = draws[(draws >= own.start) & (draws < own.stop)] - own.start
+            if ends is None:
+                counts[self.present] += np.bincount(draws, minlength=len(own))
+            else:
+                counts[self.present] += np.diff(np.sort(draws).searchsorted(ends), prepend=0)
         return counts
 
     def samples(self) -> Iterator[Sample]:
         training = self.training
         for seed in self.seeds:
             weights: Any = self.counts(seed)
-            if training.weights is not None:
-                weights *= training.weights
             if self.balance_each and training.classes is not None:
                 labelled = training.classes, training.targets
                 _, weights = apply_class_weight("balanced", *labelled, weights, training.processes)
@@ -72,8 +97,6 @@ class Bootstrap:
 
     def out_of_bag(self, trees: Sequence[Tree], metric: Any) -> dict[str, Any]:
         """The fitted attributes that `oob_score` asks for."""
-        from sklearn.metrics import accuracy_score, r2_score
-
         training = self.training
         values = np.zeros((len(training.targets), max(training.n_classes, 1)))
         n_votes = np.zeros(len(values))
@@ -96,13 +119,15 @@ class Bootstrap:
             )
         results: dict[str, Any]
         if training.classes is None:
-            results, default = {"oob_prediction_": values[:, 0]}, r2_score
+            results, default = {"oob_prediction_": values[:, 0]}, scoring.r_squared
             truth, guess = training.targets[scored], values[scored, 0]
         else:
-            results, default = {"oob_decision_function_": values}, accuracy_score
+            results, default = {"oob_decision_function_": values}, scoring.accuracy
             truth, guess = (
                 training.classes[training.targets[scored]],
                 training.classes[first_largest(values[scored])],
             )
-        score = (metric if callable(metric) else default)(truth, guess) if len(scored) else np.nan
+        if not len(scored):
+            return {**results, "oob_score_": np.nan}
+        score = metric(truth, guess) if callable(metric) else default(guess, truth, None)
         return {**results, "oob_score_": float(score)}

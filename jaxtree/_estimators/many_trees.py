@@ -41,7 +41,7 @@ class Forest(Model):
         y : array-like of shape (n_samples,)
             The target.
         sample_weight : array-like of shape (n_samples,), optional
-            Multiplies the number of times that a row is drawn. A row of weight 0 is never drawn.
+            Rows are drawn with chances in proportion to it. With `bootstrap=False`, it weighs the rows.
 
         Returns
         -------

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxtree._export.wording import Wording
+from jaxtree._tree.arrays import Kind
 
 LINE_WIDTH = 24  # in Latin letters
+THRESHOLD_WIDTH = 26  # any number after its sign of comparison, so that none is broken
 MOST_LINES = 4
 MOST_LISTED = 8  # categories on a branch
 KEPT_TOGETHER = 6  # a test is shown with at least this many of its heaviest branches
@@ -74,14 +76,16 @@ class Deck:
 
     def _card(self, node: int, parent: int, is_open: bool) -> Card:
         wording, tree = self.wording, self.wording.tree
-        branch, missing = "", ""
+        branch, missing, width = "", "", LINE_WIDTH
         if node:
             feature, condition = wording.branch(node)
             branch = wording.comparison(feature, condition, MOST_LISTED).removeprefix("= ")
             missing = wording.missing(node, condition)
             if condition.among is None:
                 branch = re.sub("^!=", "≠", re.sub("^<=", "≤", branch))
-        labels = wrap(branch), wrap(missing)
+            if tree.kind[tree.parent[node]] == Kind.NUMERIC:
+                width = THRESHOLD_WIDTH
+        labels = wrap(branch, width), wrap(missing)
         rows, spread = wording.support(node)
         if is_open:
             return Card(str(node), parent, *labels, wrap(wording.names[tree.feature[node]]), [rows])
@@ -106,13 +110,13 @@ class Deck:
         )
 
 
-def wrap(text: str) -> list[str]:
+def wrap(text: str, width: int = LINE_WIDTH) -> list[str]:
     """Short lines, broken at spaces where possible. What does not fit in them gives way to an ellipsis."""
     lines: list[str] = []
     while text and len(lines) < MOST_LINES:
-        head = text[: LINE_WIDTH + 1]
+        head = text[: width + 1]
         widths = np.cumsum([1 + (unicodedata.east_asian_width(letter) in "WF") for letter in head])
-        end = int((widths <= LINE_WIDTH).sum())
+        end = int((widths <= width).sum())
         if end < len(text):
             after_gap = max(head.rfind(" ", 3, end + 1), head.rfind("_", 3, end)) + 1
             end = after_gap or end

@@ -34,7 +34,7 @@ def export_rules(
     DataFrame
         A row for each leaf, in the order of `export_text`: `leaf` (as `apply` gives it), `conditions`
         (one for each tested column), `n_samples`, `prediction`, and `rate` (the predicted class's
-        share) or `std`.
+        share) or `std`. If those are shares of a weight, and not of the rows, `weight` follows.
     """
     wording = Wording(model, feature_names, class_names, max_depth, decimals)
     leaves, conditions = [], []
@@ -60,8 +60,10 @@ def export_rules(
         chosen = first_largest(values)
         rules["prediction"] = [wording.classes[index] for index in chosen]
         rules["rate"] = values[np.arange(len(leaves)), chosen]
+    if wording.is_weighted:
+        rules["weight"] = tree.weight[leaves]
     if decimals is not None:
-        measured = ["n_samples", "prediction", "std"] if wording.classes is None else ["n_samples", "rate"]
+        measured = rules.columns[2:] if wording.classes is None else rules.columns[2:].drop("prediction")
         rules[measured] = rules[measured].round(decimals)
     return rules
 

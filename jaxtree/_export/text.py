@@ -32,8 +32,8 @@ def export_text(
     max_depth : int, optional
         Deeper nodes are left out, and each cut is marked.
     decimals : int, optional
-        Round thresholds and means to this many places. By default a threshold has up to
-        15 significant digits.
+        Round thresholds and means to this many places. By default a threshold has the digits that
+        it takes to send every value the way `predict` does.
 
     Returns
     -------

@@ -6,13 +6,14 @@ import math
 import numbers
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from jaxtree._printable import printable
+from jaxtree._columns.column import Column, shortest
+from jaxtree._printable import told_apart
 from jaxtree._tree.arrays import FRACTIONAL, Kind, first_largest
 from jaxtree._tree.node import FittedTree
 
@@ -57,12 +58,15 @@ class Wording:
         self.max_depth = _check_count(max_depth, "max_depth")
         self.decimals = _check_count(decimals, "decimals")
         own_names = tree.schema.names or [f"x{index}" for index in range(len(tree.schema.columns))]
-        self.names = [printable(name) for name in _check_names(feature_names, own_names, "feature_names")]
+        self.names = told_apart(_check_names(feature_names, own_names, "feature_names"))
         self.classes = None
         if tree.classes is not None:
             self.classes = _check_names(class_names, tree.classes.tolist(), "class_names")
+            self._class_labels = told_apart(self.classes)
         elif class_names is not None:
             raise ValueError("class_names was given, but the model is a regressor. Leave it out.")
+        self.is_weighted = _is_weighted(tree, model._class_weights)
+        self._category_labels = cache(_category_labels)
         # Nodes are in level order, so those within max_depth come first.
         self.n_shown = tree.levels[
             tree.max_depth if max_depth is None else min(max_depth, tree.max_depth)
@@ -127,8 +131,8 @@ class Wording:
             codes, one, several = condition.excluded, "!=", "not in"
         else:
             return "is not missing"
-        column = self.tree.schema.columns[feature]
-        labels = [_unmistakable(column.label_of(code)) for code in sorted(codes)]
+        label_of = self._category_labels(self.tree.schema.columns[feature])
+        labels = [label_of[code] for code in sorted(codes)]
         if len(labels) == 1:
             return f"{one} {labels[0]}"
         if most_listed is not None and len(labels) > most_listed:
@@ -150,7 +154,7 @@ class Wording:
     def prediction(self, node: int) -> str:
         if self.classes is None:
             return self._quantity(self.tree.value[node, 0])
-        return printable(self.classes[self.class_index(node)])
+        return self._class_labels[self.class_index(node)]
 
     def support(self, node: int) -> tuple[str, str]:
         """The node's rows, and its rate or deviation."""
@@ -158,13 +162,15 @@ class Wording:
         rows = f"{n_rows:.2g}" if n_rows < 0.95 else f"{n_rows:,.1f}".removesuffix(".0")
         rows += " row" if rows == "1" else " rows"
         if self.classes is None:
-            return rows, f"std {self._quantity(math.sqrt(max(self.tree.impurity[node], 0)))}"
-        return rows, _percent(self.tree.value[node, self.class_index(node)], 1)
+            spread = f"std {self._quantity(math.sqrt(max(self.tree.impurity[node], 0)))}"
+        else:
+            spread = _percent(self.tree.value[node, self.class_index(node)], 1)
+        return rows, f"{spread} by weight" if self.is_weighted else spread
 
     def _quantity(self, value: float) -> str:
         """Four digits, or as many as tell the leaves apart when the target is far from zero."""
         if self.decimals is not None:
-            return f"{round(float(value), self.decimals) + 0.0:.15g}"
+            return shortest(round(float(value), self.decimals))
         unit = min(math.sqrt(max(self.tree.impurity[0], 0)) / 100, 1.0)
         digits = 15
         if unit and value and math.isfinite(value):
@@ -181,10 +187,33 @@ def _percent(share: float, decimals: int) -> str:
     return f"<{step:g}%" if percent == 0 and share > 0 else f"{percent:g}%"
 
 
-def _unmistakable(label: str) -> str:
-    """A category in quotes, if it could be taken for several, or for none."""
-    is_plain = label and label == label.strip() and not any(mark in label for mark in (", ", "{", "}"))
-    return printable(label if is_plain else f'"{label}"')
+def _category_labels(column: Column) -> list[str]:
+    """By code. Text is in quotes if it could be taken for another category, for several, or for none."""
+    groups = [column.values_of(code) for code in range(column.n_codes)]
+    values = [group[0] if len(group) == 1 else _Rare(len(group)) for group in groups]
+    return told_apart(values, _could_be_a_list)
+
+
+@dataclass(frozen=True)
+class _Rare:
+    count: int
+
+    def __str__(self) -> str:
+        return f"({self.count:,} rare values)"
+
+
+def _could_be_a_list(text: str) -> bool:
+    return not text or text != text.strip() or any(mark in text for mark in (", ", "{", "}"))
+
+
+def _is_weighted(tree: FittedTree, class_weights: np.ndarray | None) -> bool:
+    """Whether the nodes' shares and means are not just those of their rows."""
+    if class_weights is not None and np.ptp(class_weights) > 0:
+        return True
+    if not np.allclose(tree.weight, tree.n_samples, rtol=1e-4, atol=1e-4):
+        return True
+    in_each_class = tree.value[0] * tree.n_samples[0]  # weights may average 1, but the root has whole rows
+    return tree.classes is not None and not np.allclose(in_each_class, in_each_class.round(), 0, 1e-3)
 
 
 def _tree_of(model: Any) -> FittedTree:

@@ -59,19 +59,30 @@ def read_container(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
                 f"{os.fspath(path)} has format version {version}, which is newer than this jaxtree reads "
                 f"({VERSION}). Upgrade jaxtree."
             )
-        rest = memoryview(file.read())
+        with refusing_damage(path):
+            require(version == VERSION, f"there is no format version {version}")
+            if file.seekable():  # so a file of the wrong size is never read
+                _check_size(os.fstat(file.fileno()).st_size, size)
+        rest = memoryview(file.read(size if file.seekable() else -1))
 
     with refusing_damage(path):
-        found = PREFIX.size + len(rest)
-        require(version == VERSION, f"there is no format version {version}")
-        require(found >= size, f"it is cut short, at {found:,} of {size:,} bytes")
-        require(found == size, f"it has {found - size:,} bytes too many")
+        _check_size(PREFIX.size + len(rest), size)
         body = rest[:-CHECKSUM_SIZE]
         checksum = hashlib.sha256(prefix)
         checksum.update(body)
         require(checksum.digest() == rest[-CHECKSUM_SIZE:], "its checksum does not match its contents")
         header = json.loads(bytes(body[:header_size]))
         return header, _read_arrays(header["arrays"], body[header_size:])
+
+
+def is_model_file(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
+
+
+def _check_size(found: int, size: int) -> None:
+    require(found >= size, f"it is cut short, at {found:,} of {size:,} bytes")
+    require(found == size, f"it has {found - size:,} bytes too many")
 
 
 def _read_arrays(listing: Any, data: memoryview) -> dict[str, np.ndarray]:

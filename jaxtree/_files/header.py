@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from decimal import Decimal
 from itertools import pairwise
 from typing import Any, get_args
 
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtree._columns import MAX_CATEGORIES, MAX_CLASSES, Column, Schema
+from jaxtree._columns.names import as_name
 from jaxtree._columns.values import ColumnKind
 from jaxtree._files.container import require
 
@@ -26,7 +28,9 @@ def write_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
         if value is None or isinstance(_plain(value), SCALARS):
             written[name] = _plain(value)
         elif name == "categorical_features":
-            written[name] = [_plain(item) for item in value]
+            written[name] = [
+                item if isinstance(item, SCALARS) else as_name(item) for item in map(_plain, value)
+            ]
         elif name == "class_weight":  # as pairs, because JSON's keys are text
             pairs = [[_plain(label), float(weight)] for label, weight in value.items()]
             written[name] = [pair for pair in pairs if isinstance(pair[0], SCALARS)]
@@ -42,6 +46,8 @@ def read_parameters(written: Any) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Decimal):
+        return float(value)
     return value.item() if isinstance(value, np.generic) else value
 
 
@@ -54,6 +60,8 @@ def write_schema(schema: Schema) -> list[dict[str, Any]]:
             "time_zone": column.time_zone,
             "categories": None if column.categories is None else column.categories.tolist(),
             "rare": None if column.is_rare is None else np.flatnonzero(column.is_rare).tolist(),
+            **({"nanoseconds": True} if column.has_nanoseconds else {}),
+            **({"blank": True} if column.is_blank else {}),
         }
         for column in schema.columns
     ]
@@ -62,20 +70,29 @@ def write_schema(schema: Schema) -> list[dict[str, Any]]:
 def read_schema(written: Any) -> Schema:
     columns = tuple(_read_column(**entry) for entry in written)
     require(columns, "it has no columns")
-    names = {column.name for column in columns}
-    require(
-        names == {None} or (None not in names and len(names) == len(columns)), "column names repeat or lack"
-    )
+    names = [column.name for column in columns]
+    are_text = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
+    require(are_text or set(names) == {None} or names == [*range(len(names))], "column names repeat or lack")
     return Schema(columns)
 
 
-def _read_column(name: Any, kind: Any, float32: Any, time_zone: Any, categories: Any, rare: Any) -> Column:
-    require(isinstance(name, str | None) and isinstance(float32, bool), "a column's name or type is invalid")
+def _read_column(
+    name: Any,
+    kind: Any,
+    float32: Any,
+    time_zone: Any,
+    categories: Any,
+    rare: Any,
+    nanoseconds: Any = False,
+    blank: Any = False,
+) -> Column:
+    are_flags = all(isinstance(flag, bool) for flag in (float32, nanoseconds, blank))
+    require(type(name) in (str, int, type(None)) and are_flags, "a column's name or type is invalid")
     require(kind in get_args(ColumnKind), "a column is of an unknown kind")
     require(time_zone is None or (kind == "datetime" and _is_zone_name(time_zone)), "a time zone is invalid")
     if kind != "category":
         require(categories is None and rare is None, "a numeric column has categories")
-        return Column(name, kind, float32, time_zone)
+        return Column(name, kind, float32, time_zone, has_nanoseconds=nanoseconds, is_blank=blank)
     require(_is_ascending(categories), "a column's categories are not distinct values in order")
     is_rare = None
     if rare is not None:

@@ -78,9 +78,10 @@ def _split_trees(
     require(arrays["n_listed"].shape == (n_nodes,), "n_listed has the wrong shape")
     listed_ends = np.cumsum(arrays["n_listed"], dtype=np.int64)[ends - 1]
     parts = {name: np.split(arrays[name], listed_ends if name in LISTED else ends) for name in DTYPES}
-    trees = []
+    trees, is_ignored = [], np.array([column.is_ignored for column in schema.columns])
     for index in range(len(sizes)):
         tree = FittedTree(**{name: parts[name][index] for name in DTYPES}, schema=schema, classes=classes)
         check_tree(tree, schema.n_categories, 0 if classes is None else len(classes))
+        require(not is_ignored[tree.feature[~tree.is_leaf]].any(), "a node tests a column that had no values")
         trees.append(tree)
     return trees

@@ -87,8 +87,7 @@ class Node:
         tree = self._tree
         if tree.kind[self.id] != Kind.NUMERIC:
             return None
-        column, threshold = tree.schema.columns[tree.feature[self.id]], float(tree.threshold[self.id])
-        return threshold if column.kind == "number" else column.threshold_value(threshold)
+        return tree.schema.columns[tree.feature[self.id]].threshold_value(float(tree.threshold[self.id]))
 
     @property
     def categories(self) -> tuple[tuple[Any, ...], ...] | None:

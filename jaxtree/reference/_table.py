@@ -75,8 +75,9 @@ def find_columns(X: Any, categorical_features: Any) -> list[Column]:
 def read_cells(X: Any, columns: list[Column]) -> list[list[Any]]:
     """Columns are matched by name where both sides have names, and otherwise by position."""
     frame = pd.DataFrame(X)
-    if all(isinstance(name, str) for name in [*frame.columns, *(column.name for column in columns)]):
-        frame = frame[[column.name for column in columns]]
+    names = [column.name for column in columns]
+    if all(list(side) != list(range(len(side))) for side in (frame.columns, names)):
+        frame = frame[names]
     return [column.read(series) for column, (_, series) in zip(columns, frame.items(), strict=True)]
 
 
