@@ -2,13 +2,26 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+NEWEST_PYTHON ?= python3.13
+QUICK_TESTS := $(addprefix tests/test_,$(addsuffix .py,\
+	columns same_answers cli_reading cli_process export files estimators_watermelon))
+
+.PHONY: demo test test-lowest test-newest lint benchmark
 
 demo: $(VENV)/.test
 	$(BIN)/python -m benchmarks.demo
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+
+# Each makes its environment anew, with the lowest or the newest versions that pyproject.toml allows.
+test-lowest: RESOLVE := --resolution lowest-direct
+test-newest: PYTHON := $(NEWEST_PYTHON)
+test-lowest test-newest: test-%:
+	$(PYTHON) -m venv --clear .venv-$*
+	.venv-$*/bin/python -m pip install --quiet uv pytest polars
+	.venv-$*/bin/uv pip install --quiet --python .venv-$* --only-binary :all: $(RESOLVE) --editable ".[plot]"
+	.venv-$*/bin/python -m pytest $(QUICK_TESTS) -k "not memory_steady and not ctrl_c"
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

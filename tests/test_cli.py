@@ -1,6 +1,8 @@
 """The commands, called in this process."""
 
+import errno
 import io
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -285,6 +287,9 @@ def test_show(cli, fitted):
         ("fit train.csv --target late --task regress", "must hold numbers"),
         ("fit train.csv --target late --output train.csv", "overwrite an input"),
         ("fit train.csv --target late --output no/m", "no folder"),
+        ("fit train.csv --target late --output new/", "name of a folder"),
+        ("fit train.csv --target late --output new.csv", "is not a model"),
+        ("predict m new.csv --output p.csv/", "name of a folder"),
         ("predict train.csv new.csv", "train.csv"),
         ("predict m new.csv --output p.xlsx", ".csv, .parquet"),
         ("predict m new.csv --keep zp", "Did you mean 'zip'?"),
@@ -388,3 +393,133 @@ def test_flights(cli, target, score, least):
         )[0, 1]
         > 0.65
     )
+
+
+@pytest.mark.parametrize(
+    "rows", ["1.5,3,y\n2.5,4,n\n2,3,y\n", "1,1,y\n0,1,n\n", "Ann,30,n\nBo,41,y\nCy,35,y\nDi,50,n\n"]
+)
+def test_a_file_without_a_header_is_refused(cli, rows):
+    Path("a.csv").write_text(rows)
+    assert "seems to have no header" in cli("fit a.csv --target y", status=1).err
+
+
+@pytest.mark.parametrize("header", ["a,b,y", "2023,2024,y"])
+def test_a_target_may_have_its_own_name_as_a_class(cli, header):
+    Path("a.csv").write_text(f"{header}\n1.5,3,y\n2.5,4,n\n")
+    assert cli("fit a.csv --target y --output m").err == ""
+
+
+def test_one_column_never_stands_for_two(cli):
+    jaxtree.DecisionTreeClassifier().fit(pd.DataFrame({"t": [0, 1], "T": [1, 0]}), [0, 1]).save("m")
+    Path("a.csv").write_text("t\n1\n")
+    assert "needs both the columns 't' and 'T'" in cli("predict m a.csv", status=1).err
+
+
+@pytest.mark.parametrize("names", [[0, 1], [2023, 2024]])
+def test_columns_that_are_named_by_numbers(cli, names):
+    X = pd.DataFrame([[0, 1], [1, 0]], columns=names)
+    jaxtree.DecisionTreeClassifier().fit(X, [0, 1]).save("m")
+    X.iloc[:, ::-1].to_csv("a.csv", index=False)
+    assert cli("predict m a.csv").out == "prediction\n0\n1\n"
+
+
+@pytest.mark.parametrize("names", [[None, None], ["shop", None]])
+def test_an_index_is_no_feature(cli, names):
+    frame = orders(20).set_index(pd.MultiIndex.from_product([range(4), range(5)], names=names))
+    frame.assign(kg=frame["kg"].astype("category")).to_parquet("a.parquet")
+    result = cli("fit a.parquet --target late --drop days --output m")
+    assert list(jaxtree.load("m").feature_names_in_) == ["zip", "kg", "noise"]
+    assert ("left out 'shop'" in result.err) == ("shop" in names)
+    assert "kg category" in words(result.out)
+
+
+def test_the_users_own_markers_count_in_parquet(cli):
+    pd.DataFrame({"n": np.float32([-9.9, 1]), "t": ["-", "NA"], "y": [0, 1]}).to_parquet("a.parquet")
+    assert "n number 1 1 to 1 t category 1 'NA'" in words(
+        cli("fit a.parquet --target y --na -9.9 --na -").out
+    )
+
+
+def test_a_column_with_no_value_in_training_may_hold_text_later(cli):
+    Path("a.csv").write_text("x,note,y\n1,,a\n2,,b\n")
+    Path("b.csv").write_text("x,note,y\n2,hello,b\n")
+    cli("fit a.csv --target y --test b.csv --output m")
+    assert cli("predict m b.csv") == ("prediction\nb\n", "")
+
+
+@pytest.mark.parametrize("cell", ["3600", "soon"])
+def test_a_duration_needs_its_unit(cli, cell):
+    Path("a.csv").write_text("x,y\n0 days 01:00:00,a\n2 days,b\n")
+    assert "x duration" in words(cli("fit a.csv --target y --output m").out)
+    Path("a.csv").write_text(f"x\n3 hours\n{cell}\n")
+    result = cli("predict m a.csv", status=1)
+    assert f"has '{cell}' in data row 2" in result.err and not result.out
+
+
+def test_weighted_figures_beside_counts_say_so(cli):
+    Path("a.csv").write_text("x,w,y\n1,1,a\n1,1,a\n1,6,b\n1,0,b\n")
+    out = cli("fit a.csv --target y --weight w --output m").out
+    assert "1 of them weigh 0" in out and "(3 rows, 75% by weight)" in out
+    assert "rate by weight" in cli("show m --format rules").out
+    assert "they are not weighted" in cli("evaluate m a.csv").out
+
+
+def test_a_class_of_one_row_is_never_held_out(cli):
+    pd.DataFrame({"x": np.arange(105) % 2, "y": [*"ab" * 52, "c"]}).to_csv("a.csv", index=False)
+    assert (
+        "on 20 held-out rows" in cli("""fit a.csv --target y --set "class_weight={'c':5}" --output m""").out
+    )
+    result = cli("fit a.csv --target y --algorithm forest --set n_estimators=2 --set max_samples=105")
+    assert "max_samples=105" in result.err and "on the training rows" in result.out
+
+
+def test_a_finished_model_is_saved_though_jax_then_runs_out_of_memory(cli, monkeypatch):
+    def fail(*_):
+        raise pytest.importorskip("jax").errors.JaxRuntimeError(
+            "RESOURCE_EXHAUSTED: Out of memory allocating"
+        )
+
+    orders(20).to_csv("a.csv", index=False)
+    monkeypatch.setattr(jaxtree.DecisionTreeClassifier, "predict", fail)
+    result = cli("fit a.csv --target late --output m", status=1)
+    assert "not enough memory" in result.err and "Saved to m" in result.out
+    assert jaxtree.load("m").tree_.root.n_samples == 20
+
+
+def test_a_model_is_saved_though_nobody_reads_the_report(cli, monkeypatch):
+    orders(20).to_csv("a.csv", index=False)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", pipe)
+        cli("fit a.csv --target late --output m")
+    assert jaxtree.load("m").tree_.root.n_samples == 20
+
+
+def test_a_carriage_return_stays_in_its_cell(cli, fitted):
+    orders(2).assign(note=["hi\r=1+1", "a"]).to_parquet("a.parquet")
+    cli("predict m a.parquet --keep note --output p.csv")
+    assert list(pd.read_csv("p.csv")["note"]) == ["hi\r=1+1", "a"]
+
+
+@pytest.mark.parametrize(
+    ("command", "named"),
+    [
+        ("fit a.parquet --target late --output m", "m: "),
+        ("predict m a.parquet --proba --output p.csv", "p.csv: "),
+        ("predict m a.parquet --proba --output p.parquet", "p.parquet: "),
+        ("predict m new.csv", "working copy of new.csv"),
+        ("predict m short.csv", "working copy of short.csv"),
+    ],
+)
+def test_a_failed_write_names_the_file_and_the_cause(cli, fitted, command, named):
+    resource = pytest.importorskip("resource")
+    orders(50).to_parquet("a.parquet")
+    orders(1).to_csv("short.csv", index=False)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200, limits[1]))
+    try:
+        error = cli(command, status=1).err.splitlines()[-1]
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert named in error and os.strerror(errno.EFBIG) in error

@@ -240,3 +240,59 @@ def test_a_settled_kind_is_kept(tmp_path):
 def test_bad_reading_flags(options):
     with pytest.raises(UserError, match=f"--{next(iter(options))}"):
         ReadOptions(**options)
+
+
+def test_a_marker_that_is_a_number_is_compared_as_one(column):
+    assert column("-200,0", "-200", "-2e2", "1,5", na=["-200"], decimal=",") == [None, None, None, 1.5]
+    assert column("-9,90", "1", na=["-9.9"], decimal=",") == [None, 1]
+    assert column("007", "7", "7.0", "a", na=["7"]) == ["007", None, None, "a"]
+
+
+def test_what_programs_write_for_a_missing_value(column):
+    assert column("Nan", "nan", "NaN", "<NA>", "NaT", "null") == ["Nan"] + [None] * 5
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "2024-06-01 14:00:00 +0200",
+        "2024-06-01 14:00+02",
+        "2024-06-01 06:30:00 -05:30",
+        "2024-06-01T12:00:00.000Z",
+        "2024-06-01 12:00:00 GMT",
+        "2024-06-01 14:00:00 UTC+2",
+        "2024-06-01 13:00:00 Europe/London",
+        "1 Jun 2024 2:00 PM +0200",
+    ],
+)
+def test_times_with_a_zone(column, cell):
+    assert column(cell, "") == [pd.Timestamp("2024-06-01 12:00"), None]
+
+
+@pytest.mark.parametrize("zone", ["BST", "CET", "IST"])
+@pytest.mark.parametrize("date_format", [None, "%Y-%m-%d %H:%M:%S %Z"])
+def test_an_abbreviated_zone_is_refused_by_name(column, zone, date_format):
+    with pytest.raises(UserError, match=f"in the zone {zone}"):
+        column(f"2024-06-01 13:00:00 {zone}", date_format=date_format)
+
+
+def test_another_separator_is_named(read):
+    with pytest.raises(UserError, match=r"seem to be separated by spaces\. Give --sep ' '"):
+        read("x y\n1,5 a\n")
+    with pytest.raises(UserError, match=r"separated by spaces\. Save it with commas"):
+        read("  x    y\n1.5    a\n")
+    with pytest.raises(UserError, match="separated by ','"):
+        read(PLAIN, sep=";")
+
+
+def test_identifiers_are_not_numbers_with_a_unit(column, capsys):
+    column(*[f"{7000 + n}-VHAE{chr(65 + n)}" for n in range(20)])
+    column(*[f"{n + 1}{chr(65 + n % 6)}" for n in range(20)])
+    assert capsys.readouterr().err == ""
+
+
+def test_a_wrong_encoding_is_named(read):
+    with pytest.raises(UserError, match="marked as UTF-8, but is to be read as cp1252"):
+        read("\ufeff" + PLAIN, encoding="cp1252")
+    with pytest.raises(UserError, match="It was read as cp1252"):
+        read("x,ÿ\n1,2\n", encoding="cp1252")

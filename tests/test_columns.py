@@ -319,3 +319,84 @@ def test_many_labels_take_little_memory():
     tracemalloc.stop()
     assert peak < 3 * len(y)
     assert_array_equal(indices, y // 3)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [2023, 2024],
+        [("a", "min"), ("a", "max")],
+        [0, 1],
+        [1, 0],
+        [0.5, True],
+        pd.date_range("2024", periods=2),
+    ],
+)
+def test_names_of_any_type_are_matched(names):
+    frame = pd.DataFrame([[1.0, 2.0]], columns=pd.Index(names))
+    assert_array_equal(learn(frame)[0].encode(frame.iloc[:, ::-1]), [[1, 2]])
+    assert_array_equal(learn(frame)[0].encode(frame.to_numpy()), [[1, 2]])
+    assert_array_equal(learn(frame.to_numpy())[0].encode(frame), [[1, 2]])
+
+
+def test_the_default_numbers_of_pandas_may_be_no_names():
+    numbered, named = pd.DataFrame([[1.0, 2.0]]), pd.DataFrame({"a": [1.0], "b": [2.0]})
+    assert learn(numbered)[0].names is None
+    assert_array_equal(learn(numbered)[0].encode(named), learn(named)[0].encode(numbered))
+    with pytest.warns(UserWarning, match="matched by position, although column 1 has moved"):
+        learn(numbered)[0].encode(numbered.set_axis([1, 2], axis=1))
+    with pytest.raises(ValueError, match="lacks '2023'"):
+        learn(numbered.set_axis([2023, 2024], axis=1))[0].encode(numbered.set_axis([2024, 2025], axis=1))
+
+
+@pytest.mark.parametrize("names", [[2023, 2024], [("a", 1), ("a", 2)]])
+def test_categorical_features_takes_names_of_any_type(names):
+    schema, _ = learn(pd.DataFrame([[1, 2]], columns=pd.Index(names)), categorical_features=names[1:])
+    assert describe(schema) == [("number", None), ("category", [2])]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "i8", "M8[ns]", "m8[us]", "U1", "?"])
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda X: X,
+        list,
+        lambda X: [list(row) for row in X],
+        lambda X: np.ma.array(
+            X.data.view([("x", X.dtype)])[:, 0], mask=[(hidden,) for hidden in X.mask[:, 0]]
+        ),
+    ],
+    ids=["array", "rows", "entries", "records"],
+)
+def test_a_masked_entry_is_missing_in_any_container(convert, dtype):
+    X = np.ma.array(np.array([[0], [5000]]).astype(dtype), mask=[[True], [False]])
+    (schema, matrix), (plain_schema, plain) = learn(convert(X)), learn(X.data[1:])
+    assert describe(schema) == describe(plain_schema)
+    assert_array_equal(matrix, [[NAN], *plain])
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (np.float32([0.1, 0.5]), [0.1, 0.5]),
+        (pd.cut([5, 15], [0, 10, 20]), pd.cut([5, 15], [0.0, 10.0, 20.0])),
+        ([False, True], ["False", "True"]),
+    ],
+)
+def test_a_category_is_matched_after_a_change_of_type(one, other):
+    for first, second in [(one, other), (other, one)]:
+        schema, matrix = learn(pd.DataFrame({"x": first}), categorical_features="all")
+        assert_array_equal(schema.encode(pd.DataFrame({"x": second})), matrix)
+
+
+def test_only_a_wholly_unseen_column_draws_a_warning():
+    schema, _ = learn(pd.DataFrame({"t": ["a", "b"], "n": [0.5, 1]}), categorical_features="all")
+    later = pd.DataFrame({"t": pd.Categorical(["A", None], ["A", "a"]), "n": [0.50000001, 1]})
+    with pytest.warns(UserWarning, match="No value in column 't'.*such as 'a'") as caught:
+        assert_array_equal(schema.encode(later), [[-1, -1], [NAN, 1]])
+    assert len(caught) == 1
+
+
+def test_dates_beyond_the_range_of_nanoseconds():
+    far = objects(datetime.date(9999, 12, 31), pd.Timestamp("1970-01-02").as_unit("ns"))
+    assert_array_equal(one_column(far)[1], [253_402_214_400e6, 86_400e6])

@@ -187,3 +187,39 @@ def test_scores_are_close_to_those_of_scikit_learn(name, table):
             train, test, y_train, y_test = train_test_split(rows, y, random_state=seed, stratify=strata)
             found.append([model.fit(train, y_train).score(test, y_test), model.oob_score_])
     assert_allclose(np.mean(scores[jaxtree], axis=0), np.mean(scores[sklearn.ensemble], axis=0), atol=0.01)
+
+
+def test_a_heavier_class_is_predicted_more_often():
+    random = np.random.default_rng(0)
+    (noise, new), y = random.random((2, 2_000, 4)), random.random(2_000) < 0.2
+
+    def n_called(library, weight):
+        model = library.RandomForestClassifier(
+            n_estimators=30, class_weight={False: 1, True: weight}, random_state=0
+        )
+        return model.fit(noise, y).predict(new).sum()
+
+    light, even, heavy = (n_called(jaxtree, weight) for weight in (0.01, 1, 100))
+    assert light < 5 < even < 200 and heavy > 1_800
+
+
+@pytest.mark.parametrize("scale", [1e-300, 1, 1e300])
+def test_rows_are_drawn_in_proportion_to_their_weights(scale):
+    y, weights = np.arange(4_000) % 4, np.array([1, 3, 0, 6])
+    model = RandomForestClassifier(n_estimators=10, random_state=0).fit(
+        np.zeros((4_000, 1)), y, scale * weights[y]
+    )
+    assert {tree.tree_.root.weight for tree in model} == {3_000}
+    assert_allclose(model.predict_proba([[0]]), [[0.1, 0.3, 0.6]], atol=0.01)
+
+
+def test_equal_weights_give_the_unweighted_forest(forest):
+    weighted = RandomForestClassifier(n_estimators=3, random_state=0).fit(X, LABELS, np.full(len(X), 0.3))
+    for tree, same in zip(weighted, forest, strict=False):
+        assert_same_tree(tree, same)
+
+
+def test_balanced_classes_have_equal_weight_with_sample_weights_too():
+    y = np.arange(60) % 2
+    model = DecisionTreeClassifier(class_weight="balanced").fit(np.zeros((60, 1)), y, 1 + 8 * y)
+    assert_allclose(model.predict_proba([[0]]), [[0.5, 0.5]])

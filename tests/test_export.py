@@ -172,3 +172,24 @@ def test_bad_arguments(tennis, export):
     }.items():
         with pytest.raises(ValueError, match=name):
             export(tennis, **{name: value})
+
+
+def test_values_that_would_print_alike_are_told_apart():
+    values = pd.Series([1, "1", "a\nb", "a\\nb", '"1"', "2"], dtype=object)
+    assert conditions(fit(values, range(6), categorical_split="multiway")) == [
+        "x = 1", r'x = "\"1\""', 'x = "1"', "x = 2", r'x = "a\nb"', r'x = "a\\nb"'
+    ]  # fmt: skip
+    assert re.findall(r"-> (\S+)", export_text(fit([1, 2], values[2:4]))) == [r'"a\nb"', r'"a\\nb"']
+
+
+def test_a_share_of_weight_is_not_passed_off_as_one_of_rows():
+    x, y = [0] * 100 + [1] * 900, [1] * 10 + [0] * 990
+    for model in (
+        fit(x, y, class_weight="balanced"),
+        fit(x, y).fit(pd.DataFrame({"x": x}), y, 1 + 98 * np.array(y)),
+    ):
+        assert "(100 rows, 91.7% by weight)" in export_text(model)
+        assert "91.7% by weight" in export_graphviz(model)
+        assert list(export_rules(model))[-2:] == ["rate", "weight"]
+    assert "(100 rows, 90%)" in export_text(fit(x, y))
+    assert "(10 rows, 50% by weight)" in export_text(fit([0] * 10, [1] + [0] * 9, class_weight="balanced"))

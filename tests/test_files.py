@@ -20,6 +20,7 @@ from sklearn.model_selection import KFold
 import jaxtree
 from jaxtree import DecisionTreeClassifier, RandomForestClassifier
 from jaxtree._files import container
+from jaxtree._files.atomic import replacing
 from tests.mixed_table import mixed_frame
 from tests.model_files.make import MODELS, ROWS, answers, fit
 
@@ -297,3 +298,41 @@ def test_an_altered_file_with_a_right_checksum_is_refused_or_is_a_valid_model(na
             assert len(values) == len(ROWS) and np.isfinite(values).all()
             assert not is_classifier(model) or np.allclose(values.sum(axis=1), 1)
     assert 5 < n_loaded < 100
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+def test_a_private_file_has_a_private_draft_and_a_read_only_one_stays(path):
+    path.write_text("old")
+    path.chmod(0o600)
+    with replacing(path) as draft:
+        assert draft.stat().st_mode & 0o077 == 0
+        draft.write_text("new")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError, match="read-only"):
+        jaxtree.load(SAMPLE).save(path)
+    assert path.read_text() == "new"
+
+
+def test_a_folders_name_is_refused(tmp_path):
+    with pytest.raises(OSError, match="name of a folder"):
+        jaxtree.load(SAMPLE).save(f"{tmp_path}/new/")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_long_tail_is_refused_unread(path):
+    jaxtree.load(SAMPLE).save(path)
+    os.truncate(path, path.stat().st_size + 10**8)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="100,000,000 bytes too many"):
+        jaxtree.load(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 10**6
+
+
+def test_a_forests_trees_share_their_columns(path):
+    X = pd.DataFrame({("a", 1): [1, 2], ("a", 2): [3, 4]})
+    forest = jaxtree.RandomForestClassifier(n_estimators=2, categorical_features=[("a", 2)]).fit(X, [0, 1])
+    loaded = reloaded(forest, path)
+    assert loaded[0].feature_names_in_ is loaded[1].feature_names_in_ is loaded.feature_names_in_
+    assert list(loaded.fit(X, [0, 1]).categories_[1]) == [3, 4]

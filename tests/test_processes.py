@@ -109,3 +109,33 @@ def test_the_manuals_script_runs_as_it_stands(tmp_path):
     codes = run_pair(lambda address, rank: ["train.py", address, 2, rank], tmp_path, tmp_path)
     assert codes == [0, 0], logs(tmp_path)
     assert jaxtree.load(tmp_path / "model.jaxtree").tree_.root.n_samples == 100_000
+
+
+LATE_AND_GONE = """
+import os, signal, sys, time
+import jax, jaxtree
+
+address, rank, ending = sys.argv[1], int(sys.argv[2]), sys.argv[3]
+os.environ["XLA_FLAGS"] = "--xla_cpu_collective_timeout_seconds=5"
+jax.config.update("jax_platforms", "cpu")
+jax.distributed.initialize(address, 2, rank, coordinator_bind_address=address, heartbeat_timeout_seconds=15)
+model = jaxtree.DecisionTreeClassifier(device=jax.devices())
+if ending == "killed":
+    for delay in (0, 7):
+        time.sleep(delay * rank)
+        try:
+            model.fit([[0.0]], [None])  # refused after the first exchanges, so no grower is compiled
+        except ValueError:
+            print("met", flush=True)
+if rank:
+    os.kill(os.getpid(), signal.SIGKILL) if ending == "killed" else open("absent.csv")
+model.fit([[0.0]], [0])
+"""
+
+
+@pytest.mark.parametrize(("ending", "n_meetings"), [("killed", 2), ("raises", 0)])
+def test_a_late_process_is_awaited_and_one_that_has_ended_is_not(ending, n_meetings, tmp_path):
+    codes = run_pair(lambda address, rank: ["-c", LATE_AND_GONE, address, rank, ending], tmp_path, ROOT)
+    log = (tmp_path / "log 0").read_text()
+    assert 0 not in codes and log.splitlines().count("met") == n_meetings, logs(tmp_path)
+    assert "RuntimeError: An exchange with the other processes failed" in log
