@@ -24,6 +24,15 @@ def pure_function(trees: Sequence[FittedTree]) -> Callable[[ArrayLike], jax.Arra
             raise ValueError(
                 f"X has shape {X.shape}, but its last axis must hold the {len(columns)} columns."
             )
+        sharding = jax.typeof(X).sharding
+        if not sharding.mesh.explicit_axes:
+            return walk(X)
+        # On such a mesh every gather would have to say how its result is spread.
+        spec = jax.P(*sharding.spec[: X.ndim - 1])
+        with jax.sharding.use_abstract_mesh(sharding.mesh):
+            return jax.sharding.auto_axes(walk, out_sharding=jax.NamedSharding(sharding.mesh, spec))(X)
+
+    def walk(X: jax.Array) -> jax.Array:
         for j, codes in pooled.items():
             index = X[..., j]
             code = jnp.asarray(codes, X.dtype).take(index.astype(jnp.int32), mode="clip")
