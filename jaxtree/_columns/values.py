@@ -20,6 +20,8 @@ Category = bool | int | float | str
 HOLDS = {"number": "numbers", "category": "categories", "datetime": "dates", "duration": "durations"}
 
 _PROBE = 4_096  # rows
+# Before 3.1, a column of nothing but text is compared only up to a NUL or a lone surrogate.
+_PANDAS_CUTS_TEXT = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _NUMBER = numbers.Real | Decimal
 _BOOLEAN = bool | np.bool_
 _DATE = datetime.date | np.datetime64
@@ -117,12 +119,15 @@ def _factorize_by_identity(objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
 
 def _factorize_by_value(array: Any) -> tuple[np.ndarray, np.ndarray]:
+    n_rows = len(array)
+    if _PANDAS_CUTS_TEXT and (array.dtype == object or isinstance(array, pd.arrays.StringArray)):
+        array = np.append(np.asarray(array, object), np.array(None))  # now it is not all text
     try:
         codes, distinct = pd.factorize(array)
     except (TypeError, NotImplementedError):  # lists, dicts and such have no hash
         items = array if isinstance(array, np.ndarray) else array.tolist()
         codes, distinct = pd.factorize(np.fromiter(map(_as_hashable, items), object, len(array)))
-    return codes, np.asarray(distinct.astype(object))
+    return codes[:n_rows], np.asarray(distinct.astype(object))
 
 
 def _as_hashable(item: object) -> object:
