@@ -6,9 +6,10 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import jax
 import pytest
 
-from benchmarks import race, release, report, tables
+from benchmarks import gpu_compile, race, release, report, tables
 from benchmarks.bench import Bench
 from benchmarks.fresh import Program
 from benchmarks.learners import LEARNERS
@@ -101,3 +102,11 @@ def test_the_processes_benchmark_counts_the_bytes_sent():
     assert [row[-1] for row in rows] == ["yes"] * 4
     alone, two_devices, handing_over, summing = (float(row[-2].split()[0].replace(",", "")) for row in rows)
     assert alone == two_devices == 0 < handing_over < summing
+
+
+@pytest.mark.parametrize("stage", gpu_compile.STAGES)
+def test_the_gpu_compile_command_calls_each_kernel_as_it_is_declared(stage):
+    with jax.enable_x64(True):
+        for call in gpu_compile.STAGES[stage]():
+            lowered = call.kernel.jitted.trace(*call.arguments).lower(lowering_platforms=("cuda",))
+            assert "xla_cpu" not in lowered.as_text()

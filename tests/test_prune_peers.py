@@ -59,7 +59,17 @@ def test_j48s_parameters_are_wekas_options(options, parameters, tmp_path):
     assert_wekas_probabilities("credit-g", tmp_path, options, **parameters)
 
 
-def test_weka_differs_only_by_ignoring_cuts_between_close_values(tmp_path):
+@pytest.mark.parametrize(("n_last", "is_seen"), [(604, False), (605, True)])
+def test_weka_keeps_the_lower_cut_unless_a_higher_gains_a_millionth_more(n_last, is_seen, tmp_path):
+    """The cut above 1 gains 0.96e-6 bits more than the one below it, or with one more row, 1.2e-6."""
+    counts = [600, 400, 1, 1, 400, n_last]
+    X, y = pd.DataFrame({"x": np.repeat([0.0, 0, 1, 1, 2, 2], counts)}), np.repeat(list("ababab"), counts)
+    values = pd.DataFrame({"x": [0.0, 1, 2]})
+    assert J48Classifier().fit(X, y).predict(values).tolist() == ["a", "a", "b"]
+    assert weka.j48_probabilities(X, y, values, tmp_path).argmax(axis=1).tolist() == [0, not is_seen, 1]
+
+
+def test_weka_ignores_cuts_between_close_values(tmp_path):
     X, y, X_test = weka.halves(*weka.load_table("segment-challenge"), seed=6)
     found = J48Classifier().fit(X, y).predict_proba(X_test)
     assert np.abs(found - weka.j48_probabilities(X, y, X_test, tmp_path)).max() > 0.001

@@ -77,7 +77,7 @@ class C45Classifier(_TextbookClassifier):
 class J48Classifier(Classifier, SingleTree):
     """C4.5 release 8 (Quinlan, 1996), as Weka's J48 runs it.
 
-    Weights count as rows. Above 10,000 rows, Weka's very trees need `max_bins=None`.
+    Weights count as rows. Above 10,000 rows, trying every cut as Weka does needs `max_bins=None`.
     """
 
     _fixed = MappingProxyType({"criterion": "j48", "categorical_split": "multiway"})
