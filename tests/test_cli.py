@@ -523,3 +523,13 @@ def test_a_failed_write_names_the_file_and_the_cause(cli, fitted, command, named
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert named in error and os.strerror(errno.EFBIG) in error
+
+
+@pytest.mark.parametrize(
+    ("cells", "categories"),
+    [(["10", "2.0", ""], [2, 10]), (["0.5", "1", "1"], [0.5, 1]), (["1.10", "1.1", ""], ["1.1", "1.10"])],
+)
+def test_categories_that_are_plain_numbers_stay_numbers(cli, cells, categories):
+    pd.DataFrame({"x": cells, "y": ["a", "b", "b"]}).to_csv("a.csv", index=False)
+    assert cli("fit a.csv --target y --categorical x --test a.csv --output m").err == ""
+    assert list(jaxtree.load("m").categories_[0]) == categories

@@ -257,6 +257,7 @@ def test_what_programs_write_for_a_missing_value(column):
     [
         "2024-06-01 14:00:00 +0200",
         "2024-06-01 14:00+02",
+        "2024-06-01 14:00:00 +0200 CEST",
         "2024-06-01 06:30:00 -05:30",
         "2024-06-01T12:00:00.000Z",
         "2024-06-01 12:00:00 GMT",
@@ -269,7 +270,7 @@ def test_times_with_a_zone(column, cell):
     assert column(cell, "") == [pd.Timestamp("2024-06-01 12:00"), None]
 
 
-@pytest.mark.parametrize("zone", ["BST", "CET", "IST"])
+@pytest.mark.parametrize("zone", ["BST", "CET", "ET"])
 @pytest.mark.parametrize("date_format", [None, "%Y-%m-%d %H:%M:%S %Z"])
 def test_an_abbreviated_zone_is_refused_by_name(column, zone, date_format):
     with pytest.raises(UserError, match=f"in the zone {zone}"):
@@ -296,3 +297,9 @@ def test_a_wrong_encoding_is_named(read):
         read("\ufeff" + PLAIN, encoding="cp1252")
     with pytest.raises(UserError, match="It was read as cp1252"):
         read("x,ÿ\n1,2\n", encoding="cp1252")
+
+
+def test_an_odd_value_among_durations_is_shown(column):
+    with pytest.raises(UserError, match="'soon' in data row 10"):
+        column(*["0 days 01:00:00"] * 9, "soon")
+    assert column(*["30 days"] * 9, "never")[-2:] == ["30 days", "never"]

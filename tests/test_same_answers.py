@@ -241,6 +241,7 @@ def test_fitted_from_any_form_and_predicted_from_any_other(seed, source, tmp_pat
         [decimal.Decimal("0.1"), decimal.Decimal("0.3")],
         np.float32([0.8, 1.0]),
         ["NA", "nan"],
+        [datetime.time(1, 0, 0, 500), datetime.time(2)],
         ["a\r\nb", "a b"],
     ],
     ids=lambda values: f"{type(values).__name__} {values[0]!r}",

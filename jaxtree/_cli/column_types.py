@@ -75,7 +75,7 @@ def infer(table: Table, index: int) -> Reading:
         return Reading("category", text)
 
     given = date_sql("text", GIVEN, table.options.date_format) if table.options.date_format else "NULL"
-    n_values, n_numeric, n_with_unit, n_units, n_durations, n_dates = table.one(f"""
+    n_values, n_numeric, n_with_unit, n_units, n_durations, n_with_clock, n_dates = table.one(f"""
         SELECT count(*),
             sum(n * ({_number_sql(table, "text")} IS NOT NULL
                 OR regexp_full_match(text, {literal(_NUMBER_IN_ANY_STYLE)}))::INT),
@@ -83,10 +83,11 @@ def infer(table: Table, index: int) -> Reading:
             count(DISTINCT regexp_replace(text, {literal(_AMOUNT)}, ''))
                 FILTER (regexp_full_match(text, {literal(_NUMBER_WITH_UNIT)})),
             sum(n * regexp_full_match(text, '{_DURATION}')::INT),
+            sum(n * (regexp_full_match(text, '{_DURATION}') AND contains(text, ':'))::INT),
             sum(n * (regexp_matches(text, '{LOOKS_LIKE_DATE}') OR {given} IS NOT NULL)::INT)
         FROM {_distinct(table, index)}
     """)
-    if n_durations == n_known:
+    if n_durations == n_known or n_with_clock >= nearly_all:  # '30 days' beside 'never' is a category
         return _durations(table, index)
     if n_dates >= nearly_all and (dates := _dates(table, index, None, required=False)):
         return dates
@@ -103,10 +104,16 @@ def infer(table: Table, index: int) -> Reading:
 
 
 def as_category(table: Table, index: int) -> Reading:
-    """For a column that the user calls categorical. Parquet's numbers and booleans keep their type."""
+    """For a column that the user calls categorical. Numbers and booleans keep their type."""
     stored = _as_stored(table, index)
     if stored.kind == "number" or table.types[index] == "BOOLEAN":
         return replace(stored, kind="category")
+    if table.is_text:  # only if nothing is lost, as it would be of 007 or 1.10
+        text, number = table.text(index), _number_sql(table, table.text(index))
+        is_plain = f"coalesce({number}::VARCHAR IN ({text}, {text} || '.0') AND abs({number}) < 1e15, false)"
+        if not _first(table, index, f"NOT {is_plain}"):
+            has_fractions = _first(table, index, f"{number} != floor({number})")
+            return Reading("category", number if has_fractions else f"{number}::BIGINT")
     return as_text(table, index)
 
 
@@ -207,16 +214,18 @@ def _not_a_number(table: Table, index: int, expected: str, can_be_text: bool) ->
 def _dates(table: Table, index: int, remembered: str | None, required: bool) -> Reading | None:
     """The one style that fits every value. None if the column is not dates after all."""
     given_format, text = table.options.date_format, table.text(index)
-    zone = f"nullif(nullif(nullif(regexp_extract(text, '{ABBREVIATED_ZONE}', 1), ''), 'UTC'), 'GMT')"
+    letters = f"regexp_extract(text, '{ABBREVIATED_ZONE}', 1)"
+    or_text = "" if required else " If the column is text, name it with --categorical."
     has_zones, has_nanoseconds, abbreviation = table.one(f"""
         SELECT bool_or(regexp_matches(text, '{HAS_ZONE}')),
-            bool_or(regexp_matches(text, '{HAS_NANOSECONDS}')), min({zone})
+            bool_or(regexp_matches(text, '{HAS_NANOSECONDS}')),
+            min({letters}) FILTER (upper({letters}) NOT IN ('', 'AM', 'PM', 'UTC', 'GMT'))
         FROM {_distinct(table, index)}
     """)
     if abbreviation and abbreviation not in (given_format or ""):
         raise UserError(
             f"{_column(table, index)} has times in the zone {abbreviation}, and such letters can stand for "
-            "several zones. Write an offset, such as +01:00, or a name, such as Europe/London."
+            f"several zones. Write an offset, such as +01:00, or a name, such as Europe/London.{or_text}"
         )
 
     def reading(style: str) -> Reading:
@@ -242,7 +251,6 @@ def _dates(table: Table, index: int, remembered: str | None, required: bool) -> 
     fitting = [style for style in shares if shares[style] == 1]
     if len(fitting) == 1:
         return reading(best)
-    or_text = "" if required else " If the column is text, name it with --categorical."
     if fitting:
         example = _first(table, index, f"{reading(fitting[0]).sql} != {reading(fitting[1]).sql}")
         raise UserError(

@@ -13,9 +13,9 @@ LOOKS_LIKE_DATE = r"^(\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})|[A-Za-z]{3,9} \d{1,2}
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _CLOCK = r"(\d:\d\d(?:[.,]\d+)?(?: ?[AP]M)?)"
 # The groups are the time's end, and the offset's sign, hours and minutes.
-_OFFSET = rf"{_CLOCK} ?(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?)(?: UTC)?$"
+_OFFSET = rf"{_CLOCK} ?(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?)(?: \(?[A-Z]{{3,5}}\)?)?$"
 HAS_ZONE = rf"{_OFFSET}|{_CLOCK} [A-Za-z]+/\S+$|:\d\d[-+]\d\d:\d\d:\d\d$"
-ABBREVIATED_ZONE = r"\d:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])? ?([A-Za-z]{3,5})(?: \d{4})?$"  # in group 1
+ABBREVIATED_ZONE = r"\d:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])? ?([A-Za-z]{2,5})(?: \d{4})?$"  # in group 1
 HAS_NANOSECONDS = r":\d\d\.\d{6}0*[1-9]"
 # %y comes before %Y, which would take "24" for the year 24.
 STYLES = {

@@ -221,5 +221,6 @@ def read_row_weights(cells: pd.Series, path: Path) -> np.ndarray:
 
 
 def _respelt(text: str) -> str:
-    text = re.sub(r"(?<=\d)(\+00(:00)?| 00:00:00(\+00(:00)?)?)$", "", tidy(text))  # UTC, and midnight
+    text = re.sub(r"(:\d\d\.\d*[1-9])0+\b", r"\1", tidy(text))  # a time's last zeros
+    text = re.sub(r"(?<=\d)(\+00(:00)?| 00:00:00(\+00(:00)?)?)$", "", text)  # UTC, and midnight
     return text.lower() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0$", r"\1", text)
