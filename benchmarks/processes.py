@@ -51,14 +51,14 @@ def work(folder: Path, address: str, rank: int, setup: Setup, depth: int, repeat
 
     import jaxtree
     from jaxtree import _collectives
-    from jaxtree._grow import sharded_search
+    from jaxtree._grow.backends.sharded import ShardedBackend
 
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", setup.n_devices)
     if setup.n_processes > 1:
         jax.distributed.initialize(address, setup.n_processes, rank, coordinator_bind_address=address)
     if not setup.hands_over:
-        sharded_search.largest_to_hand_over = lambda *_: 0
+        ShardedBackend.largest_small_node = lambda *_: 0
     waits, run = [], _collectives.run
 
     def timed(*arguments: Any) -> Any:

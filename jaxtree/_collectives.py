@@ -1,7 +1,7 @@
 """The collectives that devices and processes take part in. JAX's runtime carries them."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import cache
 from threading import Lock
 from typing import Any
 
@@ -30,14 +30,9 @@ def swap(part: jax.Array) -> jax.Array:
     return lax.all_to_all(part, _AXIS, 0, 0, tiled=True)
 
 
-def add_corner(n_first: int, n_last: int, part: jax.Array) -> jax.Array:
-    """Only the beginnings of the first and last axes are in use, so only they travel."""
-    return part.at[:n_first, ..., :n_last].set(add(part[:n_first, ..., :n_last]))
-
-
-def run(devices: tuple[Any, ...], operation: Callable[..., Any], parts: Sequence[Any], *sizes: int) -> Any:
+def run(devices: tuple[Any, ...], operation: Callable[..., Any], parts: Sequence[Any]) -> Any:
     """Apply `operation` to a part from each of this process's devices, and give the first one's result."""
-    sharding, compiled = _prepare(devices, operation, sizes)
+    sharding, compiled = _prepare(devices, operation)
     local = [device for device in devices if is_local(device)]
     with jax.enable_x64(True):
         placed = jax.block_until_ready(jax.device_put(list(parts), local))
@@ -63,8 +58,8 @@ def _meet_once(devices: tuple[Any, ...]) -> None:
 
 @cache
 def _prepare(
-    devices: tuple[Any, ...], operation: Callable[..., Any], sizes: tuple[int, ...]
+    devices: tuple[Any, ...], operation: Callable[..., Any]
 ) -> tuple[NamedSharding, Callable[..., Any]]:
     mesh, rows = Mesh(np.array(devices), (_AXIS,)), PartitionSpec(_AXIS)
-    mapped = jax.shard_map(partial(operation, *sizes), mesh=mesh, in_specs=rows, out_specs=rows)
+    mapped = jax.shard_map(operation, mesh=mesh, in_specs=rows, out_specs=rows)
     return NamedSharding(mesh, rows), jax.jit(mapped)

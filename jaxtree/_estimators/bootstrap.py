@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -86,14 +86,13 @@ class Bootstrap:
                 counts[self.present] += np.diff(np.sort(draws).searchsorted(ends), prepend=0)
         return counts
 
-    def samples(self) -> Iterator[Sample]:
+    def sample(self, seed: int) -> Sample:
         training = self.training
-        for seed in self.seeds:
-            weights: Any = self.counts(seed)
-            if self.balance_each and training.classes is not None:
-                labelled = training.classes, training.targets
-                _, weights = apply_class_weight("balanced", *labelled, weights, training.processes)
-            yield Sample(weights=weights, seed=seed)
+        weights: Any = self.counts(seed)
+        if self.balance_each and training.classes is not None:
+            labelled = training.classes, training.targets
+            _, weights = apply_class_weight("balanced", *labelled, weights, training.processes)
+        return Sample(weights=weights, seed=seed)
 
     def out_of_bag(self, trees: Sequence[Tree], metric: Any) -> dict[str, Any]:
         """The fitted attributes that `oob_score` asks for."""

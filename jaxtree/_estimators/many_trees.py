@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -61,16 +62,14 @@ class Forest(Model):
         seeds = check_random_state(self.random_state).randint(2**31, size=self.n_estimators).tolist()
         seeds = training.processes.gather(seeds)[0]
         bootstrap = Bootstrap(training, seeds, self.max_samples, balance_each)
-        samples: Iterator[Sample] = (Sample(weights=training.weights, seed=seed) for seed in seeds)
-        if self.bootstrap:
-            samples = bootstrap.samples()
+        sample = bootstrap.sample if self.bootstrap else partial(Sample, training.weights)
         with progress_bar(self.verbose, f"Growing {len(seeds):,} trees", len(seeds)) as on_progress:
             grown = grow(
                 training.bin(training.weights, self.max_bins),
                 training.targets,
                 training.n_classes,
                 self._rules(training),
-                samples,
+                [partial(sample, seed) for seed in seeds],
                 training.runtime,
                 on_progress=on_progress,
             )

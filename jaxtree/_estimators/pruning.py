@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from functools import partial
-from itertools import chain
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -119,13 +118,16 @@ def grow_pruned(
         pre_pruner = _prune.PrePruner(*validation, loss, partial(total_losses, Processes.of(runtime)))
 
     n_folds = folds.size if folds else 0
-    parts = chain([train], map(folds.train, range(n_folds)) if folds else [])
+
+    def sample(part: int) -> Sample:
+        return Sample((folds.train(part - 1) if folds and part else train).weights, seed)
+
     grown, *fold_trees = grow(
         bin_rows(train.weights),
         train.targets,
         n_classes,
         rules,
-        (Sample(part.weights, seed) for part in parts),
+        [partial(sample, part) for part in range(1 + n_folds)],
         runtime,
         accept=pre_pruner,
         on_progress=(lambda done: on_progress(done / (1 + n_folds))) if on_progress else None,

@@ -1,6 +1,6 @@
-"""The level-wise grower. `kernels` run on the device; the rest plans their calls on the host."""
+"""The level-wise grower. Its rules stand here, once; `backends` holds the passes over entries."""
 
-from .driver import grow
+from .forest import grow
 from .roots import Sample
 from .rules import Rules
 from .scores import score_columns

@@ -7,7 +7,7 @@ import numpy as np
 from .._tree import TOLERANCE, Tree
 
 
-def priorities(decrease: np.ndarray, root_impurity: np.ndarray) -> np.ndarray:
+def priorities(decrease: np.ndarray, root_impurity: np.ndarray | float) -> np.ndarray:
     """Rounded, so that decreases within the tolerance tie."""
     return np.rint(decrease / (TOLERANCE * root_impurity))
 
@@ -28,7 +28,7 @@ class Contenders:
     def admit(
         self, node: np.ndarray, tree: np.ndarray, priority: np.ndarray, n_branches: np.ndarray
     ) -> np.ndarray:
-        """Which of a level's splits may be taken. From here on the nodes are the splits, until `descend`."""
+        """Which of a level's splits may be taken. Their children are the next call's level."""
         self.weakest = np.minimum(self.weakest[node], priority)
         self.is_sure = self.is_sure[node] & (n_branches == 2)
         least = np.full(len(self.ahead), -np.inf)
@@ -37,16 +37,20 @@ class Contenders:
             self.ahead[index] = np.sort(ahead)[-self.most_splits :]
             if len(ahead) >= self.most_splits:
                 least[index] = self.ahead[index][0]
-        return self.weakest >= least[tree]
+        is_admitted = self.weakest >= least[tree]
+        self.weakest, self.is_sure = (
+            own.repeat(n_branches * is_admitted) for own in (self.weakest, self.is_sure)
+        )
+        return is_admitted
 
-    def descend(self, split_of_child: np.ndarray) -> None:
-        self.weakest, self.is_sure = self.weakest[split_of_child], self.is_sure[split_of_child]
 
-
-def keep_best_splits(tree: Tree, priority: np.ndarray, max_leaf_nodes: int) -> Tree:
+def keep_best_splits(tree: Tree, gain: np.ndarray, root_impurity: float, max_leaf_nodes: int) -> Tree:
+    if tree.n_nodes == 1:
+        return tree
+    priority = priorities(gain * (tree.weight / tree.weight[0]), root_impurity)
     as_leaf, n_leaves = np.ones(tree.n_nodes, bool), 1
     first_child, n_children, cost = tree.first_child.tolist(), tree.n_children.tolist(), (-priority).tolist()
-    waiting = [(cost[0], 0)] if n_children[0] else []
+    waiting = [(cost[0], 0)]
     while waiting and n_leaves < max_leaf_nodes:
         _, node = heapq.heappop(waiting)
         if n_leaves + n_children[node] - 1 <= max_leaf_nodes:

@@ -1,73 +1,39 @@
-"""Grow trees one level at a time."""
+"""Grow trees one level at a time: find the open nodes' tests, send their entries on, sum up the children."""
 
-import warnings
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any
+from __future__ import annotations
 
-import jax
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 
 from .._binning import BinnedTable
-from .._processes import Processes
-from .._runtime import Runtime
 from .._tree import TOLERANCE, Tree, ranges
-from .assemble import Record
+from .backends import Backend
 from .best_first import Contenders, keep_best_splits, priorities
+from .channels import Channels
+from .criteria import Criterion
+from .draws import ColumnDraws
 from .finder import Finder
-from .kernels.channels import Channels
-from .kernels.criteria import Method
+from .fragments import Fragments
 from .level import Level
-from .roots import Sample, are_whole, batches, plant
-from .route import Router
+from .namespace import NUMPY, Bools, Floats, Ints, Namespace
+from .record import Record
+from .roots import Sample, make_roots
+from .routes import Routes, Tests
 from .rules import Rules
-from .sharded_groups import plant_shards
-from .shuffle import mix
-from .sparse_finder import SparseFinder
-from .splits import Splits
-from .store import Family
-from .summary import summarise
+from .scorer import Search
+from .summary import Measures, measure, summarise
 
-Accept = Callable[[Tree], np.ndarray]
-_COMPILED: set[tuple[object, ...]] = set()
+Accept = Callable[[Tree], Bools]
 
 
-def grow(
-    table: BinnedTable,
-    targets: np.ndarray,
-    n_classes: int,
-    rules: Rules,
-    samples: Iterable[Sample],
-    runtime: Runtime,
-    accept: Accept | None = None,
-    on_progress: Callable[[float], None] | None = None,
-) -> list[Tree]:
-    """A tree for each sample. `n_classes` is 0 for regression.
+class Children(NamedTuple):
+    measures: Measures
+    share: Floats | None  # of the known weight, where rows are divided
 
-    `accept` is shown each level of a single tree, as roots with their children as leaves, and says which
-    of the roots may keep their tests. `on_progress` is told how many trees' worth has been grown.
-    """
-    trees: list[Tree] = []
-    is_exact = True
-    with runtime.scope():
-        for batch in batches(samples, table, table.has_missing and rules.missing == "fractional", n_classes):
-            growth = Growth(table, targets, n_classes, rules, batch, runtime)
-            growth.compile_side_by_side()
-            while growth.step(accept):
-                if on_progress is not None:
-                    on_progress(len(trees) + len(batch) * growth.progress)
-            trees += growth.trees()
-            is_exact &= growth.router.is_exact
-            if on_progress is not None:
-                on_progress(len(trees))
-    if not is_exact:
-        warnings.warn(
-            "Missing values divided the rows into more fragments than a level may hold, so in deep levels "
-            "the smallest fragments each took one branch, drawn by the branches' shares. To keep training "
-            "exact, set max_depth or min_samples_leaf, or use missing='learned'.",
-            stacklevel=2,
-        )
-    return trees
+    def take(self, nodes: Ints) -> Children:
+        return Children(self.measures.take(nodes), None if self.share is None else self.share[nodes])
 
 
 class Growth:
@@ -76,185 +42,169 @@ class Growth:
     def __init__(
         self,
         table: BinnedTable,
-        targets: np.ndarray,
-        n_classes: int,
+        backend: Backend,
+        criterion: Criterion,
         rules: Rules,
+        targets: Ints | Floats,
         samples: list[Sample],
-        runtime: Runtime,
-    ):
-        self.table, self.rules, self.depth, self.progress = table, rules, 0, 0.0
-        divides = table.has_missing and rules.missing == "fractional"
-        processes = Processes.of(runtime)
-        is_whole = n_classes > 0 and not divides and are_whole(samples, len(targets), processes)
-        targets, target_unit = _prepare_targets(targets, n_classes, processes)
-        groups: Any = (plant_shards if table.shards else plant)(
-            table, targets, samples, is_whole, divides, runtime
-        )
-        limits_rows = rules.criterion != "j48" and (divides or rules.min_samples_leaf > 1)
-        self.method = Method(
-            platform=groups.worker.platform,
-            channels=Channels(
-                n_classes, is_whole, counts_rows=limits_rows and groups.entries.weight is not None
-            ),
-            criterion=rules.criterion,
-            categorical_split=rules.categorical_split,
-            has_missing=table.has_missing,
-            learns_missing=table.has_missing and not divides,
-        )
-        self.roots = summarise(groups, self.method.channels, self.method.uses_entropy)
-        none = np.full(len(samples), -1)
-        self.level = Level(
-            groups=groups,
-            summary=self.roots,
-            family=Family(none, none),
-            tree=np.arange(len(samples)),
-            share=np.ones(len(samples)),
-            path=mix(np.array([sample.seed for sample in samples], np.uint64)),
-            route=np.zeros(len(samples), np.uint64),
-            tested=np.empty((len(samples), 0), np.int32),
-        )
-        self.finder = (SparseFinder if table.is_sparse else Finder)(
-            table, rules, self.method, self.roots.weight
-        )
-        self.router = Router(self.roots.size, self.method.learns_missing, self.finder.plan.n_category_codes)
-        self.record = Record(table, rules.missing, self.method.learns_missing, target_unit)
-        self.contenders = (
-            None if rules.max_leaf_nodes is None else Contenders(len(samples), rules.max_leaf_nodes)
-        )
-        self.tree_of_node: list[np.ndarray] = []
+    ) -> None:
+        self.backend, self.criterion, self.rules, self.depth = backend, criterion, rules, 0
+        missing, limits = rules.missing if table.has_missing else None, criterion.limits(rules)
+        divides, trees = missing == "fractional", np.arange(len(samples))
+        roots = make_roots(backend, criterion, targets, samples, divides)
+        self.totalled = Channels(criterion.for_totals(), roots.is_whole, counts_rows=divides)
+        measures = backend.xp.read(measure(backend, self.totalled, roots.groups)).take(trees)
+        self.roots = summarise(backend, self.totalled, measures)
+        self.level = Level(measures, self.roots, trees, parent=trees, share=np.ones(len(trees)))
 
-    def compile_side_by_side(self) -> None:
-        """Left to the levels, each kernel would be compiled when first needed, one after another."""
-        if self.table.shards:  # they compile side by side as it is
-            return
-        groups, runtime = self.level.groups, self.level.groups.worker.runtime
-        fields = [None if field is None else (field.shape, field.dtype) for field in groups.entries]
-        shapes = (
-            self.method,
-            self.finder.plan.shapes,
-            *map(np.shape, jax.tree.leaves(groups.words)),
-            *fields,
-            runtime.device,
-        )
-        if shapes not in _COMPILED and runtime.n_threads > 1 and self._open_nodes()[0]:
-            _COMPILED.add(shapes)
-            tasks: list[Any] = [
-                partial(self.router.rehearse, groups[:1]),
-                *self.finder.rehearsals(self.level),
-            ]
-            runtime.map(lambda task: task(), tasks[::-1])
+        if not roots.is_weighted:  # then weights count rows
+            limits = limits._replace(weight=max(limits.weight, limits.rows), rows=0)
+        counts_rows = limits.rows > (0 if divides else 1)
+        search = Search(Channels(criterion, roots.is_whole, counts_rows), rules.categorical_split, missing)
+        self.draws = ColumnDraws(table, rules, [sample.seed for sample in samples])
+        self.finder = Finder(table, backend, search, limits, self.draws, self.roots.weight)
+        self.fragments = Fragments(measures.groups.size) if divides else None
+        self.contenders = Contenders(len(samples), rules.max_leaf_nodes) if rules.max_leaf_nodes else None
+        self.record = Record(table, rules, roots.target_unit)
+        self.is_multiway = rules.categorical_split == "multiway" and self.finder.most_categories > 0
+        # Fragments of multiway tests may be any number, so the host has to count them first.
+        self.sends_ahead = backend.xp.is_remote and not (divides and self.is_multiway)
 
     def step(self, accept: Accept | None) -> bool:
         """Split the level. False if it was the last."""
-        level, is_open = self.level, self._open_nodes()
-        splits = children = None
-        if is_open.any():
-            splits = self._worthwhile(self.finder.find(level, is_open), is_final=accept is None)
-        if splits is not None and len(splits.node):
-            children = self._children(splits)
-            if accept is not None:
-                splits, children = self._accepted(splits, children, accept)
-        self.record.add(level.summary, level.share, splits)
-        self.tree_of_node.append(level.tree)
-        if children is None or not len(children.tree):
-            return False
-        self.level, self.depth = children, self.depth + 1
-        finished = 1 - children.summary.n_samples.sum() / self.roots.n_samples.sum()
-        expected_depth = self.rules.max_depth or self.depth + np.log2(children.summary.size.max() + 1)
-        self.progress = max(self.progress, finished, self.depth / (expected_depth + 1))
-        return True
+        nodes = self._open_nodes()
+        if len(nodes):
+            nodes, tests, below = self._split(nodes, is_final=accept is None)
+            if below is not None and accept is not None:
+                nodes, tests, below = self._accepted(nodes, tests, below, accept)
+            if below is not None and len(nodes):
+                self.record.add(self.level, nodes, tests)
+                self._descend(below, tests)
+                return True
+        self.record.add(self.level)
+        return False
+
+    def _open_nodes(self) -> Ints:
+        rules, summary = self.rules, self.level.summary
+        if self.depth == rules.max_depth or self.depth + 1 == rules.max_leaf_nodes:
+            return np.arange(0)
+        is_large = self.criterion.is_worth_searching(rules, summary.n_samples, summary.weight)
+        return (is_large & ~summary.is_pure).nonzero()[0]
+
+    def _split(self, nodes: Ints, is_final: bool) -> tuple[Ints, Tests, Level | None]:
+        """Those of the open nodes that get a test, their tests, and their children."""
+        xp = self.backend.xp
+        tests, ahead = self._find_and_send_ahead(nodes) if self.sends_ahead else (None, None)
+        if tests is None:
+            tests = xp.read(self.finder.find(self.level, nodes, may_wait=True))
+        kept = self._worthwhile(nodes, tests, is_final)
+        if not len(kept):
+            return kept, tests, None
+        children = None if ahead is None else ahead.take(_children_of(tests, kept))
+        nodes, tests = nodes[kept], tests.take(kept)
+        if children is None:
+            children = self._send(nodes, tests)
+        parent = nodes.repeat(tests.n_branches)
+        summary = summarise(self.backend, self.totalled, children.measures)
+        share = (
+            summary.weight / self.level.summary.weight[parent] if children.share is None else children.share
+        )
+        return nodes, tests, Level(children.measures, summary, self.level.tree[parent], parent, share)
+
+    def _send(self, nodes: Ints, tests: Tests) -> Children:
+        """Down tests that are on the host."""
+        xp, groups, n_children = self.backend.xp, self.level.groups.take(nodes), int(tests.n_branches.sum())
+        n_entries = int(groups.size.sum())
+        if self.fragments is not None:
+            n_entries = self.fragments.make_room(self.backend, groups, self.level.tree[nodes], tests)
+        children = self._regroup(NUMPY, nodes, tests, n_children, n_entries)
+        return xp.read(children).take(np.arange(n_children)) if xp.is_remote else children
+
+    def _find_and_send_ahead(self, nodes: Ints) -> tuple[Tests | None, Children | None]:
+        """A device sends the entries down every test before the host has seen any, so that it waits once."""
+        xp, size = self.backend.xp, self.level.groups.size[nodes]
+        most_entries = size if self.fragments is None else 2 * size
+        if self.fragments is not None and len(
+            self.fragments.would_pass(self.level.tree[nodes], most_entries)
+        ):
+            return None, None
+        most_branches = np.minimum(size, self.finder.most_categories + 1 if self.is_multiway else 2)
+        tests = self.finder.find(self.level, nodes, may_wait=False)
+        children = self._regroup(xp, nodes, tests, int(most_branches.sum()), int(most_entries.sum()))
+        tests, children = xp.read((tests, children))
+        if self.finder.could_draw_again(tests.take(slice(len(nodes)))):
+            self.sends_ahead = False
+            return None, None
+        return tests, children
+
+    def _regroup(
+        self, xp: Namespace, nodes: Ints, tests: Tests, most_children: int, most_entries: int
+    ) -> Children:
+        division = None
+        if self.fragments is not None:
+            division = self.fragments.division(xp, nodes, self.level.tree[nodes], tests, self.is_multiway)
+        groups = self.backend.regroup(
+            self.level.groups.take(nodes), Routes(tests, division, most_children, most_entries)
+        )
+        return Children(
+            measure(self.backend, self.totalled, groups), None if division is None else division.share
+        )
+
+    def _worthwhile(self, nodes: Ints, tests: Tests, is_final: bool) -> Ints:
+        """The places of the tests that the limits on the whole tree allow."""
+        kept = tests.n_branches[: len(nodes)].nonzero()[0]
+        if self.rules.min_impurity_decrease:
+            unit = self.record.target_unit[self.level.tree[nodes[kept]]]
+            least = self.rules.min_impurity_decrease / unit / unit
+            kept = kept[self._decreases(nodes[kept], tests.gain[kept]) >= least * (1 - TOLERANCE)]
+        if self.contenders is not None and is_final:  # a split that may be refused is ahead of none
+            tree, n_branches = self.level.tree[nodes[kept]], tests.n_branches[kept]
+            priority = priorities(self._decreases(nodes[kept], tests.gain[kept]), self.roots.impurity[tree])
+            kept = kept[self.contenders.admit(nodes[kept], tree, priority, n_branches)]
+        return kept
+
+    def _decreases(self, nodes: Ints, gain: Floats) -> Floats:
+        return gain * (self.level.summary.weight[nodes] / self.roots.weight[self.level.tree[nodes]])
+
+    def _accepted(self, nodes: Ints, tests: Tests, below: Level, accept: Accept) -> tuple[Ints, Tests, Level]:
+        stumps = self.record.empty()
+        stumps.add(self.level, nodes, tests)
+        stumps.add(below)
+        kept = np.flatnonzero(accept(stumps.trees()[0])[nodes])
+        return nodes[kept], tests.take(kept), below.take(_children_of(tests, kept))
+
+    def _descend(self, below: Level, tests: Tests) -> None:
+        if not self.draws.is_every_column:
+            self.draws.descend(below.parent, tests.slot.repeat(tests.n_branches))
+        if self.fragments is not None:
+            self.fragments.descend(below.parent)
+        self.level, self.depth = below, self.depth + 1
+
+    @property
+    def is_exact(self) -> bool:
+        return self.fragments is None or self.fragments.is_exact
+
+    @property
+    def progress(self) -> float:
+        """A guess, from 0 to 1."""
+        finished = 1 - self.level.summary.n_samples.sum() / self.roots.n_samples.sum()
+        expected_depth = self.rules.max_depth or self.depth + np.log2(self.level.groups.size.max() + 1)
+        return float(max(finished, self.depth / (expected_depth + 1)))
 
     def trees(self) -> list[Tree]:
-        whole, tree_of_node = self.record.trees(), np.concatenate(self.tree_of_node)
-        if len(self.roots.size) == 1:
-            nodes, trees = [np.arange(whole.n_nodes)], [whole]
-        else:
-            order = np.argsort(tree_of_node.astype(np.min_scalar_type(len(self.roots.size))), kind="stable")
+        whole, tree_of_node, gain = self.record.trees()
+        nodes, trees = [np.arange(whole.n_nodes)], [whole]
+        if (n_trees := len(self.roots.weight)) > 1:
+            order = np.argsort(tree_of_node.astype(np.min_scalar_type(n_trees)), kind="stable")
             nodes = np.split(order, np.bincount(tree_of_node).cumsum()[:-1])
             trees = [whole.take(own, np.zeros(len(own), bool)) for own in nodes]
         if self.rules.max_leaf_nodes is None:
             return trees
-        priority = np.zeros(whole.n_nodes)
-        for splits in self.record.splits:
-            priority[splits.node] = self._priorities(
-                splits.gain, whole.weight[splits.node], tree_of_node[splits.node]
-            )
         return [
-            keep_best_splits(tree, priority[own], self.rules.max_leaf_nodes)
-            for tree, own in zip(trees, nodes, strict=True)
+            keep_best_splits(tree, gain[own], impurity, self.rules.max_leaf_nodes)
+            for tree, own, impurity in zip(trees, nodes, self.roots.impurity, strict=True)
         ]
 
-    def _open_nodes(self) -> np.ndarray:
-        rules, summary = self.rules, self.level.summary
-        if self.depth == rules.max_depth or self.depth + 1 == rules.max_leaf_nodes:
-            return np.zeros(len(summary.size), bool)
-        if rules.criterion == "j48":
-            return ~summary.is_pure & (summary.weight >= 2 * rules.min_objects * (1 - TOLERANCE))
-        least_rows = max(rules.min_samples_split, 2 * rules.min_samples_leaf)
-        return ~summary.is_pure & (summary.n_samples >= least_rows * (1 - TOLERANCE))
 
-    def _worthwhile(self, splits: Splits, is_final: bool) -> Splits:
-        level = self.level
-        if self.rules.min_impurity_decrease:
-            share = level.summary.weight[splits.node] / self.roots.weight[level.tree[splits.node]]
-            least = self.rules.min_impurity_decrease / self.record.target_unit / self.record.target_unit
-            splits = splits.take(np.flatnonzero(share * splits.gain >= least * (1 - TOLERANCE)))
-        if self.contenders is not None and is_final:  # a split that may be refused is ahead of none
-            tree = level.tree[splits.node]
-            priority = self._priorities(splits.gain, level.summary.weight[splits.node], tree)
-            n_branches = splits.n_branches(self.method.learns_missing)
-            admitted = np.flatnonzero(self.contenders.admit(splits.node, tree, priority, n_branches))
-            self.contenders.descend(admitted.repeat(n_branches[admitted]))
-            splits = splits.take(admitted)
-        return splits
-
-    def _priorities(self, gain: np.ndarray, weight: np.ndarray, tree: np.ndarray) -> np.ndarray:
-        return priorities(gain * (weight / self.roots.weight[tree]), self.roots.impurity[tree])
-
-    def _children(self, splits: Splits) -> Level:
-        level, count = self.level, splits.n_branches(self.method.learns_missing)
-        groups = self.router.route(level, splits)
-        summary = summarise(groups, self.method.channels, self.method.uses_entropy)
-        parent, child = splits.node.repeat(count), np.arange(len(summary.size))
-        branch = child - (count.cumsum() - count).repeat(count)
-        sibling = np.where((count == 2).repeat(count), child + 1 - 2 * branch, child)
-        is_partition = (sibling != child) & (
-            summary.size + summary.size[sibling] == level.summary.size[parent]
-        )
-        divides = groups.entries.fraction is not None
-        tested = level.tested[parent]
-        if not self.rules.reuse_features:
-            tested = np.column_stack([tested, self.table.column_of_slot[splits.slot].repeat(count)])
-        return Level(
-            groups=groups,
-            summary=summary,
-            family=Family(np.where(is_partition, parent, -1), sibling),
-            tree=level.tree[parent],
-            share=splits.known_shares() if divides else summary.weight / level.summary.weight[parent],
-            path=mix(level.path[parent] + branch.astype(np.uint64))
-            if self.finder.is_listed
-            else parent.view(np.uint64),
-            route=mix(level.route[parent] + branch.astype(np.uint64)) if divides else parent.view(np.uint64),
-            tested=tested,
-        )
-
-    def _accepted(self, splits: Splits, children: Level, accept: Accept) -> tuple[Splits, Level]:
-        stumps = self.record.empty()
-        stumps.add(self.level.summary, self.level.share, splits)
-        stumps.add(children.summary, children.share, None)
-        accepted = np.flatnonzero(accept(stumps.trees())[splits.node])
-        count = splits.n_branches(self.method.learns_missing)
-        kept = ranges((count.cumsum() - count)[accepted], count[accepted])
-        parent, sibling = children.family
-        family = Family(parent[kept], sibling[kept] - kept + np.arange(len(kept)))
-        rest = (field[kept] for field in children[3:])
-        return splits.take(accepted), Level(children.groups[kept], children.summary.take(kept), family, *rest)
-
-
-def _prepare_targets(targets: np.ndarray, n_classes: int, processes: Processes) -> tuple[np.ndarray, float]:
-    """Class indices in the smallest type; or numbers, in a power of two that keeps squares finite."""
-    if n_classes:
-        return targets.astype(np.min_scalar_type(n_classes - 1), copy=False), 1.0
-    exponent = np.frexp(processes.max(max(targets.max(initial=0), -targets.min(initial=0))))[1]
-    unit = 1.0 if abs(exponent) < 100 else float(np.ldexp(1.0, exponent - 1))
-    return (targets if unit == 1 else targets / unit).astype(np.float64, copy=False), unit
+def _children_of(tests: Tests, places: Ints) -> Ints:
+    return ranges((tests.n_branches.cumsum() - tests.n_branches)[places], tests.n_branches[places])

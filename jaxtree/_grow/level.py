@@ -1,20 +1,25 @@
 """The nodes of one depth, of all the trees that grow together."""
 
-from typing import NamedTuple
+from __future__ import annotations
 
-import numpy as np
+from typing import Annotated, NamedTuple
 
-from .groups import Groups
-from .store import Family
-from .summary import Summary
+from .entries import Groups
+from .namespace import Floats, Ints
+from .summary import Measures, Summary
 
 
 class Level(NamedTuple):
-    groups: Groups
+    measures: Measures
     summary: Summary
-    family: Family
-    tree: np.ndarray
-    share: np.ndarray
-    path: np.ndarray  # uint64: a hash of the tree's seed and the branches taken
-    route: np.ndarray  # the same without the seed, so that only max_features depends on it
-    tested: np.ndarray  # [node, depth]: the columns tested above, if they may not be reused
+    tree: Annotated[Ints, "node"]
+    parent: Annotated[Ints, "node"]  # in the level above
+    share: Annotated[Floats, "node"]  # of the weight that the parent's test placed
+
+    @property
+    def groups(self) -> Groups:
+        return self.measures.groups
+
+    def take(self, nodes: Ints) -> Level:
+        parts = self.measures.take(nodes), self.summary.take(nodes)
+        return Level(*parts, self.tree[nodes], self.parent[nodes], self.share[nodes])

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Criterion = Literal["gini", "entropy", "gain_ratio", "j48", "squared_error"]
+CriterionName = Literal["gini", "entropy", "gain_ratio", "j48", "squared_error"]
 CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
 
 
@@ -11,7 +11,7 @@ CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
 class Rules:
     """An estimator's parameters, checked, and with fractions of the table turned into counts."""
 
-    criterion: Criterion = "gini"
+    criterion: CriterionName = "gini"
     categorical_split: CategoricalSplit = "subset"
     missing: Literal["fractional", "learned"] = "fractional"
     max_depth: int | None = None

@@ -1,15 +1,15 @@
 """Every column's score at the root."""
 
-import jax
 import numpy as np
 
 from .._binning import MISSING, BinnedTable
 from .._runtime import Runtime
-from .candidates import search_blocks
+from .backends import open_backend
+from .criteria import GainRatio
 from .driver import Growth
-from .finder import side_by_side
 from .roots import Sample
 from .rules import Rules
+from .scorer import NO_TEST, Candidates
 
 _NAMES = ("gain", "intrinsic_value", "gain_ratio", "gini_index", "threshold")
 
@@ -19,14 +19,17 @@ def score_columns(
 ) -> dict[str, np.ndarray]:
     """Multiway on categories, at the threshold of best gain on numbers. NaN where a column has no test."""
     with runtime.scope():
-        growth = Growth(
-            table, targets, n_classes, Rules("gain_ratio", "multiway"), [Sample(weights)], runtime
+        backend, root = open_backend(table, runtime, 1, table.has_missing), np.arange(1)
+        rules = Rules("gain_ratio", "multiway")
+        growth = Growth(table, backend, GainRatio(n_classes), rules, targets, [Sample(weights)])
+        batches = growth.finder.lanes.batches(
+            growth.level, root, growth.finder.facts(growth.level, root), root, 0
         )
-        level, blocks = growth.level, growth.finder.stretches
-        fields = growth.finder.fields(level, level.summary.search_scales())
-        found, slots = side_by_side(blocks, search_blocks(level.groups, growth.method, blocks, fields))
-    has_test = found.gain[0] >= 0
-    found, slots = type(found)(*(field[0, has_test] for field in found)), slots[0, has_test]
+        parts, words = backend.xp.read(([part for batch in batches for part in batch], table.words))
+    fields = np.hstack([np.empty((len(Candidates._fields), 0)), *(part.found.candidates for part in parts)])
+    slots = np.concatenate([root[:0], *(part.slot for part in parts)])
+    has_test = (Candidates(*fields).gain != NO_TEST) & (slots >= 0)
+    found, slots = Candidates(*fields[:, has_test]), slots[has_test]
     column, is_numeric = table.column_of_slot[slots], slots < table.n_numeric_slots
     scores = {name: np.full(len(table.n_bins), np.nan) for name in _NAMES}
     scores["gain"][column], scores["intrinsic_value"][column] = found.gain, found.information
@@ -36,7 +39,7 @@ def score_columns(
         column[is_numeric], low[is_numeric], high[is_numeric]
     )
 
-    codes = jax.device_get(table.words)[: table.n_rows].view(table.code_type)
+    codes = np.asarray(words)[: table.n_rows].view(table.code_type)
     for index, slot in enumerate(slots):
         is_known = codes[:, slot] != MISSING
         branch = (codes[is_known, slot] > low[index] if is_numeric[index] else codes[is_known, slot]).astype(

@@ -19,6 +19,12 @@ def mix(values: np.ndarray) -> np.ndarray:
     return values ^ (values >> np.uint64(31))
 
 
+def descend_paths(path: np.ndarray, parent: np.ndarray) -> np.ndarray:
+    """The hashes of the children's paths. Each parent's children lie together."""
+    branch = np.arange(len(parent)) - parent.searchsorted(parent)
+    return mix(path[parent] + branch.astype(np.uint64))
+
+
 def column_in_shuffle(path: np.ndarray, place: np.ndarray, n_columns: int) -> np.ndarray:
     return _permute(path, place, n_columns, backwards=False)
 

@@ -1,0 +1,166 @@
+"""The passes as array code, which NumPy runs as it stands and JAX compiles."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import numpy as np
+
+from ..._binning import MISSING
+from ..channels import Channels
+from ..choice import list_key
+from ..entries import Entries, Groups
+from ..fixed_point import Extremes, Scales
+from ..namespace import Floats, Ints, Namespace
+from ..routes import Division, Tests, are_divided, branches, draw, draws_for
+from ..runs import Cells
+from ..scorer import Facts, Search
+from ..search import Found, search_cells
+from .codes import Codes
+from .interface import Block, Histograms
+
+ItemFacts = Annotated[Floats, "field item"]
+Slots = Annotated[Ints, "item lane"]
+
+
+def extremes(xp: Namespace, channels: Channels, groups: Groups) -> Extremes:
+    entries, node = groups.unfold(xp, len(groups.entries.row))
+    bounds = channels.bounds(xp, entries)
+    return xp.stack([xp.max_at(xp.full(len(groups.size), -np.inf), node, values) for values in bounds])
+
+
+def totals(xp: Namespace, channels: Channels, groups: Groups, scales: Floats | None) -> Ints:
+    entries, node = groups.unfold(xp, len(groups.entries.row))
+    terms = channels.terms(xp, entries, None if scales is None else Scales(*scales).at(xp, node))
+    return channels.add_up(xp, terms, node, len(groups.size))
+
+
+def _scales_of(xp: Namespace, channels: Channels, facts: ItemFacts, item: Ints) -> Scales | None:
+    return None if channels.is_whole else Facts(*facts).scales.at(xp, item)
+
+
+def histograms(
+    xp: Namespace,
+    shape: tuple[Channels, Block, int],
+    codes: Codes,
+    groups: Groups,
+    slots: Slots,
+    facts: ItemFacts,
+) -> Histograms:
+    """One weighted histogram of every item at once, mapped over the lanes. A fragment's weight is its part."""
+    channels, block, most_entries = shape
+    entries, item = groups.unfold(xp, most_entries)
+    terms = channels.terms(xp, entries, _scales_of(xp, channels, facts, item))
+    per_item = block.n_codes * channels.size
+    firsts = [item * per_item + xp.asarray(channel, item.dtype) for channel, _ in terms]
+
+    def of_lane(slot: Annotated[Ints, "item"]) -> Ints:
+        offset = codes.at(xp, entries.row, xp.pick(slot, item)).astype(item.dtype) * channels.size
+        sums = xp.zeros(len(slots) * per_item, channels.dtype)
+        for first, term in zip(firsts, terms, strict=True):
+            sums = xp.add_at(sums, first + offset, term.amount)
+        return sums
+
+    return xp.vmap(of_lane, slots).reshape(len(slots), block.n_codes, channels.size, block.width)
+
+
+def add(xp: Namespace, _: None, some: Histograms, more: Histograms) -> Histograms:
+    return some + more
+
+
+def search_histograms(
+    xp: Namespace, shape: tuple[Search, Block], histograms: Histograms, first: Ints, facts: ItemFacts
+) -> Found:
+    search, block = shape
+    own = xp.take(histograms, first + xp.arange(facts.shape[1]), axis=0, mode="clip")
+    own = own * (Facts(*facts).weight > 0)[:, None, None, None] if xp.is_remote else own
+    sums = own.transpose(2, 0, 3, 1).reshape(search.channels.size, -1)
+    return _search(xp, search, block, xp.arange(sums.shape[1]), sums, facts)
+
+
+def search_entries(
+    xp: Namespace,
+    shape: tuple[Search, Block, int],
+    codes: Codes,
+    groups: Groups,
+    slots: Slots,
+    facts: ItemFacts,
+) -> Found:
+    """Sorting the entries' lanes and codes gives a cell to just the pairs that occur."""
+    search, block, most_entries = shape
+    entries, item = groups.unfold(xp, most_entries)
+    n_keys, code = slots.size * block.n_codes, codes.at(xp, entries.row, xp.pick(slots.T, item))
+    dtype = np.int32 if n_keys < 2**30 else np.int64
+    key = (xp.arange(block.width, dtype=dtype)[:, None] * block.n_codes + code).astype(dtype, copy=False)
+    key += item.astype(dtype) * (block.width * block.n_codes)
+    keys, cell = xp.number_keys(key.ravel(), n_keys)
+    terms = search.channels.terms(xp, entries, _scales_of(xp, search.channels, facts, item))
+    return _search(
+        xp, search, block, keys, search.channels.add_up(xp, terms, cell.reshape(key.shape), len(keys)), facts
+    )
+
+
+def _search(xp: Namespace, search: Search, block: Block, keys: Ints, sums: Ints, facts: ItemFacts) -> Found:
+    cells = Cells(keys >> block.n_codes.bit_length() - 1, keys & block.n_codes - 1, sums)
+    return search_cells(xp, search, block.is_categorical, cells, facts.repeat(block.width, axis=1))
+
+
+def count_missing(xp: Namespace, _: None, codes: Codes, groups: Groups, slot: Ints) -> Ints:
+    entries, node = groups.unfold(xp, len(groups.entries.row))
+    is_missing = codes.at(xp, entries.row, xp.pick(slot, node)) == MISSING
+    return xp.add_at(xp.zeros(len(slot), np.int64), node, is_missing.astype(np.int64))
+
+
+def fetch(
+    xp: Namespace, most_entries: int, codes: Codes, groups: Groups, slots: Slots
+) -> tuple[Entries, Ints]:
+    """The items' entries end to end, and their codes [lane, entry]."""
+    entries, item = groups.unfold(xp, most_entries)
+    return entries, codes.at(xp, entries.row, xp.pick(slots.T, item))
+
+
+def regroup(
+    xp: Namespace,
+    bounds: tuple[int, int],
+    codes: Codes,
+    groups: Groups,
+    tests: Tests,
+    division: Division | None,
+) -> Groups:
+    """Each entry, or each of its fragments, gets its child's number, and they are sorted by that."""
+    most_children, most_entries = bounds
+    entries, node = groups.unfold(xp, len(groups.entries.row))
+    first_child, n_children = (
+        tests.n_branches.cumsum() - tests.n_branches,
+        xp.length(tests.n_branches.sum(), most_children),
+    )
+    code, first = codes.at(xp, entries.row, xp.pick(tests.slot, node)), xp.pick(first_child, node)
+    n_branches = xp.pick(tests.n_branches, node) * (node < len(groups.size))
+
+    listed, if_missing = None, xp.pick(tests.missing_branch, node)
+    if tests.lists is not None:
+        place = xp.searchsorted(
+            xp.running_max(tests.lists.key), list_key(xp.pick(tests.first_listed, node), code)
+        )
+        listed = xp.where(xp.pick(tests.n_listed, node) > 0, xp.pick(tests.lists.branch, place), -1)
+    if division is not None and (xp.is_remote or division.least_fraction.any()):
+        draws = draws_for(xp, division.share)
+        below = draws.cumsum() - draws
+        drawn = xp.pick(below, first) + draw(entries.row, xp.pick(division.salt, node))
+        if_missing = xp.minimum(xp.searchsorted(below, drawn, side="right") - 1 - first, n_branches - 1)
+    child = first + branches(xp, code, xp.pick(tests.low_code, node), listed, if_missing)
+    child = xp.where(n_branches > 0, child, n_children)
+
+    if division is not None:
+        assert entries.fraction is not None
+        is_divided = are_divided(code, entries.fraction, xp.pick(division.least_fraction, node))
+        source, branch = xp.spread(xp.where(is_divided, n_branches, n_branches > 0), most_entries)
+        entries, is_divided = entries.at(xp, source), xp.pick(is_divided, source)
+        child = xp.where(is_divided, xp.pick(first, source) + branch, xp.pick(child, source))
+        child = xp.where(source < len(node), child, n_children)
+        entries = entries._replace(
+            fraction=entries.fraction * xp.where(is_divided, xp.pick(division.share, child), 1)
+        )
+    ordered, source = xp.sort_keys(child, n_children + 1)
+    bound = xp.searchsorted(ordered, xp.arange(n_children + 1))
+    return Groups(entries.at(xp, source), bound[:-1], bound[1:] - bound[:-1])

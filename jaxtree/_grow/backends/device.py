@@ -1,0 +1,94 @@
+"""The `arrays` back end: the array code, compiled by JAX for a GPU or any other device.
+
+The host only launches kernels, and waits for none. Calls come in a few sizes, since each is a compile.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import jax.numpy as jnp
+import numpy as np
+
+from ..._runtime import Runtime, round_up
+from ..._threads import Result, Task, stop_if_dismissed
+from ..entries import Entries, Groups
+from ..namespace import Ints, Namespace, lengthened
+from ..scorer import Search
+from .arrays import ArraysBackend
+from .codes import PackedCodes
+from .cutting import cut_by_load
+from .interface import Block, Histograms, Items
+from .jax_namespace import JAX
+
+_STEP = 16  # from one size of call to the next
+_SPARE_FRAGMENTS = 2**22
+
+
+class DeviceBackend(ArraysBackend):
+    xp = JAX
+    widest_block = 64
+    cells_at_once = 2**24
+    cells_summed_at_once = 2**26
+
+    def __init__(self, codes: PackedCodes, runtime: Runtime) -> None:
+        super().__init__(codes._replace(like=JAX.put(codes.like)), runtime)
+
+    def hold(self, entries: Entries, size: Ints) -> Groups:
+        groups, n_entries = super().hold(entries, size), len(entries.row)
+        if entries.fraction is not None:
+            n_entries = 2 * n_entries + min(2 * n_entries, _SPARE_FRAGMENTS)
+        held = entries.map(lambda field: JAX.put(lengthened(field, round_up(n_entries, 2**10))))
+        return groups._replace(entries=held)
+
+    def subtract(self, own: Histograms, first: int, above: Histograms, rows: Ints) -> Histograms:
+        written = np.full(len(own), len(own))
+        written[: rows.shape[1]] = first + np.arange(rows.shape[1])
+        return JAX.run(_subtract, None, own, above, np.vstack([written, lengthened(rows, len(own))]))
+
+    def with_first_histograms(self, own: Histograms, first: Histograms) -> Histograms:
+        return JAX.concatenate([first, own[len(first) :]])
+
+    def code_capacity(self, n_codes: int) -> int:
+        return round_up(n_codes, 32, 8) if n_codes <= 256 else round_up(n_codes)
+
+    def largest_small_node(self, search: Search, block: Block) -> int:
+        return max(block.n_codes // 4, 256)
+
+    def histograms_at_once(self, search: Search, block: Block) -> int:
+        return round_up(super().histograms_at_once(search, block) + 1, 1, _STEP // 2) // (_STEP // 2)
+
+    def room_for_histograms(self, n_items: int) -> int:
+        return round_up(n_items, 1, _STEP // 2)
+
+    def cut_small_nodes(self, search: Search, items: Items, size: Ints) -> list[slice]:
+        most = self._most_entries(search, items.block)
+        return cut_by_load(np.maximum(size, _entries_per_item(search, items.block)) / most)
+
+    def room_for_small_nodes(self, search: Search, block: Block, size: Ints) -> tuple[int, int]:
+        each = _entries_per_item(search, block)
+        needed = max(int(size.sum()), each * len(size))
+        n_entries = max(
+            min(round_up(needed, 2**11, _STEP), self._most_entries(search, block)), round_up(needed)
+        )
+        return n_entries, n_entries // each
+
+    def _most_entries(self, search: Search, block: Block) -> int:
+        return round_up(self.cells_at_once // (block.width * search.channels.size))
+
+    def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        stop_if_dismissed()
+        return [work(task) for task in tasks]
+
+
+def _entries_per_item(search: Search, block: Block) -> int:
+    """The least room that an item takes. Trying every subset takes that many candidates in each lane."""
+    return 128 if block.is_categorical and search.criterion.n_line_ups > 1 else 8
+
+
+def _subtract(
+    xp: Namespace, _: None, own: Histograms, above: Histograms, rows: Annotated[Ints, "3 item"]
+) -> Histograms:
+    written, parent, sibling = rows
+    return jnp.asarray(own).at[written].set(above[parent] - own[sibling], mode="drop")  # type: ignore[return-value]

@@ -1,0 +1,119 @@
+"""Bring each small item's entries, with their codes, to one device, which searches it and tells the others."""
+
+from __future__ import annotations
+
+from itertools import accumulate
+from typing import Annotated
+
+import numpy as np
+
+from ..._processes import Processes
+from ..._runtime import Runtime, aligned_empty, round_up
+from ..entries import Entries
+from ..namespace import NUMPY, Ints
+from ..scorer import Candidates, Search
+from ..search import Found, Listing
+from . import on_one_device
+from .arrays import ArraysBackend
+from .codes import PackedCodes
+from .interface import Items
+
+# One device's part of some items: the entries, their codes, and how many each item has.
+Fetched = tuple[Entries, Annotated[Ints, "lane entry"], Annotated[Ints, "item"]]
+
+
+def search_by_owners(
+    runtime: Runtime, search: Search, items: Items, size: Ints, fetched: list[Fetched]
+) -> Found:
+    """Each device owns some consecutive items, with about as many entries as the others'."""
+    processes, devices = Processes.of(runtime), runtime.devices
+    bounds = (size.cumsum() - size).searchsorted(
+        np.arange(len(devices) + 1) * -(-int(size.sum()) // len(devices))
+    )
+    first_devices = [devices.index(leader) for leader in processes.leaders]
+    records = _exchange(processes, [_records(*own) for own in fetched], bounds[first_devices[1:]])
+    runtimes, bounds = runtime.each_device(), bounds[first_devices[processes.rank] :]
+    firsts = records["item"].searchsorted(bounds)
+
+    def search_own(index: int) -> list[Found]:
+        own = slice(*bounds[index : index + 2])
+        return _search(
+            runtimes[index], search, items.take(own), size[own], records[slice(*firsts[index : index + 2])]
+        )
+
+    found = _joined([part for parts in runtime.map_devices(search_own) for part in parts])
+    gathered = processes.gather_arrays([found.candidates, *(found.listing or ())])
+    return _joined(
+        [Found(candidates, Listing(*listing) if listing else None) for candidates, *listing in gathered]
+    )
+
+
+def on_host(backend: ArraysBackend, found: Found, items: Items) -> Found:
+    """Without its padding."""
+    candidates, listing = backend.xp.read(found)
+    if listing is not None:
+        listing = Listing._make(field[listing.lane < items.slots.size] for field in listing)
+    return Found(candidates[:, : items.slots.size], listing)
+
+
+def _records(entries: Entries, codes: Ints, size: Ints) -> np.ndarray:
+    """Entries on their way, with their codes in place of their rows."""
+    fields = {"item": NUMPY.owners(size, 0).astype(np.int32), "codes": codes.T}
+    fields |= {
+        name: field for name, field in entries._asdict().items() if name != "row" and field is not None
+    }
+    records = np.empty(
+        len(entries.row), [(name, field.dtype, field.shape[1:]) for name, field in fields.items()]
+    )
+    for name, field in fields.items():
+        records[name] = field
+    return records
+
+
+def _exchange(processes: Processes, parts: list[np.ndarray], first_items: Ints) -> np.ndarray:
+    """The records of this process's items, in order. `first_items` are those of the later processes."""
+    dtype = parts[0].dtype
+    if processes.size > 1:
+        cuts = [np.split(part, part["item"].searchsorted(first_items)) for part in parts]
+        messages = [b"".join(piece.tobytes() for piece in pieces) for pieces in zip(*cuts, strict=True)]
+        parts = [np.frombuffer(message, dtype) for message in processes.exchange(messages)]
+    order = np.concatenate([part["item"] for part in parts]).argsort(kind="stable")
+    # As plain bytes, which NumPy moves far faster than fields.
+    return np.concatenate([part.view(f"V{dtype.itemsize}") for part in parts])[order].view(dtype)
+
+
+def _search(runtime: Runtime, search: Search, items: Items, size: Ints, records: np.ndarray) -> list[Found]:
+    """In a small table of their own, where an item's slots are its lanes."""
+    if not len(size):
+        return []
+    codes, lanes = records["codes"], np.arange(items.block.width, dtype=np.int32)
+    table = aligned_empty((round_up(len(codes), 2**14, 8), round_up(len(lanes), 4)), codes.dtype)
+    table[: len(codes), : len(lanes)] = codes
+    backend = on_one_device(
+        PackedCodes.of(table.view(np.uint32), codes.dtype), runtime, len(codes), divides=False
+    )
+    fields = (
+        records[name].copy() if name in (records.dtype.names or ()) else None for name in Entries._fields[1:]
+    )
+    groups = backend.hold(Entries._make([np.arange(len(codes), dtype=np.int32), *fields]), size)
+    items = items._replace(slots=np.where(items.slots < 0, ~lanes, lanes))
+
+    def search_some(own: slice) -> Found:
+        return on_host(
+            backend, backend.search_entries(search, groups.take(own), items.take(own)), items.take(own)
+        )
+
+    return backend.map(search_some, backend.cut_small_nodes(search, items, size))
+
+
+def _joined(parts: list[Found]) -> Found:
+    candidates = np.hstack([np.empty((len(Candidates._fields), 0)), *(part.candidates for part in parts)])
+    firsts = accumulate((part.candidates.shape[1] for part in parts), initial=0)
+    listings = [
+        part.listing._replace(lane=part.listing.lane + first)
+        for part, first in zip(parts, firsts, strict=False)
+        if part.listing is not None
+    ]
+    return Found(
+        candidates, Listing._make(map(np.concatenate, zip(*listings, strict=True))) if listings else None
+    )

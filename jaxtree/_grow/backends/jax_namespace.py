@@ -1,0 +1,171 @@
+"""The array namespace on JAX. Shapes are rounded up to a few capacities, so that few kernels are compiled."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from ..._runtime import round_up
+from ..._xla import kernel
+from ..entries import Entries
+from ..namespace import Bools, Floats, Ints, Namespace, Value, lengthened
+
+_COPIES = 32  # of a small accumulator, so that a GPU's atomic operations seldom collide
+_DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
+
+
+class JaxNamespace(Namespace):
+    module: Any = jnp
+    is_remote = True
+
+    def run(self, function: Callable[..., Value], settings: object, *arrays: object) -> Value:
+        return array_pass(function, settings, *arrays)
+
+    def capacity(self, length: int) -> int:
+        return round_up(length, 2**10, 16) if length <= 2**18 else round_up(length)
+
+    def put(self, array: np.ndarray) -> np.ndarray:
+        return jax.device_put(array)
+
+    def padded(self, arrays: Value, axis: int = -1) -> Value:
+        def pad(array: np.ndarray) -> np.ndarray:
+            is_on_host = isinstance(array, np.ndarray)
+            return lengthened(array, self.capacity(array.shape[axis]), axis) if is_on_host else array
+
+        return jax.tree.map(pad, arrays)
+
+    def read(self, arrays: Value) -> Value:
+        leaves, structure = jax.tree.flatten(arrays, is_leaf=lambda leaf: isinstance(leaf, Entries))
+        read = jax.device_get([None if isinstance(leaf, Entries) else leaf for leaf in leaves])
+        return structure.unflatten(old if new is None else new for old, new in zip(leaves, read, strict=True))
+
+    def join(self, parts: Sequence[Value]) -> Value:
+        if len(parts) == 1:
+            return parts[0]
+        # Part by part, since one kernel for all would be compiled for each mix of their shapes.
+        firsts = np.cumsum([0, *(jax.tree.leaves(part)[0].shape[-1] for part in parts)])
+        whole = self.run(_paste_first, self.capacity(int(firsts[-1])), parts[0])
+        for part, first in zip(parts[1:], firsts[1:], strict=False):
+            whole = self.run(_paste, None, whole, part, first)
+        return whole
+
+    def owners(self, sizes: Ints, most: int) -> Ints:
+        ends = self.add_at(self.zeros(most, np.int32), sizes.cumsum(), 1)
+        return ends.cumsum(dtype=np.int32)
+
+    def keep(self, is_kept: Bools, owner: Ints, n_owners: int, *arrays: np.ndarray) -> list[np.ndarray]:
+        n_items = len(owner)
+        place = self.where(is_kept, is_kept.cumsum(dtype=np.int32) - 1, n_items)
+        index = self.set_at(
+            self.full(n_items, n_items, np.int32), place, self.arange(n_items, dtype=np.int32)
+        )
+        return self.only(
+            index < n_items, self.pick(owner, index), n_owners, *(self.pick(own, index) for own in arrays)
+        )
+
+    def only(self, is_kept: Bools, owner: Ints, n_owners: int, *arrays: np.ndarray) -> list[np.ndarray]:
+        return [self.where(is_kept, owner, n_owners), *arrays]
+
+    def length(self, exact: Ints, most: int) -> int:
+        return most
+
+    def pick(self, array: np.ndarray, index: Ints) -> np.ndarray:
+        return self.take(array, index, axis=-1, mode="clip")
+
+    def unpack(self, words: Annotated[Ints, "row word"], code_type: np.dtype, row: Ints, slot: Ints) -> Ints:
+        word, place = self.divmod(slot, 4 // code_type.itemsize)
+        shift = (place * 8 * code_type.itemsize).astype(np.uint32)
+        return (_at(words)[row, word].get(mode="clip") >> shift).astype(code_type)
+
+    def set_at(self, out: np.ndarray, index: Ints, values: np.ndarray) -> np.ndarray:
+        return _at(out)[..., index].set(values.astype(out.dtype), **_DROPPING)
+
+    def add_at(self, out: np.ndarray, index: Ints, values: np.ndarray | int) -> np.ndarray:
+        if (spread := self._over_copies(out, index)) is None:
+            return _at(out)[index].add(values, **_DROPPING)
+        copies = _at(self.zeros((len(out), _COPIES), out.dtype))[spread].add(values, **_DROPPING)
+        return out + copies.sum(axis=1, dtype=out.dtype)
+
+    def max_at(self, out: np.ndarray, index: Ints, values: np.ndarray) -> np.ndarray:
+        if out.dtype.kind == "f":  # a GPU has an atomic maximum only for integers
+            bits = self.max_at(ordered(out.view(np.int64)), index, ordered(values.view(np.int64)))
+            return ordered(bits).view(np.float64)
+        if (spread := self._over_copies(out, index)) is None:
+            return _at(out)[index].max(values, **_DROPPING)
+        return _at(out[:, None].repeat(_COPIES, axis=1))[spread].max(values, **_DROPPING).max(axis=1)
+
+    def min_at(self, out: np.ndarray, index: Ints, values: np.ndarray) -> np.ndarray:
+        return -self.max_at(-out, index, -values)
+
+    def _over_copies(self, out: np.ndarray, index: Ints) -> tuple[Ints, Ints] | None:
+        return (index, self.arange(len(index)) % _COPIES) if len(out) * _COPIES**2 <= len(index) else None
+
+    def sum_each(self, values: Floats, owner: Ints, sizes: Ints) -> Floats:
+        return self.add_at(self.zeros(len(sizes)), owner, values)
+
+    def running_max(self, values: Ints) -> Ints:
+        return lax.cummax(values)  # type: ignore[return-value]
+
+    def sort_keys(self, keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
+        keys = self.minimum(keys, n_keys).astype(np.int32 if n_keys < 2**31 else np.int64)
+        return lax.sort_key_val(keys, self.arange(len(keys), dtype=np.int32))  # type: ignore[return-value]
+
+    def number_keys(self, keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
+        keys, source = self.sort_keys(keys, n_keys)
+        place = (self.diff(keys, prepend=keys[:1]) > 0).cumsum(dtype=np.int32)
+        distinct = self.set_at(self.full(min(len(keys), n_keys + 1), n_keys, keys.dtype), place, keys)
+        return distinct, self.set_at(self.zeros_like(place), source, place)
+
+    def order_within(self, owner: Ints, keys: Ints) -> Ints:
+        return lax.sort((owner, keys, self.arange(len(keys), dtype=np.int32)), num_keys=2)[2]  # type: ignore[return-value]
+
+    def vmap(self, function: Callable[[Ints], np.ndarray], columns: Ints) -> np.ndarray:
+        return jax.vmap(function, in_axes=1, out_axes=-1)(columns)
+
+    def loop(self, n_turns: Ints | int, turn: Callable[[Any, Value], Value], state: Value) -> Value:
+        return lax.fori_loop(0, n_turns, turn, state)
+
+    def log2_ratio(self, whole: Ints, part: Ints) -> Floats:
+        """XLA does not vectorise float64 logarithms. This takes out a power of two, and sums artanh's series."""
+        above, below = whole.astype(np.float64), part.astype(np.float64)
+        bits = below.view(np.int64)
+        power = (above.view(np.int64) - bits + 2**51) >> 52
+        near = (bits + (power << 52)).view(np.float64)
+        ratio = self.where(power == 0, (whole - part).astype(np.float64), above - near) / (above + near)
+        series = 1 / 21
+        for odd in range(19, 0, -2):
+            series = series * (ratio * ratio) + 1 / odd
+        return power.astype(np.int32).astype(np.float64) + ratio * series * (2 / np.log(2))
+
+
+JAX = JaxNamespace()
+
+
+@kernel("function", "settings")
+def array_pass(function: Callable[..., Value], settings: object, *arrays: object) -> Value:
+    return function(JAX, settings, *arrays)
+
+
+def _paste_first(xp: Namespace, length: int, part: Value) -> Value:
+    whole = jax.tree.map(lambda own: xp.full((*own.shape[:-1], length), -1, own.dtype), part)
+    return _paste(xp, None, whole, part, np.zeros((), int))
+
+
+def _paste(xp: Namespace, _: None, whole: Value, part: Value, first: Ints) -> Value:
+    return jax.tree.map(
+        lambda old, new: lax.dynamic_update_slice_in_dim(old, new.astype(old.dtype), first, -1), whole, part
+    )
+
+
+def _at(array: np.ndarray) -> Any:
+    return jnp.asarray(array).at
+
+
+def ordered(bits: Ints) -> Ints:
+    """Floats' bits as integers in the floats' order, and back."""
+    return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)

@@ -1,0 +1,155 @@
+"""Kernels that scan tiles: for each numeric lane's best cut, or for a list of categories' cells."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from ..._binning import MISSING
+from ..._xla import at, kernel, native
+from ..entries import Entries
+from ..runs import Cells
+from ..scorer import NO_TEST, Candidates, Cut, Facts, Scorer, lowest_tie
+from .loop_sums import Call, Codes, Reader, Slots
+from .loop_tiles import EntryTile, Layout, Tile
+from .loop_tools import IN_LOOPS, WIDE_VECTORS, Buffer, apart, block_of, fold, index, repeat
+
+Found = Annotated[Array, "field lane"]  # `Candidates`, stacked
+
+
+class _Scan(NamedTuple):
+    left: Annotated[Array, "channel lane"]
+    last_weight: Array  # on the left of the last cut
+    n_cuts: Array
+    best: Cut
+    low: Array  # the positions that the best cut parts
+    high: Array
+
+
+def _best_thresholds(tile: Tile, facts: Facts, length: Array) -> Candidates:
+    """It goes from the last cut to the first, so the last one that ties with the best so far wins."""
+    xp, search, none = IN_LOOPS, tile.layout.search, jnp.zeros_like(tile.sums_at(0))
+
+    def add(position: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
+        sums = tile.sums_at(position)
+        return totals[0] + sums, totals[1] + jnp.where(tile.code_at(position) == MISSING, sums, 0)
+
+    known, missing = fold(length, add, (none, none))
+    if search.missing is not None:
+        known -= missing
+    scorer = Scorer(xp, search, facts, known, None if search.missing is None else missing, is_numeric=True)
+
+    def try_cut(turn: Array, scan: _Scan) -> _Scan:
+        above = length - 1 - turn
+        left = scorer.part(scan.left - tile.sums_at(above))
+        is_cut = tile.code_at(above - 1) != tile.code_at(above)
+        missing_right, score = apart(
+            lambda: [jnp.where(is_cut, own, NO_TEST) for own in scorer.cut_scores(left, None)]
+        )
+        best = jnp.where(score > scan.best.score, score, scan.best.score)
+        bar = lowest_tie(xp, best, scorer.tolerance)
+        wins, is_new = score >= bar, is_cut & (left.weight < scan.last_weight)  # an empty bin repeats a cut
+        missing_left, left_weight = (
+            jnp.where(wins, new, old)
+            for new, old in zip((missing_right < bar, left.weight), scan.best[1:], strict=True)
+        )
+        return _Scan(
+            left.sums,
+            jnp.where(is_cut, left.weight, scan.last_weight),
+            scan.n_cuts + (is_new & (score != NO_TEST)),
+            Cut(best, missing_left, left_weight),
+            jnp.where(wins, above - 1, scan.low),
+            jnp.where(wins & is_new, above, scan.high),
+        )
+
+    zero, weight = jnp.zeros(known.shape[1], jnp.uint32), scorer.known.weight
+    scan = fold(
+        jnp.maximum(length, 1) - 1,
+        try_cut,
+        _Scan(known, weight, zero, Cut(zero + NO_TEST, zero > 0, weight), zero, zero),
+    )
+    candidates = scorer.two_way_candidates(
+        scan.best, tile.code_at(scan.low).astype(jnp.int32), tile.code_at(scan.high)
+    )
+    return candidates._replace(n_cuts=scan.n_cuts) if search.criterion.uses_ratio else candidates
+
+
+def _search_tiles(tile: Tile, fill: Callable[[Array], Array]) -> Found:
+    layout = tile.layout
+    found = Buffer(
+        (len(Candidates._fields), tile.call.figures.shape[1] * layout.block.width + layout.n_lanes),
+        jnp.float64,
+    )
+
+    def search_tile(number: Array) -> None:
+        candidates = _best_thresholds(tile, tile.facts(number), fill(number))
+        for row, field in enumerate(candidates):
+            found[row, number * (layout.n_items * layout.block.width)] = jnp.broadcast_to(
+                field, (layout.n_lanes,)
+            )
+
+    repeat(tile.n_tiles, search_tile)
+    return found.value
+
+
+@kernel("layout", compiler_options=WIDE_VECTORS)
+def search_histograms(
+    layout: Layout, histograms: Annotated[Array, "item code channel lane"], call: Call
+) -> Found:
+    def search() -> Found:
+        tile = Tile(layout, call)
+        return _search_tiles(tile, lambda number: tile.copy_from(histograms, number))
+
+    return native(search)()
+
+
+@kernel("layout", compiler_options=WIDE_VECTORS)
+def search_entries(layout: Layout, codes: Codes, entries: Entries, call: Call, slots: Slots) -> Found:
+    def search() -> Found:
+        tile = EntryTile(layout, Reader(layout.search.channels, codes, entries, call, slots))
+        return _search_tiles(tile, tile.add_entries)
+
+    return native(search)()
+
+
+@kernel("layout", "most_cells")
+def list_cells(
+    layout: Layout, most_cells: int, codes: Codes, entries: Entries, call: Call, slots: Slots
+) -> tuple[Cells, Array]:
+    """The items' cells that are not empty, and how many there are."""
+    channels, width = layout.search.channels, layout.block.width
+
+    def list_all() -> tuple[Cells, Array]:
+        tile = EntryTile(layout, Reader(channels, codes, entries, call, slots))
+        cells = Cells(
+            *(Buffer(most_cells + 1, jnp.int32) for _ in range(2)),
+            Buffer((most_cells + 1, channels.size), channels.dtype),
+        )
+
+        def of_tile(number: Array, n_cells: Array) -> Array:
+            length, first_lane = tile.add_entries(number), number * (layout.n_items * width)
+
+            def of_lane(lane: Array, n_cells: Array) -> Array:
+                def of_position(position: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+                    (n_cells, last_code), code = state, index(tile.keys[position, lane] >> tile.place_bits)
+                    sums = block_of(tile.sums.value, (position * channels.size, lane), (channels.size, 1))[
+                        :, 0
+                    ]
+                    cell = n_cells - (code == last_code)
+                    cells.lane[cell], cells.code[cell] = first_lane + lane, code
+                    cells.sums[cell] += sums
+                    is_filled = jnp.any(sums != 0)
+                    return jnp.where(is_filled, cell + 1, n_cells), jnp.where(is_filled, code, last_code)
+
+                is_present = at(slots.ravel(), first_lane + lane) >= 0
+                return fold(length * is_present, of_position, (n_cells, index(layout.block.n_codes)))[0]
+
+            return fold(tile.n_items(number) * width, of_lane, n_cells)
+
+        n_cells = fold(tile.n_tiles, of_tile, index(0))
+        return Cells._make(buffer.value for buffer in cells), n_cells
+
+    return native(list_all)()

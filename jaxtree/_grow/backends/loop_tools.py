@@ -1,0 +1,94 @@
+"""Plain loops and arrays, for code that XLA compiles as one CPU routine. See `_xla.native`.
+
+A turn of a loop costs about as much as several additions, since its state goes through memory. And only a
+vector of at least `VECTOR` values is worked on with vector instructions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from numpy.typing import DTypeLike
+
+from ..._xla import at, native
+from .jax_namespace import JaxNamespace
+
+State = TypeVar("State")
+Index = Array | int
+
+VECTOR = 128
+WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # where the processor has them
+_UNROLLED = 4
+
+
+def index(value: Any) -> Array:
+    """Unsigned, so that XLA has only one end to clamp."""
+    return jnp.asarray(value).astype(jnp.uint32)
+
+
+def fold(n_turns: Index, turn: Callable[[Array, State], State], state: State) -> State:
+    return lax.fori_loop(index(0), index(n_turns), turn, state)
+
+
+def repeat(n_turns: Index, turn: Callable[[Array], object]) -> None:
+    """To skip work, give its own loop no turns: XLA hoists the body out of an enclosing one-turn loop."""
+    fold(n_turns, lambda position, _: (turn(position), None)[1], None)
+
+
+def apart(compute: Callable[[], State]) -> State:
+    """Keep XLA from fusing this into its users, where it would be repeated, or turn into scalar code."""
+    return native(compute)()
+
+
+def block_of(array: Array, start: tuple[Index, ...], shape: tuple[int, ...]) -> Array:
+    return lax.dynamic_slice(array, tuple(map(index, start)), shape, allow_negative_indices=False)
+
+
+class Buffer:
+    """An array that loops change in place. It begins as zeros."""
+
+    def __init__(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> None:
+        self._ref = jax.new_ref(jnp.zeros(shape, dtype))
+
+    @property
+    def value(self) -> Array:
+        return self._ref[...]
+
+    def __getitem__(self, position: Index | tuple[Index, ...]) -> Array:
+        start, shape = (
+            self._start(position),
+            self._ref.shape[len(position) if isinstance(position, tuple) else 1 :],
+        )
+        return block_of(self.value, start, (1,) * (len(start) - len(shape)) + shape).reshape(shape)
+
+    def __setitem__(self, position: Index | tuple[Index, ...], values: Array) -> None:
+        """The values may be a whole block, whose first corner is at that position."""
+        start, values = self._start(position), jnp.asarray(values, self._ref.dtype)
+        values = values.reshape((1,) * (len(start) - values.ndim) + values.shape)
+        self._ref[...] = lax.dynamic_update_slice(self.value, values, start, allow_negative_indices=False)
+
+    def _start(self, position: Index | tuple[Index, ...]) -> tuple[Array, ...]:
+        given = position if isinstance(position, tuple) else (position,)
+        return tuple(map(index, given + (0,) * (self._ref.ndim - len(given))))
+
+
+class LoopNamespace(JaxNamespace):
+    def sum_rows(self, term: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+        """Row by row, each a vector. XLA's own sum would go down each column in turn."""
+
+        def add(first: Index, count: int, total: np.ndarray) -> np.ndarray:
+            return sum((term(at(rows, first + row)) for row in range(count)), total)
+
+        n_turns, n_first = divmod(len(rows) - 1, _UNROLLED)
+        total = add(1, n_first, term(rows[0]))
+        if n_turns <= 2:
+            return add(1 + n_first, n_turns * _UNROLLED, total)
+        return fold(n_turns, lambda turn, total: add(1 + n_first + turn * _UNROLLED, _UNROLLED, total), total)
+
+
+IN_LOOPS = LoopNamespace()

@@ -1,0 +1,164 @@
+"""A back end over several devices, in one process or several. It wraps a back end for each.
+
+Every device has a part of every node, if only an empty one. Sums are added up over the devices. A small
+node's rows are fewer bytes than its histograms, so they are handed over to one device instead.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from ... import _collectives
+from ..._binning import BinnedTable
+from ..._processes import Processes
+from ..._runtime import Runtime, round_up
+from ..._threads import Result
+from ..channels import Channels
+from ..entries import Entries, Groups
+from ..fixed_point import Extremes
+from ..namespace import NUMPY, Floats, Ints
+from ..routes import Routes, salt_from_row
+from ..scorer import Search
+from ..search import Found
+from . import on_one_device
+from .arrays import ArraysBackend
+from .codes import PackedCodes
+from .cutting import cut_by_load
+from .handover import on_host, search_by_owners
+from .interface import Backend, Block, Histograms, Items
+
+_BATCH_BYTES = 2**25  # that a device is handed at once
+_BYTES_BESIDE_CODES = 16  # of an entry on its way, roughly
+
+
+class ShardedGroups(NamedTuple):
+    """Stands in for `Groups`."""
+
+    shards: list[Groups]  # this process's
+    size: Ints  # over all the devices
+
+    def take(self, nodes: Ints | slice) -> ShardedGroups:
+        return ShardedGroups([shard.take(nodes) for shard in self.shards], self.size[nodes])
+
+
+class ShardedBackend(Backend):
+    """Its results are on the host, and the same in every process."""
+
+    xp = NUMPY
+
+    def __init__(self, table: BinnedTable, runtime: Runtime, n_trees: int, divides: bool) -> None:
+        self.table, self.runtime, self.processes = table, runtime, Processes.of(runtime)
+        n_entries = n_trees * max(shard.rows.stop - shard.rows.start for shard in table.shards)
+        self.backends = [
+            on_one_device(PackedCodes.of(shard.words, table.code_type), shard.runtime, n_entries, divides)
+            for shard in table.shards
+        ]
+        self.first = self.backends[0]
+        self.widest_block = self.first.widest_block
+
+    def _on_shards(self, groups: Groups, work: Callable[[ArraysBackend, Groups], Result]) -> list[Result]:
+        shards = cast(ShardedGroups, groups).shards
+        return self.runtime.map_devices(lambda index: work(self.backends[index], shards[index]))
+
+    def _joined(self, shards: list[Groups]) -> Groups:
+        return cast(Groups, ShardedGroups(shards, self.processes.sum(sum(shard.size for shard in shards))))
+
+    def hold(self, entries: Entries, size: Ints) -> Groups:
+        node = NUMPY.owners(size, 0)
+
+        def hold_shard(index: int) -> Groups:
+            rows = self.table.shards[index].rows
+            is_own = (entries.row >= rows.start) & (entries.row < rows.stop)
+            own = entries.map(lambda field: field[is_own])
+            return self.backends[index].hold(
+                own._replace(row=own.row - rows.start), np.bincount(node[is_own], minlength=len(size))
+            )
+
+        return self._joined(self.runtime.map_devices(hold_shard))
+
+    def extremes(self, channels: Channels, groups: Groups) -> Extremes:
+        parts = self._on_shards(groups, lambda own, shard: own.xp.read(own.extremes(channels, shard)))
+        return self.processes.max(reduce(np.maximum, parts)[:, : len(groups.size)])
+
+    def totals(self, channels: Channels, groups: Groups, scales: Floats | None) -> Ints:
+        parts = self._on_shards(
+            groups, lambda own, shard: own.xp.read(own.totals(channels, shard, own.xp.padded(scales)))
+        )
+        return self.processes.sum(reduce(np.add, parts)[:, : len(groups.size)])
+
+    def count_missing(self, groups: Groups, slot: Ints) -> Ints:
+        return self.processes.sum(
+            sum(self._on_shards(groups, lambda own, shard: own.count_missing(shard, slot)))
+        )
+
+    def histograms(self, search: Search, groups: Groups, items: Items, n_spare: int = 0) -> Histograms:
+        parts = self._on_shards(groups, lambda own, shard: own.histograms(search, shard, items, n_spare))
+        n_sent = min(round_up(len(groups.size)), len(parts[0]))
+        summed = _collectives.run(self.runtime.devices, _collectives.add, [part[:n_sent] for part in parts])
+        return self.first.with_first_histograms(parts[0], summed)
+
+    def subtract(self, own: Histograms, first: int, above: Histograms, rows: Ints) -> Histograms:
+        return self.first.subtract(own, first, above, rows)
+
+    def search_histograms(self, search: Search, items: Items, held: Histograms, first: int = 0) -> Found:
+        return on_host(self.first, self.first.search_histograms(search, items, held, first), items)
+
+    def search_entries(self, search: Search, groups: Groups, items: Items) -> Found:
+        fetched = self._on_shards(groups, lambda own, shard: (*own.fetch(shard, items.slots), shard.size))
+        return search_by_owners(self.runtime, search, items, groups.size, fetched)
+
+    def regroup(self, groups: Groups, routes: Routes) -> Groups:
+        def regroup_shard(index: int) -> Groups:
+            backend, shard, division = (
+                self.backends[index],
+                cast(ShardedGroups, groups).shards[index],
+                routes.division,
+            )
+            most = min(int((shard.size * routes.tests.n_branches).sum()), routes.most_entries)
+            if division is None:
+                most = int(shard.size.sum())
+            else:
+                division = division._replace(
+                    salt=salt_from_row(division.salt, self.table.shards[index].first_row)
+                )
+            children = backend.regroup(shard, routes._replace(division=division, most_entries=most))
+            return backend.xp.read(children).take(slice(routes.most_children))
+
+        return self._joined(self.runtime.map_devices(regroup_shard))
+
+    def code_capacity(self, n_codes: int) -> int:
+        return self.first.code_capacity(n_codes)
+
+    def largest_small_node(self, search: Search, block: Block) -> int:
+        """Where both ways send as many bytes; but no device gets much more than its share of the table."""
+        n_devices, channels, each = len(self.runtime.devices), search.channels, self._entry_bytes(block)
+        histogram = block.n_codes * block.width * channels.size * channels.dtype.itemsize
+        # A sum sends each device's histograms out and back, while a row is sent once.
+        even = min(
+            2 * n_devices * histogram // each, self.table.n_rows // (2 * n_devices), _BATCH_BYTES // each
+        )
+        return max(even, 1)
+
+    def smallest_stored_node(self, search: Search, block: Block) -> int:
+        return max(super().smallest_stored_node(search, block), self.largest_small_node(search, block))
+
+    def histograms_at_once(self, search: Search, block: Block) -> int:
+        return self.first.histograms_at_once(search, block)
+
+    def cut_small_nodes(self, search: Search, items: Items, size: Ints) -> list[slice]:
+        return cut_by_load(
+            size * (self._entry_bytes(items.block) / (_BATCH_BYTES * len(self.runtime.devices)))
+        )
+
+    def _entry_bytes(self, block: Block) -> int:
+        return block.width * self.table.code_type.itemsize + _BYTES_BESIDE_CODES
+
+    def sum_over_shards(self, values: Floats) -> Floats:
+        return self.processes.sum(values)
+
+    def max_over_shards(self, values: Floats) -> Floats:
+        return self.processes.max(values)

@@ -1,0 +1,65 @@
+"""Which columns each node may test: `max_features` and `reuse_features`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import numpy as np
+
+from .._binning import BinnedTable
+from .namespace import Bools, Ints
+from .rules import Rules
+from .shuffle import column_in_shuffle, descend_paths, mix, place_in_shuffle
+
+ABSENT = -1  # in place of a slot
+_DRAWN_AT_ONCE = 2**15  # so that the temporaries stay in the cache
+
+
+class ColumnDraws:
+    """A node draws its columns in rounds, and goes on to the next if none had a test."""
+
+    def __init__(self, table: BinnedTable, rules: Rules, seeds: list[int]) -> None:
+        self.column_of_slot, self.n_columns = table.column_of_slot, len(table.n_bins)
+        self.n_drawn = min(rules.max_features or self.n_columns, self.n_columns)
+        self.n_rounds = -(-self.n_columns // self.n_drawn)
+        self.is_every_column = self.n_rounds == 1 and rules.reuse_features
+        self.slot_of_column = np.full(self.n_columns, ABSENT, np.int32)
+        slots = np.flatnonzero(table.column_of_slot >= 0)
+        self.slot_of_column[table.column_of_slot[slots]] = slots
+        # For each node of the level: a hash of its seed and its path, and the columns that it may not test.
+        self.path = mix(np.array(seeds, np.uint64)) if self.n_rounds > 1 else None
+        self.tested = None if rules.reuse_features else np.empty((len(seeds), 0), np.int32)
+
+    def descend(self, parent: Ints, slot: Ints) -> None:
+        """Go on to the next level, given each of its nodes' parent and the slot tested there."""
+        if self.path is not None:
+            self.path = descend_paths(self.path, parent)
+        if self.tested is not None:
+            self.tested = np.column_stack([self.tested[parent], self.column_of_slot[slot]])
+
+    def slots(self, nodes: Ints, round_: int) -> Annotated[Ints, "node drawn"]:
+        step = max(_DRAWN_AT_ONCE // self.n_drawn, 1)
+        return np.concatenate(
+            [self._draw(nodes[at : at + step], round_) for at in range(0, len(nodes), step)]
+        )
+
+    def _draw(self, nodes: Ints, round_: int) -> Ints:
+        places = np.arange(round_ * self.n_drawn, min((round_ + 1) * self.n_drawn, self.n_columns))[:, None]
+        if self.path is None:
+            columns = places.repeat(len(nodes), axis=1)
+        else:
+            columns = column_in_shuffle(self.path[nodes], places, self.n_columns)
+        slots = self.slot_of_column[columns]
+        if self.tested is not None:
+            slots[self.were_tested(nodes, columns)] = ABSENT
+        return slots.T
+
+    def were_tested(self, nodes: Ints, columns: Ints) -> Bools:
+        found = np.zeros(columns.shape, bool)
+        for above in () if self.tested is None else self.tested.T:
+            found |= columns == above[nodes]
+        return found
+
+    def rounds_of(self, nodes: Ints, columns: Ints) -> Ints:
+        assert self.path is not None
+        return place_in_shuffle(self.path[nodes], columns, self.n_columns) // self.n_drawn

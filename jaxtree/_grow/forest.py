@@ -1,0 +1,79 @@
+"""Grow any number of trees, a batch at a time. Threads take a batch each, if there are enough."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from .._binning import BinnedTable
+from .._runtime import Runtime
+from .._tree import Tree
+from .backends import batch_entries, open_backend, side_by_side
+from .criteria import criterion_named
+from .driver import Accept, Growth
+from .fragments import BUDGET_PER_ROW
+from .namespace import Floats, Ints
+from .roots import Sample
+from .rules import Rules
+
+_MOST_FOR_A_PAIR = 2**20  # entries of one tree; past it, trees grow alone
+
+
+def grow(
+    table: BinnedTable,
+    targets: Ints | Floats,
+    n_classes: int,
+    rules: Rules,
+    samples: Sequence[Callable[[], Sample]],
+    runtime: Runtime,
+    accept: Accept | None = None,
+    on_progress: Callable[[float], None] | None = None,
+) -> list[Tree]:
+    """A tree for each sample, which is made when it is needed. `n_classes` is 0 for regression.
+
+    `accept` is shown each level of a single tree, as roots with their children as leaves, and says which
+    of the roots may keep their tests. `on_progress` is told how many trees' worth has been grown.
+    """
+    criterion, n_teams = criterion_named(rules.criterion, n_classes), side_by_side(runtime)
+    # Fragments and many classes make a row dearer.
+    divides = table.has_missing and rules.missing == "fractional"
+    cost = table.n_rows * (BUDGET_PER_ROW if divides else 1) * max(n_classes // 16, 1)
+    batches = _batches(len(samples), cost, batch_entries(runtime), n_teams)
+    progress = np.zeros(len(batches))
+
+    def grow_batch(index: int) -> tuple[list[Tree], bool]:
+        backend = open_backend(table, runtime, n_trees=len(batches[0]), divides=divides)
+        growth = Growth(
+            table, backend, criterion, rules, targets, [samples[tree]() for tree in batches[index]]
+        )
+        is_growing = True
+        while is_growing:
+            is_growing = growth.step(accept)
+            if on_progress is not None:
+                progress[index] = max(
+                    progress[index], len(batches[index]) * (growth.progress if is_growing else 1)
+                )
+                on_progress(float(progress.sum()))
+        return growth.trees(), growth.is_exact
+
+    with runtime.scope():
+        is_shared = len(batches) >= n_teams > 1 and cost <= _MOST_FOR_A_PAIR
+        grown = list((runtime.map if is_shared else map)(grow_batch, range(len(batches))))
+    if not all(is_exact for _, is_exact in grown):
+        warnings.warn(
+            "Missing values divided the rows into more fragments than a level may hold, so in deep levels "
+            "the smallest fragments each took one branch, drawn by the branches' shares. To keep training "
+            "exact, set max_depth or min_samples_leaf, or use missing='learned'.",
+            stacklevel=2,
+        )
+    return [tree for trees, _ in grown for tree in trees]
+
+
+def _batches(n_trees: int, cost: int, entries_each: int, n_teams: int) -> list[list[int]]:
+    """Equal batches, as many for each team. How a lone root's sums are rounded must not depend on the teams."""
+    n_batches = n_trees
+    if cost <= _MOST_FOR_A_PAIR:
+        n_batches = min(-(-n_trees * cost // (entries_each * n_teams)) * n_teams, max(n_trees // 2, 1))
+    return [batch.tolist() for batch in np.array_split(np.arange(n_trees), n_batches)]

@@ -1,1 +1,0 @@
-"""The jitted half of the grower: pure functions of fixed-shape arrays."""

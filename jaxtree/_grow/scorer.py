@@ -1,0 +1,184 @@
+"""The gain of a test, and the limits on its branches. A *lane* is one column of one node."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+
+from .._tree import TOLERANCE
+from .channels import Channels
+from .criteria import Criterion, Part, entropy_term, real
+from .fixed_point import Scales
+from .namespace import Bools, Floats, Ints, Namespace
+from .rules import CategoricalSplit
+
+NO_TEST = -1.0  # in place of a gain
+NONE_MISSING = -1  # in place of the missing rows' branch
+ALL_KNOWN = 2**31 - 1  # in place of a last code: the test parts the known values from the missing
+
+
+@dataclass(frozen=True)
+class Search:
+    """All that a search is compiled for."""
+
+    channels: Channels
+    categorical_split: CategoricalSplit
+    missing: Literal["fractional", "learned"] | None  # None if the table lacks no value
+
+    @property
+    def criterion(self) -> Criterion:
+        return self.channels.criterion
+
+
+class Facts(NamedTuple):
+    """What the search is told of each node. They travel as the rows of one float64 array."""
+
+    weight_scale: Floats
+    rows_scale: Floats
+    centre: Floats
+    deviation_scale: Floats
+    impurity: Floats
+    weight: Floats
+    root_weight: Floats
+    least_weight: Floats  # of a branch, like the next
+    least_rows: Floats
+
+    @property
+    def scales(self) -> Scales:
+        return Scales(*self[:4])
+
+
+class Candidates(NamedTuple):
+    """Each lane's best test. These too travel as the rows of one float64 array."""
+
+    gain: Floats  # or NO_TEST
+    information: Floats  # the gain ratio's denominator
+    n_cuts: Floats  # that a numeric test was chosen from
+    n_branches: Floats
+    missing_branch: Floats  # or NONE_MISSING
+    low_code: Floats  # the two codes that a numeric test parts
+    high_code: Floats
+    left_weight: Floats  # known, in fixed point, like the next
+    right_weight: Floats
+    n_listed: Floats  # categories
+
+    def stacked(self, xp: Namespace) -> Annotated[Floats, "field lane"]:
+        return xp.stack([xp.broadcast_to(xp.asarray(field, np.float64), self.gain.shape) for field in self])
+
+
+class Cut(NamedTuple):
+    """Each lane's best division of its known values in two."""
+
+    score: Floats  # the gain times the node's weight, or NO_TEST
+    missing_left: Bools
+    left_weight: Ints  # known
+
+
+def lowest_tie(xp: Namespace, best: Floats, tolerance: Floats) -> Floats:
+    """The tie rule: the first candidate whose score reaches this one wins."""
+    return xp.maximum(best - tolerance, 0)
+
+
+class Scorer:
+    """Scores ways to divide each lane's entries, given the sums [channel, lane] of the known and missing."""
+
+    def __init__(
+        self, xp: Namespace, search: Search, facts: Facts, known: Ints, missing: Ints | None, is_numeric: bool
+    ) -> None:
+        self.xp, self.search, self.criterion, self.facts = xp, search, search.criterion, facts
+        self.known = self.node = self.part(known)
+        self.missing = None if missing is None else self.part(missing)
+        if self.missing is not None:
+            self.node = Part(known + self.missing.sums, self.known.weight + self.missing.weight)
+        self.places_missing = search.missing == "learned"
+        self.placed = self.node if self.places_missing else self.known  # what the branches share
+        self.cost = self.criterion.cost(xp, self.placed, self.placed)
+        self.node_weight = real(xp.maximum(self.node.weight, 1))
+        self.impurity = facts.impurity * facts.deviation_scale**2
+        self.tolerance = TOLERANCE * self.impurity * self.node_weight
+        least = self.criterion.least_weight(xp, facts, real(self.placed.weight), self.node_weight, is_numeric)
+        least = xp.minimum(least * (1 - TOLERANCE), self.node_weight)  # two branches cannot both have more
+        self.least_weight = xp.maximum(xp.ceil(least), 1).astype(known.dtype)
+
+    def part(self, sums: Ints) -> Part:
+        return Part(sums, self.criterion.weight(self.xp, sums))
+
+    def of_lanes(self, values: np.ndarray, lane: Ints | None) -> np.ndarray:
+        """Wherever a method takes `lane`, it says whose each candidate is. None means one in each lane."""
+        return values if lane is None else self.xp.pick(values, lane)
+
+    def part_of_lanes(self, part: Part, lane: Ints | None) -> Part:
+        return Part(self.of_lanes(part.sums, lane), self.of_lanes(part.weight, lane))
+
+    def is_large_enough(self, branch: Part, lane: Ints | None) -> Bools:
+        is_heavy = branch.weight >= self.of_lanes(self.least_weight, lane)
+        if not self.search.channels.counts_rows:
+            return is_heavy
+        rows = real(branch.sums[-1])
+        if self.missing is not None and not self.places_missing:  # its share of the fragments
+            per_weight = real(self.missing.sums[-1]) / real(self.xp.maximum(self.known.weight, 1))
+            rows = rows + self.of_lanes(per_weight, lane) * real(branch.weight)
+        least = self.facts.least_rows * self.facts.rows_scale * (1 - TOLERANCE)
+        return is_heavy & (rows >= self.of_lanes(least, lane))
+
+    def is_better(self, score: Floats, earlier: Floats) -> Bools:
+        """A later kind of candidate has to do more than tie."""
+        return (score != NO_TEST) & ((earlier == NO_TEST) | (score > earlier + self.tolerance))
+
+    def cut_scores(self, left: Part, lane: Ints | None) -> tuple[Floats, Floats]:
+        """For known values that go left: the score with the missing on the right, and at their best."""
+        if self.missing is None or not self.places_missing:
+            return (score := self._two_way(left, lane)), score
+        xp, missing = self.xp, self.part_of_lanes(self.missing, lane)
+        with_missing = Part(left.sums + missing.sums, left.weight + missing.weight)
+        is_cut = (left.weight > 0) & (left.weight < self.of_lanes(self.known.weight, lane))
+        on_right, on_left = (
+            xp.where(is_cut, self._two_way(own, lane), NO_TEST) for own in (left, with_missing)
+        )
+        return on_right, xp.maximum(on_right, on_left)
+
+    def _two_way(self, left: Part, lane: Ints | None) -> Floats:
+        xp, placed = self.xp, self.part_of_lanes(self.placed, lane)
+        right = Part(placed.sums - left.sums, placed.weight - left.weight)
+        remaining = self.criterion.cost(xp, left, placed) + self.criterion.cost(xp, right, placed)
+        is_test = self.is_large_enough(left, lane) & self.is_large_enough(right, lane)
+        return xp.where(is_test, xp.maximum(self.of_lanes(self.cost, lane) - remaining, 0), NO_TEST)
+
+    def two_way_candidates(self, cut: Cut, low_code: Ints | int = 0, high_code: Ints | int = 0) -> Candidates:
+        """The cuts; or the known rows against the missing, where that is allowed and better."""
+        xp, (score, missing_left, left_weight), missing_branch = self.xp, cut, NONE_MISSING
+        placed_left = left_weight
+        if self.missing is not None and self.places_missing:
+            apart = self._two_way(self.known, None)
+            is_apart = self.is_better(apart, score)
+            score, low_code = xp.where(is_apart, apart, score), xp.where(is_apart, ALL_KNOWN, low_code)
+            left_weight, missing_left = (
+                xp.where(is_apart, self.known.weight, left_weight),
+                missing_left & ~is_apart,
+            )
+            placed_left = left_weight + xp.where(missing_left, self.missing.weight, 0)
+        if self.missing is not None:
+            missing_branch = xp.where(self.missing.weight == 0, NONE_MISSING, ~missing_left)
+        information = 0.0
+        if self.criterion.uses_ratio:
+            information = self.information(placed_left) + self.information(self.placed.weight - placed_left)
+        weights = (
+            (left_weight, self.known.weight - left_weight) if self.search.missing == "fractional" else (0, 0)
+        )
+        return self.candidates(score, information, 2, missing_branch, low_code, high_code, *weights)
+
+    def information(self, weight: Ints, lane: Ints | None = None) -> Floats:
+        """One branch's term in the intrinsic value times the node's weight."""
+        return entropy_term(self.xp, weight, self.of_lanes(self.placed.weight, lane))
+
+    def candidates(self, score: Floats, information: Floats | float, *test: Ints | int) -> Candidates:
+        """`test` is the fields from `n_branches` to `right_weight`."""
+        xp = self.xp
+        gain = xp.where(score == NO_TEST, NO_TEST, score / self.node_weight / self.facts.deviation_scale**2)
+        if self.missing is not None:
+            information = information + self.criterion.unplaced_information(
+                xp, self.known.weight, self.missing.weight
+            )
+        return Candidates._make([gain, information / self.node_weight, 1, *test, 0])
