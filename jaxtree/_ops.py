@@ -16,7 +16,7 @@ State = TypeVar("State")
 
 
 class Ops(Protocol):
-    """`NUMPY` and `SCALARS` are here, and the compiled back ends' are in `_traced_ops`."""
+    """`NUMPY` and `SCALARS` are here, and `TRACED`, for kernels, is in `_traced_ops`."""
 
     xp: ModuleType
 
@@ -30,9 +30,6 @@ class Ops(Protocol):
         self, goes_on: Callable[[State], Array], step: Callable[[State], State], state: State
     ) -> State:
         """`state = step(state)` for as long as `goes_on(state)`."""
-
-    def apart(self, compute: Callable[[], State]) -> State:
-        """`compute()`, as a pass of its own where that is faster."""
 
     def may_have(self, mask: Array) -> bool:
         """False only if nothing is marked, so that work can be skipped. A kernel cannot know."""
@@ -55,9 +52,6 @@ class _NumPyOps:
         while goes_on(state):
             state = step(state)
         return state
-
-    def apart(self, compute: Callable[[], State]) -> State:
-        return compute()
 
     def may_have(self, mask: Array) -> bool:
         return bool(np.count_nonzero(mask))

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from jax import lax
 
 from ._ops import Array, Ops, State
-from ._xla import native, take
+from ._xla import take
 
 
-class _ArrayOps:
+class _TracedOps:
     xp: ModuleType = jnp
 
     def fetch(self, array: Array, index: Array) -> Array:
@@ -28,17 +28,8 @@ class _ArrayOps:
     ) -> State:
         return lax.while_loop(goes_on, step, state)
 
-    def apart(self, compute: Callable[[], State]) -> State:
-        return compute()
-
     def may_have(self, mask: Array) -> bool:
         return True
 
 
-class _LoopOps(_ArrayOps):
-    def apart(self, compute: Callable[[], State]) -> State:
-        return native(compute)()  # fused with a gather, arithmetic would stay scalar
-
-
-ARRAYS: Ops = _ArrayOps()
-LOOPS: Ops = _LoopOps()
+TRACED: Ops = _TracedOps()

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from .._runtime import Runtime, round_up
-from .._traced_ops import ARRAYS
+from .._traced_ops import TRACED
 from .._xla import kernel, put
 from .bins import PADDING
 from .lookup import Lookup, look_up
@@ -70,7 +70,7 @@ def encode_on_device(
     capacity: int,
     runtime: Runtime,
 ) -> tuple[Array, bool]:
-    """As `encode`. Of a table on the host, the device never holds more than two chunks."""
+    """As `encode`. A table on the host goes to the device a chunk at a time."""
     size = rows_per_chunk(matrix.shape[1], capacity)
     with runtime.scope():
         columns, lookup = jax.device_put((columns, lookup), runtime.device)
@@ -106,7 +106,7 @@ def encode_chunk(
 ) -> tuple[Array, Array]:
     """`bounds` holds the chunk's first row, and the number of rows in the table."""
     is_row = (bounds[0] + jnp.arange(len(chunk)) < bounds[1])[:, None]
-    codes = look_up(ARRAYS, lookup, jnp.where(columns == PADDING, 0, chunk[:, columns]))
+    codes = look_up(TRACED, lookup, jnp.where(columns == PADDING, 0, chunk[:, columns]))
     own = jnp.where(is_row, codes, 0).astype(code_type)
     if code_type != np.uint32:
         own = lax.bitcast_convert_type(own.reshape(len(chunk), words.shape[1], -1), jnp.uint32)

@@ -99,14 +99,14 @@ def _write_by_rows(
 
     def write_rows(first: int) -> bool:
         out, cells = codes[first : first + step], aligned_empty((n_cells,), matrix.dtype)
-        copy_slots(matrix[first : first + step], columns, cells[: out.size].reshape(out.shape))
+        _copy_slots(matrix[first : first + step], columns, cells[: out.size].reshape(out.shape))
         out[:] = encode_chunk(cells)[: out.size].reshape(out.shape)
         return not out.min()
 
     return any(runtime.map(write_rows, range(0, len(matrix), step)))
 
 
-def copy_slots(rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
+def _copy_slots(rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
     n_real = np.count_nonzero(columns != PADDING)
     if (columns[:n_real] == np.arange(n_real)).all():
         out[:, :n_real] = rows[:, :n_real]

@@ -67,10 +67,10 @@ def look_up(ops: Ops, lookup: Lookup, cells: Array) -> Array:
 
     def halve(turn: Array, edge: Array) -> Array:
         half = 1 << (lookup.n_halvings - 1 - turn)
-        return edge + half * (ops.apart(lambda: ops.fetch(lookup.edges, edge + (half - 1))) < cells)
+        return edge + half * (ops.fetch(lookup.edges, edge + (half - 1)) < cells)
 
-    buckets = ops.apart(lambda: _buckets(ops, lookup.scale, cells))
-    edge = ops.repeat(lookup.n_halvings, halve, ops.fetch(lookup.first_edge, buckets))
+    first = ops.fetch(lookup.first_edge, _buckets(ops, lookup.scale, cells))
+    edge = ops.repeat(lookup.n_halvings, halve, first)
     return ((edge & (lookup.room - 1)) + 1) * (cells == cells)
 
 

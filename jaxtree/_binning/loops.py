@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array, lax
 
 from .._runtime import Runtime, round_up
-from .._traced_ops import LOOPS
+from .._traced_ops import TRACED
 from .._xla import kernel, native, stretch
 from .lookup import Lookup, Scale, look_up
 
@@ -32,7 +32,7 @@ def chunk_encoder(
 def encode_chunk(cells: Array, lookup: Lookup, n_slots: Array, code_type: np.dtype) -> Array:
     def encode_tile(slot: Array, tile: Array) -> tuple[Array, Array]:
         scale = Scale(*(stretch(field, slot, _TILE) for field in lookup.scale))
-        codes = look_up(LOOPS, lookup._replace(scale=scale), tile)
+        codes = look_up(TRACED, lookup._replace(scale=scale), tile)
         return lax.rem(slot + _TILE, n_slots), jnp.astype(codes, code_type)
 
     return native(lambda: lax.scan(encode_tile, jnp.uint32(0), cells.reshape(-1, _TILE))[1])().ravel()

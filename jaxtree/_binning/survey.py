@@ -123,5 +123,5 @@ def find_strays(
 
         return strays_on_device(matrix, column, present, known, max_bins)
     cells = matrix[:, column] if present is None else matrix[:, column][present]
-    values, counts = count_values(cells)
+    values, counts = count_values(np.ascontiguousarray(cells))
     return np.setdiff1d(values, known, assume_unique=True)[:MOST_STRAYS], counts.sum() < len(cells)

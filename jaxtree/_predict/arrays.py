@@ -9,7 +9,7 @@ from jax import lax
 from jaxtree._ops import Array
 from jaxtree._predict.chunks import Capacity
 from jaxtree._predict.compiled import CompiledChunk
-from jaxtree._traced_ops import ARRAYS
+from jaxtree._traced_ops import TRACED
 from jaxtree._tree.cells import Cells, Reader
 from jaxtree._tree.walk import DIVIDED, NODE, STOPPED, Tests, ends_of, step
 from jaxtree._xla import kernel, take
@@ -45,12 +45,12 @@ class ArrayChunk(CompiledChunk):
 
 @kernel()
 def find_ends(tests: Tests, cells: Cells, rows: Array, starts: Array) -> Array:
-    return ends_of(ARRAYS, descend(tests, cells.reader(ARRAYS, rows), starts))
+    return ends_of(TRACED, descend(tests, cells.reader(TRACED, rows), starts))
 
 
 @kernel("n_rows")
 def ends_in_trees(tests: Tests, cells: Cells, roots: Array, n_rows: int) -> Array:
-    return ends_of(ARRAYS, _places_in_trees(tests, cells, roots, n_rows))
+    return ends_of(TRACED, _places_in_trees(tests, cells, roots, n_rows))
 
 
 @kernel("n_rows")
@@ -67,13 +67,13 @@ def sum_values(tests: Tests, cells: Cells, roots: Array, summands: Array, n_rows
 def _places_in_trees(tests: Tests, cells: Cells, roots: Array, n_rows: int) -> Array:
     """[tree, row]"""
     rows, starts = jnp.broadcast_arrays(jnp.arange(n_rows, dtype=jnp.uint32), roots[:, None])
-    return descend(tests, cells.reader(ARRAYS, rows), starts)
+    return descend(tests, cells.reader(TRACED, rows), starts)
 
 
 def descend(tests: Tests, read: Reader, places: Array) -> Array:
     """Step until every row has stopped."""
 
     def advance(places: Array) -> Array:
-        return lax.fori_loop(0, STEPS_BETWEEN_CHECKS, lambda _, at: step(ARRAYS, tests, read, at), places)
+        return lax.fori_loop(0, STEPS_BETWEEN_CHECKS, lambda _, at: step(TRACED, tests, read, at), places)
 
-    return ARRAYS.repeat_while(lambda places: places.min() < STOPPED, advance, places)
+    return TRACED.repeat_while(lambda places: places.min() < STOPPED, advance, places)

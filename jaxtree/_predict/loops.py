@@ -12,7 +12,7 @@ from jax import lax
 from jaxtree._ops import Array
 from jaxtree._predict.chunks import Capacity, Link, padded
 from jaxtree._predict.compiled import CompiledChunk, room_for
-from jaxtree._traced_ops import LOOPS
+from jaxtree._traced_ops import TRACED
 from jaxtree._tree.cells import Cells, Reader
 from jaxtree._tree.walk import DIVIDED, NODE, STOPPED, Tests, ends_of, step
 from jaxtree._xla import kernel, native, put, stretch, take
@@ -67,9 +67,9 @@ def find_ends(tests: Tests, cells: Cells, rows: Array, starts: Array, task: Arra
         count, offset, usual_steps, most_steps = task
 
         def walk(first: Array, tile: int, ends: Array) -> Array:
-            read = cells.reader(LOOPS, stretch(rows, first, tile))
+            read = cells.reader(TRACED, stretch(rows, first, tile))
             places = _descend(tests, read, stretch(starts, first, tile) + offset, usual_steps, most_steps)
-            return put(ends, ends_of(LOOPS, places), first)
+            return put(ends, ends_of(TRACED, places), first)
 
         return _over_tiles(count, walk, jnp.zeros(len(rows), jnp.int32))
 
@@ -85,9 +85,9 @@ def sum_values(tests: Tests, cells: Cells, roots: Array, summands: Array, task: 
 
         def add_tree(tree: Array, sums: Array) -> Array:
             def walk(first: Array, tile: int, sums: Array) -> Array:
-                read = cells.reader(LOOPS, first + jnp.arange(tile, dtype=jnp.uint32))
+                read = cells.reader(TRACED, first + jnp.arange(tile, dtype=jnp.uint32))
                 places = _descend(
-                    tests, read, jnp.full(tile, LOOPS.fetch(roots, tree)), usual_steps, most_steps
+                    tests, read, jnp.full(tile, TRACED.fetch(roots, tree)), usual_steps, most_steps
                 )
                 found = jnp.where((places >= DIVIDED)[:, None], jnp.nan, take(summands, places & NODE))
                 return put(sums, stretch(sums, first, tile) + found, first)
@@ -101,7 +101,7 @@ def sum_values(tests: Tests, cells: Cells, roots: Array, summands: Array, task: 
 
 def _over_tiles(count: Array, work: Callable[[Array, int, Array], Array], out: Array) -> Array:
     tile = min(TILE, max(len(out) // 8, 16))  # a few rows should not carry much padding
-    return LOOPS.repeat((count + (tile - 1)) // tile, lambda index, out: work(index * tile, tile, out), out)
+    return TRACED.repeat((count + (tile - 1)) // tile, lambda index, out: work(index * tile, tile, out), out)
 
 
 def _descend(tests: Tests, read: Reader, places: Array, usual_steps: Array, most_steps: Array) -> Array:
@@ -113,7 +113,7 @@ def _descend(tests: Tests, read: Reader, places: Array, usual_steps: Array, most
 
     def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         places, n_done, until = state
-        places = lax.fori_loop(n_done, until, lambda _, places: step(LOOPS, tests, read, places), places)
+        places = lax.fori_loop(n_done, until, lambda _, places: step(TRACED, tests, read, places), places)
         return places, until, until + STEPS_BETWEEN_CHECKS
 
-    return LOOPS.repeat_while(is_unfinished, advance, (places, jnp.uint32(0), usual_steps))[0]
+    return TRACED.repeat_while(is_unfinished, advance, (places, jnp.uint32(0), usual_steps))[0]
