@@ -15,6 +15,8 @@ from sklearn.exceptions import NotFittedError
 
 from jaxtree._columns import Schema
 from jaxtree._estimators import joint, scoring
+from jaxtree._estimators.batches import FitsBatches
+from jaxtree._estimators.explaining import Explains
 from jaxtree._estimators.parameters import Accepts, check_parameters, make_rules
 from jaxtree._estimators.settling import settle_fit
 from jaxtree._estimators.training import Training
@@ -40,7 +42,7 @@ OPTIONAL_STATE = (
 )
 
 
-class Model(BaseEstimator):
+class Model(FitsBatches, Explains, BaseEstimator):
     """One or more trees over one schema."""
 
     _fixed: ClassVar[Mapping[str, Any]] = {}  # rules that the class sets, in place of parameters
@@ -93,6 +95,13 @@ class Model(BaseEstimator):
             max_categories=self.max_categories,
         )
         return replace(training, runtime=settle_fit(training, self._rules(training), self._count_trees()))
+
+    def _class_weight_of_table(self) -> Any:
+        return vars(self).get("class_weight")
+
+    def _learn(self, training: Training) -> Self:
+        """The rest of a fit, once its arguments are read."""
+        raise NotImplementedError
 
     def _rules(self, training: Training) -> Rules:
         settings = {**vars(self), **self._fixed}

@@ -15,6 +15,7 @@ from jaxtree._estimators.base import Model
 from jaxtree._estimators.bootstrap import Bootstrap
 from jaxtree._estimators.progress import progress_bar
 from jaxtree._estimators.single_tree import SingleTree, as_marks
+from jaxtree._estimators.training import Training
 from jaxtree._grow import Sample, grow
 from jaxtree._prune import cut_at_alpha
 from jaxtree._tree.node import FittedTree
@@ -50,18 +51,27 @@ class Forest(Model):
             If `fit` fails, an earlier fitted model stays as it was.
         """
         self._begin_fit()
+        return self._learn(self._read_training(X, y, sample_weight, self._class_weight_of_table()))
+
+    def _begin_fit(self, has_validation: bool = False) -> None:
+        super()._begin_fit(has_validation)
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             name = "oob_score" if self.oob_score else "max_samples"
             raise ValueError(f"{name} needs bootstrap=True. Turn that on, or leave {name} at its default.")
-        class_weight = getattr(self, "class_weight", None)
-        balance_each = class_weight == "balanced_subsample"
-        if balance_each:
-            class_weight = None if self.bootstrap else "balanced"
-        training = self._read_training(X, y, sample_weight, class_weight)
 
+    @property
+    def _balances_each_sample(self) -> bool:
+        return vars(self).get("class_weight") == "balanced_subsample"
+
+    def _class_weight_of_table(self) -> Any:
+        if self._balances_each_sample:
+            return None if self.bootstrap else "balanced"
+        return super()._class_weight_of_table()
+
+    def _learn(self, training: Training) -> Self:
         seeds = check_random_state(self.random_state).randint(2**31, size=self.n_estimators).tolist()
         seeds = training.processes.gather(seeds)[0]
-        bootstrap = Bootstrap(training, seeds, self.max_samples, balance_each)
+        bootstrap = Bootstrap(training, seeds, self.max_samples, self._balances_each_sample)
         sample = bootstrap.sample if self.bootstrap else partial(Sample, training.weights)
         with progress_bar(self.verbose, f"Growing {len(seeds):,} trees", len(seeds)) as on_progress:
             grown = grow(

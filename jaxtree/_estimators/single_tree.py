@@ -14,6 +14,7 @@ from jaxtree._estimators import joint
 from jaxtree._estimators.base import Model
 from jaxtree._estimators.progress import progress_bar
 from jaxtree._estimators.pruning import Pruning, Rows, cost_complexity_path, grow_pruned, prune_fitted
+from jaxtree._estimators.training import Training
 from jaxtree._processes import Processes
 from jaxtree._tree.node import FittedTree
 
@@ -51,12 +52,17 @@ class SingleTree(Model):
             If `fit` fails, an earlier fitted model stays as it was.
         """
         self._begin_fit(any(given is not None for given in (X_val, y_val, sample_weight_val)))
-        pruning = Pruning.of(self)
-        training = self._read_training(X, y, sample_weight, getattr(self, "class_weight", None))
-        schema, classes = training.schema, training.classes
+        training = self._read_training(X, y, sample_weight, self._class_weight_of_table())
         validation = self._read_validation(
-            X_val, y_val, sample_weight_val, schema, classes, training.class_weights
+            X_val, y_val, sample_weight_val, training.schema, training.classes, training.class_weights
         )
+        return self._learn(training, validation)
+
+    def _begin_fit(self, has_validation: bool = False) -> None:
+        super()._begin_fit(has_validation)
+        Pruning.of(self)  # checks them
+
+    def _learn(self, training: Training, validation: Rows | None = None) -> Self:
         rules = self._rules(training)
         seed = 0
         if rules.max_features is not None:
@@ -69,13 +75,13 @@ class SingleTree(Model):
                 lambda weights: training.bin(weights, self.max_bins, rules.criterion == "j48"),
                 training.n_classes,
                 rules,
-                pruning,
+                Pruning.of(self),
                 training.runtime,
                 seed=seed,
                 on_progress=on_progress,
             )
         training.runtime.stop_timing()
-        tree = FittedTree.of(fitted.tree, schema, classes)
+        tree = FittedTree.of(fitted.tree, training.schema, training.classes)
         return self._set_fitted(
             [tree],
             training.class_weights,

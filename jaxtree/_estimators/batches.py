@@ -1,0 +1,5 @@
+"""Fitting a table that arrives in batches."""
+
+
+class FitsBatches:
+    pass
