@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from jaxtree._export.wording import Condition, Wording
-from jaxtree._tree.arrays import first_largest
 
 
 def export_rules(
@@ -57,7 +56,7 @@ def export_rules(
     if wording.classes is None:
         rules["prediction"], rules["std"] = values[:, 0], np.sqrt(tree.impurity[leaves].clip(0))
     else:
-        chosen = first_largest(values)
+        chosen = [wording.class_index(leaf) for leaf in leaves]
         rules["prediction"] = [wording.classes[index] for index in chosen]
         rules["rate"] = values[np.arange(len(leaves)), chosen]
     if wording.is_weighted:

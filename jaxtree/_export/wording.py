@@ -10,9 +10,9 @@ from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from jaxtree._columns.column import Column, shortest
+from jaxtree._export.unwrap import unwrap
 from jaxtree._printable import told_apart
 from jaxtree._tree.arrays import FRACTIONAL, Kind, first_largest
 from jaxtree._tree.node import FittedTree
@@ -54,18 +54,18 @@ class Wording:
         max_depth: int | None,
         decimals: int | None,
     ) -> None:
-        self.tree = tree = _tree_of(model)
+        self.source = source = unwrap(model)
+        self.tree = tree = _tree_of(source.model)
         self.max_depth = _check_count(max_depth, "max_depth")
         self.decimals = _check_count(decimals, "decimals")
-        own_names = tree.schema.names or [f"x{index}" for index in range(len(tree.schema.columns))]
-        self.names = told_apart(_check_names(feature_names, own_names, "feature_names"))
+        self.names = told_apart(_check_names(feature_names, source.names, "feature_names"))
         self.classes = None
         if tree.classes is not None:
             self.classes = _check_names(class_names, tree.classes.tolist(), "class_names")
             self._class_labels = told_apart(self.classes)
         elif class_names is not None:
             raise ValueError("class_names was given, but the model is a regressor. Leave it out.")
-        self.is_weighted = _is_weighted(tree, model._class_weights)
+        self.is_weighted = _is_weighted(tree, source.model._class_weights)
         self._category_labels = cache(_category_labels)
         # Nodes are in level order, so those within max_depth come first.
         self.n_shown = tree.levels[
@@ -149,7 +149,8 @@ class Wording:
         return "or missing" if condition.takes_missing and condition.takes_known else ""
 
     def class_index(self, node: int) -> int:
-        return int(first_largest(self.tree.value[node]))
+        cutoff = self.source.cutoff
+        return int((first_largest if cutoff is None else cutoff.choose)(self.tree.value[node]))
 
     def prediction(self, node: int) -> str:
         if self.classes is None:
@@ -217,13 +218,9 @@ def _is_weighted(tree: FittedTree, class_weights: np.ndarray | None) -> bool:
 
 
 def _tree_of(model: Any) -> FittedTree:
-    check_is_fitted(model)
-    if isinstance(tree := getattr(model, "tree_", None), FittedTree):
-        return tree
     if hasattr(model, "estimators_"):
         raise TypeError("The model has many trees. Pass one of them, such as model.estimators_[0].")
-    kind = type(model)
-    raise TypeError(f"model must be a fitted jaxtree tree, not a {kind.__module__}.{kind.__name__}.")
+    return model._trees[0]
 
 
 def _check_count(value: Any, parameter: str) -> int | None:
