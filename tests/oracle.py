@@ -21,7 +21,7 @@ def as_arrays(reference_tree) -> Tree:
         values = [read(test) if test else None for test in tests]
         return np.array([in_leaf if value is None else value for value in values], dtype)
 
-    return Tree(
+    return Tree.without_gains(
         kind=of_tests(lambda test: Kind[test.kind.upper()], Kind.LEAF, np.uint8),
         feature=of_tests(lambda test: test.column, -1, np.int32),
         threshold=of_tests(lambda test: test.threshold, np.nan, np.float64),

@@ -14,7 +14,7 @@ def build_tree(nodes):
         return np.array([node.get(name, default) for node in nodes], dtype)
 
     listed = [pair for node in nodes for pair in sorted(node.get("listed", {}).items())]
-    return Tree(
+    return Tree.without_gains(
         kind=column("kind", Kind.LEAF, np.uint8),
         feature=column("feature", -1, np.int32),
         threshold=column("threshold", np.nan, np.float64),

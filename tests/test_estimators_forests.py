@@ -65,7 +65,7 @@ def test_every_tree_has_valid_arrays(n_rows):
     table, labels, _ = mixed_frame(n_rows)
     model = RandomForestClassifier(n_estimators=40, random_state=1).fit(table, labels)
     for tree in model:
-        check_tree(tree.tree_, model._schema.n_categories, 2)
+        check_tree(tree._trees[0], model._schema.n_categories, model._trees[0].outputs)
         assert (tree.tree_.weight > 0).all()
 
 

@@ -55,7 +55,7 @@ def test_fitted_attributes(mixed):
     listed = [None if values is None else values.tolist() for values in model.categories_]
     assert listed == [None, None, ["", "green", "red", "蓝"], [False, True], None, None, None]
     assert model.feature_importances_.sum() == pytest.approx(1)
-    check_tree(model.tree_, model._schema.n_categories, 2)
+    check_tree(model._trees[0], model._schema.n_categories, model._trees[0].outputs)
 
 
 def test_a_second_fit_leaves_nothing_of_the_first():

@@ -165,9 +165,9 @@ def test_other_files_are_refused(data, path):
 def test_a_newer_version_is_refused(path, monkeypatch):
     model = jaxtree.load(SAMPLE)
     with monkeypatch.context() as patch:
-        patch.setattr(container, "VERSION", 2)
+        patch.setattr(container, "VERSION", 3)
         model.save(path)
-    with pytest.raises(ValueError, match=r"format version 2, which is newer.*Upgrade jaxtree"):
+    with pytest.raises(ValueError, match=r"format version 3, which is newer.*Upgrade jaxtree"):
         jaxtree.load(path)
 
 

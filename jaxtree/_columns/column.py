@@ -29,10 +29,11 @@ class Column:
     kind: ColumnKind = "number"
     is_float32: bool = False
     time_zone: str | None = None
-    categories: np.ndarray | None = None  # objects, sorted, numbers before text
+    categories: np.ndarray | None = None  # objects: sorted, numbers before text; or in their own order
     is_rare: np.ndarray | None = None  # bool: the categories that share the last code
     has_nanoseconds: bool = False
     is_blank: bool = False  # a numeric column that had no known value in training
+    is_ordered: bool = False  # if so, a value that is not among the categories is missing
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -79,9 +80,8 @@ class Column:
     def _code_of_stranger(self, value: Category) -> float:
         if value != value:
             return math.nan
-        return next(
-            (self._code_of[other] for other in other_spellings(value) if other in self._code_of), UNSEEN
-        )
+        codes = (self._code_of[other] for other in other_spellings(value) if other in self._code_of)
+        return next(codes, math.nan if self.is_ordered else UNSEEN)
 
     def values_of(self, code: int) -> tuple[Category, ...]:
         """One category, or all the rare ones."""

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from jaxtree._columns.column import Column
-from jaxtree._columns.names import Name, as_name, nearest_hint, title_of
+from jaxtree._columns.names import Name, position_of, title_of
+from jaxtree._columns.orders import find_orders, ordered_column
 from jaxtree._columns.schema import Schema, map_columns
 from jaxtree._columns.table import Table, float_type, on_host
 from jaxtree._columns.values import Category, Labels, Numbers, read_values
@@ -25,44 +26,54 @@ def learn_schema(
     categorical_features: Any,
     max_categories: int,
     runtime: Runtime | None = None,
+    ordered_features: Any = None,
 ) -> tuple[Schema, Any]:
     """The schema, and the table encoded by it. Rows of weight 0 add no categories."""
-    is_chosen = choose_categorical(categorical_features, table)
+    is_chosen, orders = choose_categorical(categorical_features, table), find_orders(ordered_features, table)
+    is_chosen[list(orders)] = True
     if table.block is not None and not is_chosen.any():
         return _learn_block(table)
     if table.is_sparse:
         raise ValueError(
-            "categorical_features cannot be used with sparse X, whose columns are all numeric. "
-            "Leave it out, or pass a dense table."
+            f"{'ordered' if orders else 'categorical'}_features cannot be used with sparse X, whose columns "
+            "are all numeric. Leave it out, or pass a dense table."
         )
     names = table.names
 
-    def learn(j: int) -> tuple[Column, Numbers | Labels, bool]:
+    def learn(j: int) -> tuple[Numbers | Labels, Column, bool]:
         read = read_values(table.column(j), f"{title_of(names[j], j)} of X", bool(is_chosen[j]))
-        if isinstance(read, Labels):
-            column, is_identifier = category_column(
-                names[j], *weigh_categories(read, weights), max_categories
-            )
-            return column, read, is_identifier
-        column = Column(
-            names[j],
-            read.kind,
-            float_type(read.values.dtype) == np.float32,
-            read.time_zone,
-            has_nanoseconds=read.has_nanoseconds,
-            is_blank=read.is_blank,
-        )
-        return (
-            column,
-            read,
-            isinstance(names[j], str) and read.kind == "number" and _is_consecutive(read.values),
-        )
+        return read, *learn_column(names[j], j, read, weights, max_categories, orders.get(j))
 
     learned = map_columns(learn, table.n_rows, table.n_columns, runtime)
-    for j, (column, _, is_identifier) in enumerate(learned):
+    for j, (_, column, is_identifier) in enumerate(learned):
         warn_of_column(column, j, is_identifier, max_categories)
-    schema = Schema(tuple(column for column, _, _ in learned))
-    return schema, schema.assemble([read for _, read, _ in learned], table.n_rows, runtime)
+    schema = Schema(tuple(column for _, column, _ in learned))
+    return schema, schema.assemble([read for read, _, _ in learned], table.n_rows, runtime)
+
+
+def learn_column(
+    name: Name,
+    index: int,
+    read: Numbers | Labels,
+    weights: np.ndarray | None,
+    max_categories: int,
+    order: list[Category] | None = None,
+) -> tuple[Column, bool]:
+    """The column, and whether it looks like an identifier."""
+    if isinstance(read, Labels):
+        weight_of, n_known = weigh_categories(read, weights)
+        if order is not None:
+            return ordered_column(name, index, order, weight_of), False
+        return category_column(name, weight_of, n_known, max_categories)
+    column = Column(
+        name,
+        read.kind,
+        float_type(read.values.dtype) == np.float32,
+        read.time_zone,
+        has_nanoseconds=read.has_nanoseconds,
+        is_blank=read.is_blank,
+    )
+    return column, isinstance(name, str) and read.kind == "number" and _is_consecutive(read.values)
 
 
 def warn_of_column(column: Column, j: int, is_identifier: bool, max_categories: int) -> None:
@@ -158,25 +169,5 @@ def choose_categorical(chosen: Any, table: Table) -> np.ndarray:
             )
         return np.array(items)
     mask = np.zeros(n_columns, bool)
-    position = {name: j for j, name in enumerate(table.names) if isinstance(name, str)}
-    for item in items:
-        if type(item) is int and 0 <= item < n_columns:
-            mask[item] = True
-        elif as_name(item) in position:
-            mask[position[as_name(item)]] = True
-        elif isinstance(item, str) and not position:
-            raise ValueError(
-                f"categorical_features names {item!r}, but X has no column names. "
-                "Pass a DataFrame, or give indices."
-            )
-        elif isinstance(item, str):
-            raise ValueError(
-                f"categorical_features names {item!r}, which is not a column of X."
-                f"{nearest_hint(item, list(position))} Correct or remove it."
-            )
-        else:
-            raise ValueError(
-                f"categorical_features holds {item!r}, which is not a column of X. "
-                f"Give names, indices from 0 to {n_columns - 1}, or one boolean for each column."
-            )
+    mask[[position_of(item, table.names, "categorical_features") for item in items]] = True
     return mask

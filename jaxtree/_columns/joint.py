@@ -10,6 +10,7 @@ import numpy as np
 from jaxtree._columns import inference
 from jaxtree._columns.column import Column
 from jaxtree._columns.names import Name, title_of
+from jaxtree._columns.orders import find_orders, ordered_column
 from jaxtree._columns.schema import Schema, map_columns
 from jaxtree._columns.table import Table, float_type, on_host, read_table, read_vector
 from jaxtree._columns.targets import MAX_CLASSES, check_length, learn_classes
@@ -87,7 +88,12 @@ def agree_on_classes(
 
 
 def agree_on_schema(
-    table: Table, weights: np.ndarray | None, categorical_features: Any, max_categories: int, runtime: Runtime
+    table: Table,
+    weights: np.ndarray | None,
+    categorical_features: Any,
+    max_categories: int,
+    runtime: Runtime,
+    ordered_features: Any = None,
 ) -> tuple[Schema, np.ndarray]:
     """As `learn_schema`."""
     processes = Processes.of(runtime)
@@ -100,12 +106,20 @@ def agree_on_schema(
 
     with processes.failing_together():
         is_chosen = inference.choose_categorical(categorical_features, table)
+        orders = find_orders(ordered_features, table)
+        is_chosen[list(orders)] = True
         values, own_reports = zip(*map_columns(read, table.n_rows, table.n_columns, runtime), strict=True)
+    first, *others = processes.gather(sorted(orders.items()))
+    if any(other != first for other in others):
+        raise ValueError("The orders of categories differ between processes. Give ordered_features a dict.")
     columns = []
-    for j, reports in enumerate(zip(*processes.gather(own_reports), strict=True)):
-        column, is_identifier = _merge(
-            names[j], j, [Report(*one) for one in reports], max_categories, processes
-        )
+    for j, gathered in enumerate(zip(*processes.gather(own_reports), strict=True)):
+        reports = [Report(*one) for one in gathered]
+        if j in orders:
+            seen = (value for report in reports for value, _ in report.categories)
+            column, is_identifier = ordered_column(names[j], j, orders[j], seen), False
+        else:
+            column, is_identifier = _merge(names[j], j, reports, max_categories, processes)
         inference.warn_of_column(column, j, is_identifier, max_categories)
         columns.append(column)
 

@@ -38,6 +38,29 @@ def nearest_hint(name: str, names: Sequence[str]) -> str:
     return f" The nearest name is {nearest[0]!r}." if nearest else ""
 
 
+def position_of(key: Hashable, names: Sequence[Name], parameter: str) -> int:
+    """Of the column that a parameter gives by its name or its index."""
+    key = key.item() if isinstance(key, np.generic) else key
+    if type(key) is int and 0 <= key < len(names):
+        return key
+    has_names = isinstance(names[0], str)
+    if has_names and as_name(key) in names:
+        return names.index(as_name(key))
+    if not isinstance(key, str):
+        raise ValueError(
+            f"{parameter} holds {key!r}, which is not a column of X. "
+            f"Give names, or indices from 0 to {len(names) - 1}."
+        )
+    if not has_names:
+        raise ValueError(
+            f"{parameter} names {key!r}, but X has no column names. Pass a DataFrame, or give indices."
+        )
+    raise ValueError(
+        f"{parameter} names {key!r}, which is not a column of X."
+        f"{nearest_hint(key, list(map(str, names)))} Correct or remove it."
+    )
+
+
 def find_columns(wanted: Sequence[Name], given: Sequence[Name], table: str, owner: str) -> list[int] | None:
     """Where each wanted column is among the given ones; None if they are just those."""
     if wanted[0] is not None and given[0] is not None and wanted != given:

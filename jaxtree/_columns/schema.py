@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from jaxtree._columns.column import UNSEEN, Column
+from jaxtree._columns.column import Column
 from jaxtree._columns.names import Name, find_columns, title_of
 from jaxtree._columns.table import float_type, read_table
 from jaxtree._columns.values import HOLDS, Labels, Numbers, read_values
@@ -48,6 +48,15 @@ class Schema:
     def n_categories(self) -> np.ndarray:
         """How many codes each column has; 0 for a numeric one."""
         return np.array([column.n_codes for column in self.columns], np.int64)
+
+    @cached_property
+    def is_ordered(self) -> np.ndarray:
+        return np.array([column.is_ordered for column in self.columns], bool)
+
+    @property
+    def n_unordered(self) -> np.ndarray:
+        """As `n_categories`, for growing, where an ordered column is the numbers of its ranks."""
+        return self.n_categories * ~self.is_ordered
 
     @cached_property
     def is_float32(self) -> np.ndarray:
@@ -148,7 +157,7 @@ def _warn_if_all_unseen(read: Labels, column: Column, title: str) -> None:
     if len(read.codes) and read.codes[0] >= 0 and column.codes_of([read.distinct[read.codes[0]]])[0] >= 0:
         return  # the usual case, without a pass over the rows
     found = list(compress(read.distinct, read.present()))
-    if not found or any(code != UNSEEN for code in column.codes_of(found)):
+    if not found or any(code >= 0 for code in column.codes_of(found)):
         return
     known = column.values_of(0)[0]
     now, then = ("text" if isinstance(value, str) else "numbers or booleans" for value in (found[0], known))

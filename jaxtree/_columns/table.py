@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -97,6 +97,8 @@ def _open(X: Any, label: str) -> Table:
     if hasattr(X, "column_names") and hasattr(X, "__arrow_c_stream__"):  # a table or a record batch
         names = read_names(X.column_names, label)
         return Table(names, X.num_rows, X.num_columns, lambda j: pd.arrays.ArrowExtensionArray(X.column(j)))
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return _open_records(X, label)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise ValueError(f"{label} is a lazy table, whose rows are not computed yet. Collect it first.")
@@ -191,6 +193,18 @@ def _open_pandas(frame: pd.DataFrame, label: str) -> Table:
     return Table(names, frame.shape[0], frame.shape[1], lambda j: _from_pandas(frame.iloc[:, j]))
 
 
+def _open_records(rows: Sequence[Mapping[Any, Any]], label: str) -> Table:
+    """A dict for each row. A key that a row lacks is a missing value."""
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise ValueError(f"Only some rows of {label} are dicts. Make them all dicts, or all lists.")
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+
+    def column(j: int) -> np.ndarray:
+        return np.fromiter((row.get(keys[j]) for row in rows), object, len(rows))
+
+    return Table(read_names(keys, label), len(rows), len(keys), column)
+
+
 def _from_pandas(series: pd.Series | pd.Index) -> Any:
     return series.to_numpy() if isinstance(series.dtype, np.dtype | pd.SparseDtype) else series.array
 
@@ -198,6 +212,8 @@ def _from_pandas(series: pd.Series | pd.Index) -> Any:
 def _from_narwhals(series: nw.Series[Any]) -> Any:
     """Polars and its like, without asking for PyArrow."""
     dtype = series.dtype
+    if isinstance(dtype, nw.Enum):
+        return pd.Categorical(series.to_list(), dtype.categories, ordered=True)
     if series.implementation.is_pyarrow():
         return pd.arrays.ArrowExtensionArray(series.to_native())
     if dtype in (nw.String, nw.Categorical, nw.Enum):

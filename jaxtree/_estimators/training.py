@@ -84,7 +84,7 @@ class Training:
     def bin(self, weights: np.ndarray | None, max_bins: Any, thresholds_on_values: bool = False) -> Any:
         return bin_table(
             self.matrix,
-            self.schema.n_categories,
+            self.schema.n_unordered,
             self.schema.is_float32,
             weights,
             max_bins,

@@ -19,7 +19,7 @@ import numpy as np
 from jaxtree._files.atomic import replacing
 
 MAGIC = b"\x89JAXTREE"
-VERSION = 1
+VERSION = 2
 PREFIX = struct.Struct("<8sQQQ")  # magic, version, bytes in the file, bytes in the header
 CHECKSUM_SIZE = hashlib.sha256().digest_size
 DTYPES = ("|u1", "<i4", "<i8", "<f8")
@@ -60,7 +60,7 @@ def read_container(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
                 f"({VERSION}). Upgrade jaxtree."
             )
         with refusing_damage(path):
-            require(version == VERSION, f"there is no format version {version}")
+            require(version >= 1, f"there is no format version {version}")
             if file.seekable():  # so a file of the wrong size is never read
                 _check_size(os.fstat(file.fileno()).st_size, size)
         rest = memoryview(file.read(size if file.seekable() else -1))

@@ -14,6 +14,7 @@ from jaxtree._columns import MAX_CATEGORIES, MAX_CLASSES, Column, Schema
 from jaxtree._columns.names import as_name
 from jaxtree._columns.values import ColumnKind
 from jaxtree._files.container import require
+from jaxtree._tree.outputs import Classes, Outputs
 
 SCALARS = (bool, int, float, str)
 NUMBER_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
@@ -62,6 +63,7 @@ def write_schema(schema: Schema) -> list[dict[str, Any]]:
             "rare": None if column.is_rare is None else np.flatnonzero(column.is_rare).tolist(),
             **({"nanoseconds": True} if column.has_nanoseconds else {}),
             **({"blank": True} if column.is_blank else {}),
+            **({"ordered": True} if column.is_ordered else {}),
         }
         for column in schema.columns
     ]
@@ -85,21 +87,23 @@ def _read_column(
     rare: Any,
     nanoseconds: Any = False,
     blank: Any = False,
+    ordered: Any = False,
 ) -> Column:
-    are_flags = all(isinstance(flag, bool) for flag in (float32, nanoseconds, blank))
+    are_flags = all(isinstance(flag, bool) for flag in (float32, nanoseconds, blank, ordered))
     require(type(name) in (str, int, type(None)) and are_flags, "a column's name or type is invalid")
     require(kind in get_args(ColumnKind), "a column is of an unknown kind")
     require(time_zone is None or (kind == "datetime" and _is_zone_name(time_zone)), "a time zone is invalid")
     if kind != "category":
-        require(categories is None and rare is None, "a numeric column has categories")
+        require(categories is None and rare is None and not ordered, "a numeric column has categories")
         return Column(name, kind, float32, time_zone, has_nanoseconds=nanoseconds, is_blank=blank)
-    require(_is_ascending(categories), "a column's categories are not distinct values in order")
+    in_order = sorted(categories, key=_sort_key) if ordered and rare is None else categories
+    require(_is_ascending(in_order), "a column's categories are not distinct values in order")
     is_rare = None
     if rare is not None:
         require(all(type(i) is int and 0 <= i < len(categories) for i in rare), "a rare category is unknown")
         is_rare = np.zeros(len(categories), bool)
         is_rare[rare] = True
-    column = Column(name, kind, float32, None, np.array(categories, object), is_rare)
+    column = Column(name, kind, float32, None, np.array(categories, object), is_rare, is_ordered=ordered)
     require(column.n_codes <= MAX_CATEGORIES, f"a column has over {MAX_CATEGORIES:,} categories")
     return column
 
@@ -112,22 +116,30 @@ def _is_zone_name(name: Any) -> bool:
 def _is_ascending(values: Any) -> bool:
     if not isinstance(values, list) or not all(isinstance(v, SCALARS) and v == v for v in values):
         return False
-    keys = [(isinstance(value, str), value) for value in values]
-    return all(before < after for before, after in pairwise(keys))
+    return all(before < after for before, after in pairwise(map(_sort_key, values)))
 
 
-def write_classes(classes: np.ndarray | None) -> dict[str, Any] | None:
-    if classes is None:
-        return None
+def _sort_key(value: Any) -> tuple[bool, Any]:
+    return isinstance(value, str), value
+
+
+def write_classes(classes: Classes) -> Any:
+    if not isinstance(classes, np.ndarray):
+        return classes and [write_classes(own) for own in classes]
     if classes.dtype.kind == "f" and classes.dtype.name not in NUMBER_TYPES:
         classes = classes.astype(np.float64)
     dtype = "str" if classes.dtype.kind == "U" else classes.dtype.name
     return {"dtype": dtype, "values": [_plain(label) for label in classes.tolist()]}
 
 
-def read_classes(written: Any) -> np.ndarray | None:
-    if written is None:
-        return None
+def read_classes(written: Any) -> Classes:
+    if isinstance(written, list):
+        require(len(written) > 1, "its list of outputs has fewer than two")
+        return [_read_labels(own) for own in written]
+    return None if written is None else _read_labels(written)
+
+
+def _read_labels(written: Any) -> np.ndarray:
     dtype, values = written["dtype"], written["values"]
     require(dtype in {"str", "object", *NUMBER_TYPES}, "its classes have an unknown type")
     require(_is_ascending(values), "its classes are not distinct values in order")
@@ -138,6 +150,23 @@ def read_classes(written: Any) -> np.ndarray | None:
         classes = np.array(values, dtype)
     require(classes.tolist() == values, "its classes do not fit their type")
     return classes
+
+
+def read_class_weights(written: Any, outputs: Outputs) -> np.ndarray | None:
+    return _read_amounts(written, (sum(outputs.n_classes) or -1,), "its class weights are invalid")
+
+
+def read_costs(written: Any, classes: Classes) -> np.ndarray | None:
+    size = len(classes) if isinstance(classes, np.ndarray) else -1
+    return _read_amounts(written, (size, size), "its costs are invalid")
+
+
+def _read_amounts(written: Any, shape: tuple[int, ...], fault: str) -> np.ndarray | None:
+    if written is None:
+        return None
+    amounts = np.array(written, np.float64)
+    require(amounts.shape == shape and (np.isfinite(amounts) & (amounts >= 0)).all(), fault)
+    return amounts
 
 
 def write_results(results: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,8 +9,11 @@ import numpy as np
 from jaxtree._columns import Schema
 from jaxtree._files import header
 from jaxtree._files.container import Path, read_container, refusing_damage, require, write_container
-from jaxtree._tree.check import DTYPES, LISTED, check_tree
+from jaxtree._tree import Outputs, Tree
+from jaxtree._tree.check import DTYPES, LISTED, check_ordered, check_tree
 from jaxtree._tree.node import FittedTree
+
+_SINCE_VERSION_2 = ("gain", "saw_missing")
 
 
 class SavedModel(NamedTuple):
@@ -30,6 +33,7 @@ def write_model(path: Path, model: SavedModel) -> None:
         "columns": header.write_schema(trees[0].schema),
         "classes": header.write_classes(trees[0].classes),
         "class_weights": None if model.class_weights is None else model.class_weights.tolist(),
+        "costs": None if trees[0].costs is None else trees[0].costs.tolist(),
         "results": header.write_results(model.results),
         "command_line": model.cli_settings,
     }
@@ -43,29 +47,20 @@ def read_model(path: Path) -> SavedModel:
     contents, arrays = read_container(path)
     with refusing_damage(path):
         schema, classes = header.read_schema(contents["columns"]), header.read_classes(contents["classes"])
-        class_weights = contents["class_weights"]
-        if class_weights is not None:
-            class_weights = np.array([float(weight) for weight in class_weights])
-            is_valid = np.isfinite(class_weights).all() and (class_weights >= 0).all()
-            require(
-                is_valid and classes is not None and len(classes) == len(class_weights),
-                "its class weights are invalid",
-            )
+        outputs = Outputs(classes, header.read_costs(contents.get("costs"), classes))
         require(isinstance(contents["estimator"], str), "it names no estimator")
         require(isinstance(contents["command_line"], dict | None), "its command-line settings are invalid")
         return SavedModel(
             contents["estimator"],
             header.read_parameters(contents["parameters"]),
-            _split_trees(arrays, schema, classes),
-            class_weights,
+            _split_trees(arrays, schema, outputs),
+            header.read_class_weights(contents["class_weights"], outputs),
             header.read_results(contents["results"]),
             contents["command_line"],
         )
 
 
-def _split_trees(
-    arrays: dict[str, np.ndarray], schema: Schema, classes: np.ndarray | None
-) -> list[FittedTree]:
+def _split_trees(arrays: dict[str, np.ndarray], schema: Schema, outputs: Outputs) -> list[FittedTree]:
     sizes, n_nodes = arrays["tree_size"], len(arrays["kind"])
     in_range = (
         sizes.dtype.kind == "i"
@@ -77,11 +72,15 @@ def _split_trees(
     ends = np.cumsum(sizes)[:-1]
     require(arrays["n_listed"].shape == (n_nodes,), "n_listed has the wrong shape")
     listed_ends = np.cumsum(arrays["n_listed"], dtype=np.int64)[ends - 1]
-    parts = {name: np.split(arrays[name], listed_ends if name in LISTED else ends) for name in DTYPES}
+    names = [name for name in DTYPES if "gain" in arrays or name not in _SINCE_VERSION_2]
+    parts = {name: np.split(arrays[name], listed_ends if name in LISTED else ends) for name in names}
     trees, is_ignored = [], np.array([column.is_ignored for column in schema.columns])
-    for index in range(len(sizes)):
-        tree = FittedTree(**{name: parts[name][index] for name in DTYPES}, schema=schema, classes=classes)
-        check_tree(tree, schema.n_categories, 0 if classes is None else len(classes))
+    for index, size in enumerate(sizes):
+        own = {name: parts[name][index] for name in names}
+        tree = Tree(**{name: np.zeros(size, DTYPES[name]) for name in _SINCE_VERSION_2} | own)
+        check_tree(tree, schema.n_categories, outputs)
+        check_ordered(tree, schema.n_categories, schema.is_ordered)
         require(not is_ignored[tree.feature[~tree.is_leaf]].any(), "a node tests a column that had no values")
-        trees.append(tree)
+        tree = tree if "gain" in own else Tree.without_gains(**own)
+        trees.append(FittedTree.of(tree, schema, outputs.classes, outputs.costs))
     return trees

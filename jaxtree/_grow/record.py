@@ -15,6 +15,7 @@ from .rules import Rules
 from .scorer import ALL_KNOWN, NONE_MISSING
 
 _KINDS = {"multiway": Kind.MULTIWAY, "one_vs_rest": Kind.ONE_VS_REST, "subset": Kind.SUBSET}
+_GAIN_BITS = 36
 
 
 class Record:
@@ -64,18 +65,31 @@ class Record:
             n_listed=np.zeros(self.n_nodes, np.int32),
             listed_category=np.empty(0, np.int32),
             listed_branch=np.empty(0, np.int32),
+            gain=np.zeros(self.n_nodes),
+            saw_missing=np.zeros(self.n_nodes, np.uint8),
         )
         if self._tests:
             node, *fields = map(np.concatenate, zip(*self._tests, strict=True))
             tests = Tests._make([*fields, None])
             gain[node] = tests.gain
             self._write_tests(tree, node, tests)
+            self._write_gains(tree, gain, self.target_unit[tree_of_node])
         if self._lists:
             category, branch = (
                 np.concatenate(field).astype(np.int32) for field in zip(*self._lists, strict=True)
             )
             tree = replace(tree, listed_category=category, listed_branch=branch)
         return tree, tree_of_node, gain
+
+    @np.errstate(over="ignore")
+    def _write_gains(self, tree: Tree, searched: Floats, unit: Floats) -> None:
+        """A search's last bits depend on its back end. So it is asked only where rows divided, and rounded."""
+        tree.gain[:] = tree.fall_in_impurity()
+        if self.rules.missing == "fractional":
+            node = np.flatnonzero(tree.saw_missing)
+            exponent = np.frexp(tree.impurity[node])[1] - _GAIN_BITS
+            gain = searched[node] * unit[node] * unit[node]
+            tree.gain[node] = np.ldexp(np.rint(np.ldexp(gain, -exponent)), exponent)
 
     def _write_tests(self, tree: Tree, node: Ints, tests: Tests) -> None:
         column, is_numeric, is_apart = (
@@ -91,6 +105,7 @@ class Record:
             tests.n_branches,
             tests.n_listed,
         )
+        tree.saw_missing[node] = tests.missing_branch != NONE_MISSING
         is_cut = is_numeric & ~is_apart
         tree.threshold[node[is_numeric]] = np.inf
         tree.threshold[node[is_cut]] = self.table.thresholds(

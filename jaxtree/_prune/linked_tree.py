@@ -164,7 +164,7 @@ class LinkedTree:
         weight = sums[:, :-1].sum(axis=1)
         value = sums[:, :-1] / weight[:, None]
         n_listed = counts * (kind == Kind.MULTIWAY)
-        return Tree(
+        return Tree.without_gains(
             kind=kind,
             feature=np.where(kind == Kind.LEAF, -1, self.feature[nodes]).astype(np.int32),
             threshold=np.where(kind == Kind.NUMERIC, self.threshold[nodes], np.nan),

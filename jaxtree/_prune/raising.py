@@ -10,6 +10,7 @@ pruned as before, so it stays finished.
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,9 @@ def prune_with_raising(
             "fragments, so the smallest went whole down one branch. subtree_raising=False avoids this.",
             stacklevel=2,
         )
-    return pruner.tree.to_tree()
+    pruned = pruner.tree.to_tree()
+    saw_missing = np.isin(pruned.feature, tree.feature[tree.saw_missing > 0])
+    return replace(pruned, saw_missing=saw_missing.astype(np.uint8))
 
 
 class _Pruner:

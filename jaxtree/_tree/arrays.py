@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import Any
@@ -44,6 +44,15 @@ class Tree:
     n_listed: np.ndarray  # int32: how many categories the node's test lists (those that the node saw)
     listed_category: np.ndarray  # int32: the lists end to end, each in ascending order
     listed_branch: np.ndarray  # int32: the branch that each listed category takes
+    gain: np.ndarray  # float64: of the node's test; 0 in a leaf
+    saw_missing: np.ndarray  # uint8: 1 where rows without the tested value may have come in training
+
+    @staticmethod
+    def without_gains(**arrays: np.ndarray) -> Tree:
+        """From all but the last two arrays. Gains follow from impurities, exactly where no row divided."""
+        has_test = (arrays["n_children"] > 0).astype(np.uint8)
+        tree = Tree(**arrays, gain=np.zeros(len(has_test)), saw_missing=has_test)
+        return replace(tree, gain=tree.fall_in_impurity())
 
     def __getstate__(self) -> dict[str, Any]:
         return self.arrays()
@@ -93,6 +102,14 @@ class Tree:
     def max_depth(self) -> int:
         return len(self.levels) - 1
 
+    @np.errstate(over="ignore", invalid="ignore", divide="ignore")
+    def fall_in_impurity(self) -> np.ndarray:
+        """From each node to its children, by their weights; 0 in a leaf."""
+        children, parent = slice(self.n_roots, None), self.parent[self.n_roots :]
+        left = self.weight[children] / self.weight[parent] * self.impurity[children]
+        fall = self.impurity - np.bincount(parent, left, self.n_nodes)
+        return np.where(~self.is_leaf & (fall > TOLERANCE * self.impurity), fall, 0)
+
     def take(self, nodes: np.ndarray, as_leaf: np.ndarray) -> Tree:
         """The given nodes, which must be in level order; `as_leaf` marks those that lose their test."""
 
@@ -115,6 +132,8 @@ class Tree:
             n_listed=n_listed,
             listed_category=self.listed_category[listed],
             listed_branch=self.listed_branch[listed],
+            gain=test(self.gain, 0),
+            saw_missing=test(self.saw_missing, 0),
         )
 
     def cut(self, as_leaf: np.ndarray) -> Tree:

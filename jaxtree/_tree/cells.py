@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 from scipy import sparse
 
@@ -39,6 +39,8 @@ Cells = Dense | Sparse
 
 def host_cells(matrix: Matrix) -> Cells:
     """For NumPy. A table in one block of memory is not copied."""
+    if hasattr(matrix, "reader"):  # a table that is held as codes reads its own cells
+        return cast(Cells, matrix)
     if isinstance(matrix, sparse.csr_array | sparse.csr_matrix):
         return Sparse(matrix.data, matrix.indices, matrix.indptr)
     n_rows, n_columns = matrix.shape

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from jaxtree._tree.arrays import FRACTIONAL, Kind, Tree
+from jaxtree._tree.outputs import Outputs
 
 DTYPES = {
     "kind": np.uint8,
@@ -22,17 +23,19 @@ DTYPES = {
     "n_listed": np.int32,
     "listed_category": np.int32,
     "listed_branch": np.int32,
+    "gain": np.float64,
+    "saw_missing": np.uint8,
 }
 LISTED = ("listed_category", "listed_branch")  # the arrays that do not have an entry for each node
 SUM_TOLERANCE = 1e-6  # for shares that add up to 1
 
 
-def check_tree(tree: Tree, n_categories: np.ndarray, n_classes: int) -> None:
-    """Raise a ValueError with the first fault. A numeric column has 0 categories, a regressor 0 classes."""
-    _check_shapes(tree, n_classes)
+def check_tree(tree: Tree, n_categories: np.ndarray, outputs: Outputs) -> None:
+    """Raise a ValueError with the first fault. A numeric column has 0 categories."""
+    _check_shapes(tree, outputs)
     _check_links(tree)
     _check_tests(tree, n_categories)
-    _check_statistics(tree, n_classes)
+    _check_statistics(tree, outputs)
 
 
 def _require(holds: Any, fault: str) -> None:
@@ -40,10 +43,10 @@ def _require(holds: Any, fault: str) -> None:
         raise ValueError(fault)
 
 
-def _check_shapes(tree: Tree, n_classes: int) -> None:
+def _check_shapes(tree: Tree, outputs: Outputs) -> None:
     _require(tree.n_nodes > 0, "the tree has no nodes")
     shapes: dict[str, tuple[int, ...]] = {name: (int(tree.n_listed.sum()),) for name in LISTED}
-    shapes["value"] = (tree.n_nodes, max(n_classes, 1))
+    shapes["value"] = (tree.n_nodes, sum(outputs.n_classes) or max(tree.value.shape[-1], 1))
     for name, array in tree.arrays().items():
         _require(array.dtype == DTYPES[name], f"{name} has the wrong type")
         _require(array.shape == shapes.get(name, (tree.n_nodes,)), f"{name} has the wrong shape")
@@ -85,18 +88,30 @@ def _check_tests(tree: Tree, n_categories: np.ndarray) -> None:
     _require(taken[1:][kind[tree.parent[1:]] == Kind.MULTIWAY] > 0, "no value takes one of a test's branches")
 
 
-def _check_statistics(tree: Tree, n_classes: int) -> None:
+def _check_statistics(tree: Tree, outputs: Outputs) -> None:
     for name in ("share", "n_samples", "weight"):
         array = getattr(tree, name)
         _require(np.isfinite(array) & (array >= 0), f"a node's {name} is negative or not finite")
     _require(tree.weight[0] > 0, "the root has no weight")
     _require(tree.impurity >= 0, "a node's impurity is negative or not a number")  # a variance can overflow
+    _require(tree.gain >= 0, "a test's gain is negative or not a number")
     _require(np.isfinite(tree.value), "a node's value is not finite")
     _require(tree.share <= 1 + SUM_TOLERANCE, "a branch's share is above 1")
     totals = np.bincount(tree.parent[1:], tree.share[1:], tree.n_nodes)
     _require(tree.is_leaf | (abs(totals - 1) <= SUM_TOLERANCE), "a test's branch shares do not add up to 1")
-    if n_classes:
+    if outputs.classes is not None:
         _require(
             (tree.value >= 0) & (tree.value <= 1 + SUM_TOLERANCE), "a class share is not between 0 and 1"
         )
-        _require(abs(tree.value.sum(axis=1) - 1) <= SUM_TOLERANCE, "a node's class shares do not add up to 1")
+        for shares in outputs.split(tree.value):
+            _require(abs(shares.sum(axis=1) - 1) <= SUM_TOLERANCE, "a node's class shares do not add up to 1")
+
+
+def check_ordered(tree: Tree, n_categories: np.ndarray, is_ordered: np.ndarray) -> None:
+    """Of a tree that has passed `check_tree`."""
+    is_cut = ~tree.is_leaf & is_ordered[tree.feature]
+    lists_all = (tree.kind == Kind.SUBSET) & (tree.n_listed == n_categories[tree.feature])
+    is_inside = is_cut.repeat(tree.n_listed) & (tree.listed_category > 0)
+    _require(lists_all[is_cut], "a test does not suit its ordered column")
+    _require(np.diff(tree.listed_branch, prepend=0)[is_inside] >= 0, "a test breaks its column's order")
+    _require(tree.listed_branch[tree.first_listed[is_cut]] == 0, "a test breaks its column's order")

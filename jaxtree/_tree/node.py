@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxtree._tree.arrays import Kind, Tree, first_largest
+from jaxtree._tree.arrays import Kind, Tree, ranges
+from jaxtree._tree.outputs import Classes, Outputs
 
 if TYPE_CHECKING:
     from jaxtree._columns import Schema
+    from jaxtree._columns.values import Category
+
+_LEAST_SAFE_IMPURITY = 1e-280
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FittedTree(Tree):
-    """An estimator's `tree_`: the arrays, with what it takes to show them in the user's terms."""
+    """The arrays, with what it takes to show them in the user's terms."""
 
     schema: Schema
-    classes: np.ndarray | None  # None for regression
+    classes: Any  # an array; a list of them for several outputs; None for regression
+    costs: np.ndarray | None = None  # [true class, predicted class]
 
     @classmethod
-    def of(cls, tree: Tree, schema: Schema, classes: np.ndarray | None) -> FittedTree:
-        return cls(**tree.arrays(), schema=schema, classes=classes)
+    def of(cls, tree: Tree, schema: Schema, classes: Classes, costs: np.ndarray | None = None) -> FittedTree:
+        return cls(**_list_ordered(tree, schema).arrays(), schema=schema, classes=classes, costs=costs)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.arrays(), "schema": self.schema, "classes": self.classes}
+        return {**self.arrays(), "schema": self.schema, "classes": self.classes, "costs": self.costs}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "gain" not in state:  # an older pickle
+            arrays = {name: state[name] for name in state.keys() - {"schema", "classes"}}
+            vars(self).update(Tree.without_gains(**arrays).arrays())
 
     def __repr__(self) -> str:
         return f"<tree of {self.n_leaves:,} leaves and depth {self.max_depth}>"
@@ -34,20 +46,68 @@ class FittedTree(Tree):
     def root(self) -> Node:
         return Node(self, 0)
 
+    @cached_property
+    def outputs(self) -> Outputs:
+        return Outputs(self.classes, self.costs)
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.outputs.each_classes) or self.value.shape[1]
+
+    def each_output(self) -> list[FittedTree]:
+        """For each output, a tree that has only its values."""
+        if self.n_outputs == 1:
+            return [self]
+        parts = zip(self.outputs.split(self.value), self.classes or [None] * self.n_outputs, strict=True)
+        return [replace(self, value=value.copy(), classes=classes) for value, classes in parts]
+
+    def choose(self, shares: np.ndarray) -> np.ndarray:
+        """The index of the class to predict, from one output's shares on the last axis."""
+        return self.outputs.choose(shares)
+
+    def last_category(self, node: int) -> Category | None:
+        """The highest that takes the first branch, if the node cuts an ordered column."""
+        if self.is_leaf[node] or not (column := self.schema.columns[self.feature[node]]).is_ordered:
+            return None
+        n_right = int(self.listed_branch[self.first_listed[node] :][: self.n_listed[node]].sum())
+        return column.values_of(column.n_codes - n_right - 1)[0] if n_right else None
+
     def importances(self) -> np.ndarray:
         """Each column's share of the fall in weighted impurity; zeros if there is none."""
         share, parent = self.weight / self.weight[0], self.parent[1:]
-        if self.classes is None:
+        if self.classes is None and not _LEAST_SAFE_IMPURITY < self.impurity.max() < np.inf:
             # The fall in variance is the variance of the children's means. Scaled, it cannot overflow.
-            step = self.value[1:, 0] / 2 - self.value[parent, 0] / 2
+            step = self.value[1:] / 2 - self.value[parent] / 2
             step /= np.abs(step).max(initial=0) or 1.0
-            fall = np.bincount(parent, share[1:] * step**2, self.n_nodes)
+            fall = np.bincount(parent, share[1:] * (step**2).sum(axis=1), self.n_nodes)
         else:
             cost = share * self.impurity
             fall = cost - np.bincount(parent, cost[1:], self.n_nodes)
         tested = ~self.is_leaf
         totals = np.bincount(self.feature[tested], fall[tested].clip(0), len(self.schema.columns))
         return totals / (totals.sum() or 1.0)
+
+
+def _list_ordered(tree: Tree, schema: Schema) -> Tree:
+    """Ordered categories are grown as their ranks. Here each cut becomes a subset test on all of them."""
+    if not schema.is_ordered.any():
+        return tree
+    is_cut = (tree.kind == Kind.NUMERIC) & schema.is_ordered[tree.feature]
+    n_listed = np.where(is_cut, schema.n_categories[tree.feature], tree.n_listed).astype(np.int32)
+    category = ranges(np.zeros_like(n_listed), n_listed).astype(np.int32)
+    branch, was_listed = (
+        (category > tree.threshold.repeat(n_listed)).astype(np.int32),
+        ~is_cut.repeat(n_listed),
+    )
+    category[was_listed], branch[was_listed] = tree.listed_category, tree.listed_branch
+    return replace(
+        tree,
+        kind=np.where(is_cut, np.uint8(Kind.SUBSET), tree.kind),
+        threshold=np.where(is_cut, np.nan, tree.threshold),
+        n_listed=n_listed,
+        listed_category=category,
+        listed_branch=branch,
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -125,21 +185,26 @@ class Node:
 
     @property
     def impurity(self) -> float:
-        """Gini impurity, entropy in bits, or variance."""
+        """By the model's criterion: Gini impurity, entropy in bits, variance and so on."""
         return float(self._tree.impurity[self.id])
 
     @property
-    def value(self) -> np.ndarray | float:
-        """Class shares in the order of `classes_`, or the mean."""
-        value = self._tree.value[self.id]
-        return float(value[0]) if self._tree.classes is None else value.copy()
+    def gain(self) -> float | None:
+        """By how much the test lowers the impurity. None in a leaf."""
+        return None if self.is_leaf else float(self._tree.gain[self.id])
+
+    @property
+    def value(self) -> Any:
+        """Class shares in the order of `classes_`, or the mean. Several outputs give one each."""
+        tree, value = self._tree, self._tree.value[self.id].copy()
+        if tree.classes is None:
+            return float(value[0]) if len(value) == 1 else value
+        return value if tree.n_outputs == 1 else tree.outputs.split(value)
 
     @property
     def prediction(self) -> Any:
-        """The class with the largest share, or the mean."""
-        if self._tree.classes is None:
-            return self.value
-        return self._tree.classes.item(int(first_largest(self._tree.value[self.id])))
+        """The class with the largest share or the least cost, or the mean. Several outputs give a list."""
+        return self._tree.outputs.predictions(self._tree.value[[self.id]]).tolist()[0]
 
     @property
     def _child_ids(self) -> range:
