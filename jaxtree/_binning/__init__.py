@@ -2,6 +2,7 @@
 
 from .bins import MAX_BINS
 from .stored import StoredCodes
-from .table import MISSING, BinnedTable, bin_table
+from .streamed import StreamedMatrix
+from .table import MISSING, BinnedTable, bin_table, most_bins
 
-__all__ = ["MAX_BINS", "MISSING", "BinnedTable", "StoredCodes", "bin_table"]
+__all__ = ["MAX_BINS", "MISSING", "BinnedTable", "StoredCodes", "StreamedMatrix", "bin_table", "most_bins"]

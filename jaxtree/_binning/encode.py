@@ -38,9 +38,13 @@ def packed(
     runtime: Runtime,
 ) -> tuple[Array, bool]:
     """As `encode`, for codes that `write` makes on the host."""
-    codes = aligned_empty((_capacity(n_rows, runtime), len(columns)), bins.code_type(columns))
+    codes = room_for_codes(n_rows, columns, bins, runtime)
     has_missing = n_rows > 0 and write(codes[:n_rows], runtime)
     return placed(codes.view(np.uint32), runtime), has_missing
+
+
+def room_for_codes(n_rows: int, columns: np.ndarray, bins: TableBins, runtime: Runtime) -> np.ndarray:
+    return aligned_empty((_capacity(n_rows, runtime), len(columns)), bins.code_type(columns))
 
 
 def placed(array: Array, runtime: Runtime) -> Array:
@@ -56,9 +60,25 @@ def write_codes(
     matrix: np.ndarray, columns: np.ndarray, bins: TableBins, codes: np.ndarray, runtime: Runtime
 ) -> bool:
     """Fill `codes` [row, slot], and say whether any value is missing."""
-    if _suits_a_lookup(len(matrix), columns, bins):
-        return _write_by_rows(matrix, columns, _lookup_for(columns, bins, matrix.dtype), codes, runtime)
-    return write_by_columns(partial(_search, matrix, bins), columns, codes, runtime)
+    return code_writer(len(matrix), matrix.dtype, columns, bins, runtime)(matrix, codes)
+
+
+def code_writer(
+    n_rows: int, dtype: np.dtype, columns: np.ndarray, bins: TableBins, runtime: Runtime
+) -> Callable[[np.ndarray, np.ndarray], bool]:
+    """As `write_codes`, for any number of pieces of a table that has so many rows in all."""
+    if not _suits_a_lookup(n_rows, columns, bins):
+        return lambda matrix, codes: write_by_columns(partial(_search, matrix, bins), columns, codes, runtime)
+    lookup = _lookup_for(columns, bins, dtype)
+    if runtime.backend == "loops":
+        from .loops import chunk_encoder
+
+        n_cells, encode_chunk = chunk_encoder(lookup, bins.code_type(columns), runtime)
+        return partial(_write_by_rows, encode_chunk, n_cells, columns, runtime)
+    n_cells = len(columns) * min(max(_NUMPY_CELLS // len(columns), 1), n_rows)
+    return partial(
+        _write_by_rows, partial(look_up, NUMPY, lookup.for_flat_rows(n_cells)), n_cells, columns, runtime
+    )
 
 
 def write_by_columns(codes_of: ColumnCodes, columns: np.ndarray, codes: np.ndarray, runtime: Runtime) -> bool:
@@ -85,16 +105,13 @@ def _search(matrix: np.ndarray, bins: TableBins, columns: np.ndarray) -> np.ndar
 
 
 def _write_by_rows(
-    matrix: np.ndarray, columns: np.ndarray, lookup: Lookup, codes: np.ndarray, runtime: Runtime
+    encode_chunk: Callable[[np.ndarray], Array],
+    n_cells: int,
+    columns: np.ndarray,
+    runtime: Runtime,
+    matrix: np.ndarray,
+    codes: np.ndarray,
 ) -> bool:
-    encode_chunk: Callable[[np.ndarray], Array]
-    if runtime.backend == "loops":
-        from .loops import chunk_encoder
-
-        n_cells, encode_chunk = chunk_encoder(lookup, codes.dtype, runtime)
-    else:
-        n_cells = len(columns) * min(max(_NUMPY_CELLS // len(columns), 1), len(matrix))
-        encode_chunk = partial(look_up, NUMPY, lookup.for_flat_rows(n_cells))
     step = n_cells // len(columns)
 
     def write_rows(first: int) -> bool:

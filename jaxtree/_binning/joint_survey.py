@@ -34,7 +34,7 @@ def survey_jointly(
         return values, counts, counts.sum() < sample.shape[1]
 
     def beyond_sample(column: int) -> Counted:
-        strays, has_missing = find_strays(matrix, column, present, found[column][0], max_bins)
+        strays, has_missing = find_strays(matrix, present, max_bins, column, found[column][0])
         return strays, np.ones(len(strays), np.int64), has_missing
 
     def bins_of(column: int) -> tuple[Bins, bool]:

@@ -1,14 +1,12 @@
 """Spread a table's rows over the devices."""
 
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-import numpy as np
-
+from .._ops import Array
 from .._processes import Processes
 from .._runtime import Runtime
-from .bins import TableBins
-from .encode import encode
 
 
 class Shard(NamedTuple):
@@ -21,17 +19,17 @@ class Shard(NamedTuple):
 
 
 def encode_shards(
-    matrix: Any, columns: np.ndarray, bins: TableBins, runtime: Runtime
+    n_rows: int, encode: Callable[[slice, Runtime], tuple[Array, bool]], runtime: Runtime
 ) -> tuple[tuple[Shard, ...], bool]:
     """A shard for each of this process's devices, and whether any process misses a value."""
     processes, runtimes = Processes.of(runtime), runtime.each_device()
-    before = int(processes.each(len(matrix))[: processes.rank].sum())
-    bounds = [len(matrix) * index // len(runtimes) for index in range(len(runtimes) + 1)]
+    before = int(processes.each(n_rows)[: processes.rank].sum())
+    bounds = [n_rows * index // len(runtimes) for index in range(len(runtimes) + 1)]
     stretches = [slice(*pair) for pair in pairwise(bounds)]
 
     def encode_shard(index: int) -> tuple[Shard, bool]:
         own, rows = runtimes[index], stretches[index]
-        words, has_missing = encode(matrix[rows], columns, bins, own)
+        words, has_missing = encode(rows, own)
         return Shard(own, words, rows, before + rows.start), has_missing
 
     shards, has_missing = zip(*runtime.map_devices(encode_shard), strict=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -15,6 +17,10 @@ MOST_STRAYS = 2**16
 _COLUMNS_PER_TASK = 16  # a cache line of float32
 _CELLS_PER_TURN = 2**16  # of the sample, which are transposed while they are in the cache
 
+Strays = tuple[
+    np.ndarray, bool
+]  # a column's lowest values that the sample missed, and whether any is missing
+
 
 def survey(
     matrix: Array,
@@ -26,11 +32,24 @@ def survey(
     runtime: Runtime,
 ) -> tuple[TableBins, np.ndarray]:
     """Each column's bins, and whether it can part any rows."""
-    n_rows, n_columns = matrix.shape
     present = None if weights is None or weights.all() else weights > 0
-    rows = sample_rows(n_rows, weights, max_bins)
-    is_whole = rows is None or max_bins >= len(rows)
+    rows = sample_rows(len(matrix), weights, max_bins)
+    strays_of = None if is_whole(rows, max_bins) else partial(find_strays, matrix, present, max_bins)
     sample = sample_columns(matrix, rows, runtime)
+    return bins_of_sample(sample, strays_of, n_categories, is_float32, max_bins, on_values, runtime)
+
+
+def bins_of_sample(
+    sample: np.ndarray,
+    strays_of: Callable[[int, np.ndarray], Strays] | None,
+    n_categories: np.ndarray,
+    is_float32: np.ndarray,
+    max_bins: int,
+    on_values: bool,
+    runtime: Runtime,
+) -> tuple[TableBins, np.ndarray]:
+    """`strays_of` takes a column and the values in its sample. It is None if the sample is every row."""
+    n_columns = len(sample)
     is_varied = np.empty(n_columns, bool)
 
     def survey_columns(columns: range) -> list[Bins]:
@@ -39,13 +58,13 @@ def survey(
             columns, np.ascontiguousarray(sample[columns.start : columns.stop]), strict=True
         ):
             if n_categories[column]:
-                is_varied[column] = n_categories[column] > 1 or not is_whole or np.isnan(drawn).any()
+                is_varied[column] = n_categories[column] > 1 or bool(strays_of) or np.isnan(drawn).any()
                 found.append(category_bins(n_categories[column]))
                 continue
             values, counts = count_values(drawn)
             strays, has_missing = values[:0], counts.sum() < len(drawn)
-            if len(values) <= max_bins and not is_whole:
-                strays, has_missing = find_strays(matrix, column, present, values, max_bins)
+            if len(values) <= max_bins and strays_of:
+                strays, has_missing = strays_of(column, values)
             bins = bins_with_strays(values, counts, strays, max_bins, is_float32[column], on_values)
             is_varied[column] = len(bins.upper) + has_missing > 1
             found.append(bins)
@@ -53,7 +72,7 @@ def survey(
 
     step = min(_COLUMNS_PER_TASK, -(-n_columns // runtime.n_threads))
     tasks = [range(first, min(first + step, n_columns)) for first in range(0, n_columns, step)]
-    return TableBins.join(chain.from_iterable(runtime.stream(survey_columns, tasks)), matrix.dtype), is_varied
+    return TableBins.join(chain.from_iterable(runtime.stream(survey_columns, tasks)), sample.dtype), is_varied
 
 
 def bins_with_strays(
@@ -79,6 +98,11 @@ def sample_rows(n_rows: int, weights: np.ndarray | None, max_bins: int) -> np.nd
     if weights is not None and np.count_nonzero(weights) <= max_bins:
         return np.flatnonzero(weights)
     return draw_rows(n_rows, weights, size)
+
+
+def is_whole(rows: np.ndarray | None, max_bins: int) -> bool:
+    """Whether such a sample is every row of positive weight."""
+    return rows is None or max_bins >= len(rows)
 
 
 def draw_rows(n_rows: int, weights: np.ndarray | None, size: int) -> np.ndarray:
@@ -115,9 +139,8 @@ def sample_columns(matrix: Array, rows: np.ndarray | None, runtime: Runtime) -> 
 
 
 def find_strays(
-    matrix: Array, column: int, present: np.ndarray | None, known: np.ndarray, max_bins: int
-) -> tuple[np.ndarray, bool]:
-    """The column's lowest values that the sample missed, and whether any value is missing."""
+    matrix: Array, present: np.ndarray | None, max_bins: int, column: int, known: np.ndarray
+) -> Strays:
     if not isinstance(matrix, np.ndarray):
         from .device import strays_on_device
 

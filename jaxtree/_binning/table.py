@@ -13,11 +13,12 @@ from .._ops import Array, on_host
 from .._processes import Processes
 from .._runtime import Runtime
 from .bins import PADDING, last_not_above, midpoints, nearest_edges
-from .encode import encode, packed, placed, write_by_columns
+from .encode import encode, packed, write_by_columns
 from .exact import bin_exactly
 from .joint_survey import MOST_ROWS_FOR_JOINT_EXACT_BINS, survey_jointly
 from .shards import Shard, encode_shards
 from .stored import StoredCodes, bin_stored
+from .streamed import StreamedMatrix, encode_stream, survey_stream
 from .survey import survey
 
 MISSING = 0  # the code of a missing value; a known value's code is one more than its bin
@@ -92,15 +93,13 @@ def bin_table(
             raise ValueError(
                 "Sparse X cannot be fitted on a list of devices. Pass one device, or a dense table."
             )
-    elif runtime.is_spread or runtime.backend != "arrays":
+    elif not isinstance(matrix, StreamedMatrix) and (runtime.is_spread or runtime.backend != "arrays"):
         matrix = on_host(matrix)
     processes = Processes.of(runtime)
     n_rows = int(processes.sum(matrix.shape[0]))
     n_categories, is_float32 = np.asarray(n_categories), np.asarray(is_float32) | (matrix.dtype == np.float32)
     n_present = n_rows if weights is None else int(processes.sum(np.count_nonzero(weights)))
-    if max_bins == "auto":
-        max_bins = None if n_present <= _MOST_ROWS_FOR_EXACT_BINS else _DEFAULT_BINS
-    limit = n_present if max_bins is None else int(max_bins)
+    limit = most_bins(max_bins, n_present)
     if processes.size > 1 and limit > MOST_ROWS_FOR_JOINT_EXACT_BINS:
         raise ValueError(
             f"Across processes, max_bins=None takes at most {MOST_ROWS_FOR_JOINT_EXACT_BINS:,} rows, since "
@@ -111,7 +110,13 @@ def bin_table(
     if sparse.issparse(matrix):
         bins, stored = bin_stored(matrix, is_float32, weights, limit, thresholds_on_values, runtime)
         slots, n_numeric_slots = np.arange(matrix.shape[1], dtype=np.int32), matrix.shape[1]
-        words, has_missing = StoredCodes(*(placed(field, runtime) for field in stored)), not stored.code.all()
+        words, has_missing = stored, not stored.code.all()  # they grow on NumPy
+    elif isinstance(matrix, StreamedMatrix):
+        bins, is_varied = survey_stream(
+            matrix, n_categories, is_float32, weights, limit, thresholds_on_values, runtime
+        )
+        slots, n_numeric_slots = _lay_out_slots(is_varied, n_categories)
+        words, has_missing, shards = encode_stream(matrix, slots, bins, weights, runtime)
     elif limit >= n_present == n_rows and not runtime.is_spread:
         bins, is_varied, codes_of = bin_exactly(on_host(matrix), n_categories, runtime)
         slots, n_numeric_slots = _lay_out_slots(is_varied, n_categories)
@@ -123,7 +128,9 @@ def bin_table(
         )
         slots, n_numeric_slots = _lay_out_slots(is_varied, n_categories)
         if runtime.is_spread:
-            shards, has_missing = encode_shards(matrix, slots, bins, runtime)
+            shards, has_missing = encode_shards(
+                len(matrix), lambda rows, own: encode(matrix[rows], slots, bins, own), runtime
+            )
             words = shards[0].words
         else:
             words, has_missing = encode(matrix, slots, bins, runtime)
@@ -142,6 +149,13 @@ def bin_table(
         thresholds_on_values=thresholds_on_values,
         shards=shards,
     )
+
+
+def most_bins(max_bins: int | str | None, n_present: int) -> int:
+    """What the parameter allows a column, in a table with so many rows of positive weight."""
+    if max_bins == "auto":
+        return n_present if n_present <= _MOST_ROWS_FOR_EXACT_BINS else _DEFAULT_BINS
+    return n_present if max_bins is None else int(max_bins)
 
 
 def _lay_out_slots(is_varied: np.ndarray, n_categories: np.ndarray) -> tuple[np.ndarray, int]:
