@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
+from jaxtree._columns.outputs import expect_outputs, side_by_side, split_outputs
 from jaxtree._columns.table import narrow_integers, read_vector
 from jaxtree._columns.values import Numbers, factorize, read_values
 
@@ -80,6 +81,15 @@ def read_numeric_target(y: Any, n_rows: int, label: str = "y", table: str = "X")
     return values
 
 
+def match_targets(y: Any, n_rows: int, classes: list[np.ndarray]) -> np.ndarray:
+    """Of validation rows. `classes` has each output's, and is empty for regression."""
+    if not classes:
+        columns = split_outputs(y, "y_val")
+        return side_by_side([read_numeric_target(own, n_rows, "y_val", "X_val") for own in columns])
+    pairs = zip(expect_outputs(y, len(classes), "y_val"), classes, strict=True)
+    return side_by_side([match_classes(own, n_rows, labels) for own, labels in pairs])
+
+
 def read_floats(array: Any, label: str, fix: str) -> np.ndarray:
     """Numbers or booleans as float64, with NaN for the missing."""
     read = read_values(array, label)
@@ -116,7 +126,7 @@ def _read_target(y: Any, n_rows: int, label: str, table: str) -> Any:
     if array.ndim != 1:
         raise ValueError(
             f"{label} should be a 1d array, but its shape is {array.shape}. "
-            "Pass one column, and fit a model for each target."
+            "Pass one column; for several, use a CART tree or a forest."
         )
     check_length(array, n_rows, label, table)
     if array.dtype.kind == "c":

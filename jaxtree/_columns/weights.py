@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from jaxtree._columns.outputs import class_weight_of_each, each_output
 from jaxtree._columns.table import read_vector
 from jaxtree._columns.targets import check_length, read_floats
 
@@ -38,13 +39,26 @@ def read_weights(
 
 
 def weigh_classes(
-    class_weight: Any, classes: np.ndarray, targets: np.ndarray, weights: np.ndarray | None
+    class_weight: Any,
+    classes: np.ndarray | list[np.ndarray],
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    add_up: Callable[[np.ndarray], np.ndarray] = lambda totals: totals,
 ) -> np.ndarray | None:
-    """Each class's weight by the `class_weight` parameter."""
+    """By the `class_weight` parameter: [class], or [output, class]. `add_up` adds other processes' totals."""
     if class_weight is None:
         return None
+    each = classes if isinstance(classes, list) else [classes]
+    found = np.ones((len(each), max(map(len, each))))
+    given = class_weight_of_each(class_weight, len(each))
+    for row, own, labels, indices in zip(found, given, each, each_output(targets), strict=True):
+        totals = add_up(np.bincount(indices, weights, len(labels)).astype(np.float64))
+        row[: len(labels)] = _weigh_one_output(own, labels, totals)
+    return found if isinstance(classes, list) else found[0]
+
+
+def _weigh_one_output(class_weight: Any, classes: np.ndarray, totals: np.ndarray) -> np.ndarray:
     if not isinstance(class_weight, Mapping):  # balanced: each class that has rows gets the same total
-        totals = np.bincount(targets, weights, len(classes)).astype(np.float64)
         each = totals.sum() / np.count_nonzero(totals)
         return np.divide(each, totals, out=np.zeros(len(classes)), where=totals > 0)
     labels = classes.tolist()
@@ -62,14 +76,20 @@ def weigh_classes(
 def weigh_rows(
     weights: np.ndarray | None, class_weights: np.ndarray | None, targets: np.ndarray
 ) -> np.ndarray | None:
-    """Sample weight × class weight. A class that training never saw (-1) weighs 1."""
     if class_weights is None:
         return weights
-    total = np.append(class_weights, 1.0)[targets]
-    if weights is not None:
-        with np.errstate(over="ignore"):
-            total *= weights
-    check_total(total, "class_weight × sample_weight")
+    check_total(total := times_class_weights(weights, class_weights, targets), "class_weight × sample_weight")
+    return total
+
+
+@np.errstate(over="ignore")
+def times_class_weights(
+    weights: np.ndarray | None, class_weights: np.ndarray, targets: np.ndarray
+) -> np.ndarray:
+    """Those of all the outputs. A class that training never saw (-1) weighs 1."""
+    total = np.ones(len(targets)) if weights is None else weights.copy()
+    for own, indices in zip(np.atleast_2d(class_weights), each_output(targets), strict=True):
+        total *= np.append(own, 1.0)[indices]
     return total
 
 

@@ -1,15 +1,20 @@
 """The scikit-learn estimators: settings over the stages below them."""
 
 from jaxtree._estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from jaxtree._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from jaxtree._estimators.forests import RandomForestClassifier, RandomForestRegressor
 from jaxtree._estimators.loading import load
 from jaxtree._estimators.quinlan import C45Classifier, ID3Classifier, J48Classifier
 from jaxtree._estimators.scores import split_scores
+from jaxtree._grow import Criterion
 
 __all__ = [
     "C45Classifier",
+    "Criterion",
     "DecisionTreeClassifier",
     "DecisionTreeRegressor",
+    "ExtraTreesClassifier",
+    "ExtraTreesRegressor",
     "ID3Classifier",
     "J48Classifier",
     "RandomForestClassifier",

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import os
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
@@ -16,8 +18,9 @@ from sklearn.exceptions import NotFittedError
 from jaxtree._columns import Schema
 from jaxtree._estimators import joint, scoring
 from jaxtree._estimators.batches import FitsBatches
+from jaxtree._estimators.constraints import check_counts, costs_of, directions_of
 from jaxtree._estimators.explaining import Explains
-from jaxtree._estimators.parameters import Accepts, check_parameters, make_rules
+from jaxtree._estimators.parameters import Accepts, check_parameters, count_features, make_rules
 from jaxtree._estimators.settling import settle_fit
 from jaxtree._estimators.training import Training
 from jaxtree._files.model import SavedModel, write_model
@@ -25,7 +28,9 @@ from jaxtree._grow import Rules
 from jaxtree._predict import Predictor
 from jaxtree._processes import Processes
 from jaxtree._runtime import Backend, Runtime, is_device
+from jaxtree._tree import Outputs
 from jaxtree._tree.node import FittedTree
+from jaxtree._tree.view import TreeView
 
 if TYPE_CHECKING:
     import jax
@@ -39,6 +44,7 @@ OPTIONAL_STATE = (
     "oob_decision_function_",
     "oob_prediction_",
     "_cli_settings",
+    "_samples",
 )
 
 
@@ -48,11 +54,12 @@ class Model(FitsBatches, Explains, BaseEstimator):
     _fixed: ClassVar[Mapping[str, Any]] = {}  # rules that the class sets, in place of parameters
     _accepted: ClassVar[Mapping[str, list[Accepts]]] = {}
     _has_classes: ClassVar[bool]
+    _takes_several: ClassVar[bool] = True  # outputs
 
     categorical_features: Any
     max_categories: int
     max_bins: int | str | None
-    backend: Backend = "auto"  # older pickles lack it
+    backend: Backend
     device: Any
     n_jobs: int | None
     verbose: bool
@@ -64,6 +71,13 @@ class Model(FitsBatches, Explains, BaseEstimator):
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()` untouched, as scikit-learn asks."""
         self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
+        if isinstance(criterion := arguments.get("criterion"), str) and criterion == "friedman_mse":
+            warnings.warn(
+                'Value `"friedman_mse"` for `criterion` is deprecated in scikit-learn, and gives the same '
+                'trees as `"squared_error"`. Use that name.',
+                FutureWarning,
+                stacklevel=3,
+            )
 
     # Fitting
 
@@ -93,7 +107,15 @@ class Model(FitsBatches, Explains, BaseEstimator):
             class_weight=class_weight,
             categorical_features=self.categorical_features,
             max_categories=self.max_categories,
+            ordered_features=vars(self).get("ordered_features"),
+            takes_several=self._takes_several,
         )
+        return self._settle(training)
+
+    def _settle(self, training: Training) -> Training:
+        """Check the parameters against the data, and choose the back end."""
+        if vars(self).get("criterion") == "poisson":
+            check_counts(training)
         return replace(training, runtime=settle_fit(training, self._rules(training), self._count_trees()))
 
     def _class_weight_of_table(self) -> Any:
@@ -105,7 +127,13 @@ class Model(FitsBatches, Explains, BaseEstimator):
 
     def _rules(self, training: Training) -> Rules:
         settings = {**vars(self), **self._fixed}
+        settings["cost_matrix"] = costs_of(settings.get("cost_matrix"), training)
+        settings["monotonic_cst"] = directions_of(settings.get("monotonic_cst"), training)
         return make_rules(settings, training.n_present, len(training.schema.columns))
+
+    def _outputs(self, training: Training) -> Outputs:
+        costs = self._rules(training).cost_matrix
+        return Outputs(training.classes, None if costs is None else np.array(costs))
 
     def _count_trees(self) -> int:
         """About how many a fit grows."""
@@ -155,6 +183,17 @@ class Model(FitsBatches, Explains, BaseEstimator):
         return [column.categories for column in self._schema.columns]
 
     @property
+    def n_outputs_(self) -> int:
+        """How many values or classes `predict` gives for each row."""
+        return self._trees[0].n_outputs
+
+    @property
+    def max_features_(self) -> int:
+        """How many columns are drawn for each node."""
+        n_columns = len(self._schema.columns)
+        return count_features(vars(self).get("max_features"), n_columns) or n_columns
+
+    @property
     def feature_importances_(self) -> np.ndarray:
         """Each column's share of the fall in weighted impurity, averaged over the trees."""
         totals = reduce(np.add, (tree.importances() for tree in self._trees))
@@ -167,7 +206,7 @@ class Model(FitsBatches, Explains, BaseEstimator):
         key = (runtime, *trees)
         predictor = self._predictors.get(key)
         if predictor is None:
-            predictor = Predictor(trees, runtime)
+            predictor = Predictor(trees, runtime, trees[0].choose)
             self._predictors.clear()
             self._predictors[key] = predictor
         return predictor, matrix
@@ -198,8 +237,6 @@ class Model(FitsBatches, Explains, BaseEstimator):
         # A user's subclass is saved as the estimator that it extends.
         kind = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("jaxtree."))
         parameters = {name: getattr(self, name) for name in kind().get_params(deep=False)}
-        if self.backend == "auto":  # so that releases without this parameter can read the file
-            del parameters["backend"]
         results = {name: getattr(self, name, None) for name in ("ccp_alpha_", "pruning_path_", "oob_score_")}
         saved = SavedModel(
             kind.__name__, parameters, self._trees, self._class_weights, results, self._cli_settings
@@ -211,6 +248,9 @@ class Model(FitsBatches, Explains, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        tags.target_tags.multi_output = self._takes_several
+        if tags.classifier_tags is not None:
+            tags.classifier_tags.multi_label = self._takes_several
         return tags
 
     def __sklearn_clone__(self) -> Self:
@@ -232,6 +272,14 @@ class Model(FitsBatches, Explains, BaseEstimator):
             state["_predictors"] = {}
         return state
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An older pickle lacks the newer parameters, and has the bare tree as `tree_`."""
+        parameters = inspect.signature(type(self)).parameters.values()
+        state = {own.name: own.default for own in parameters if own.default is not own.empty} | state
+        if isinstance(state.get("tree_"), FittedTree):
+            state["tree_"] = TreeView(state["tree_"])
+        super().__setstate__(state)
+
 
 def _holds_devices(device: Any) -> bool:
     return any(map(is_device, device if isinstance(device, list | tuple) else [device]))
@@ -239,10 +287,16 @@ def _holds_devices(device: Any) -> bool:
 
 class Classifier(ClassifierMixin, Model):
     _has_classes = True
-    classes_: np.ndarray
+    classes_: Any  # an array, or a list of them for several outputs
+
+    @property
+    def n_classes_(self) -> int | np.ndarray:
+        """The number of classes; with several outputs, of each."""
+        counts = self._trees[0].outputs.n_classes
+        return counts[0] if len(counts) == 1 else np.array(counts, np.intp)
 
     def predict(self, X: Any) -> np.ndarray:
-        """Predict each row's class. Of tied classes, the first in `classes_` wins.
+        """Predict each row's likeliest class, or that of least expected cost. Of tied ones, the first wins.
 
         Parameters
         ----------
@@ -251,12 +305,14 @@ class Classifier(ClassifierMixin, Model):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
         predictor, matrix = self._prepare(X)
+        if isinstance(self.classes_, list):
+            return Outputs(self.classes_).predictions(predictor.values(matrix))
         return predictor.classes(matrix, self.classes_)
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any) -> Any:
         """Predict each row's class shares, in the order of `classes_`.
 
         Parameters
@@ -266,15 +322,17 @@ class Classifier(ClassifierMixin, Model):
 
         Returns
         -------
-        ndarray of shape (n_samples, n_classes)
+        ndarray of shape (n_samples, n_classes), or a list with one for each output
         """
         predictor, matrix = self._prepare(X)
-        return predictor.values(matrix)
+        shares = predictor.values(matrix)
+        return Outputs(self.classes_).split(shares) if isinstance(self.classes_, list) else shares
 
-    def predict_log_proba(self, X: Any) -> np.ndarray:
+    def predict_log_proba(self, X: Any) -> Any:
         """Give the natural logarithm of `predict_proba`, with -inf for a share of 0."""
+        shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            return np.log(self.predict_proba(X))
+            return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the share of rows that are predicted rightly. The arguments are as for `fit`."""
@@ -294,10 +352,10 @@ class Regressor(RegressorMixin, Model):
 
         Returns
         -------
-        ndarray of shape (n_samples,)
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
         """
         predictor, matrix = self._prepare(X)
-        return predictor.values(matrix)[:, 0]
+        return Outputs().predictions(predictor.values(matrix))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give R², the share of the target's variance that is explained. The arguments are as for `fit`."""

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxtree._columns.outputs import each_output
 from jaxtree._estimators import scoring
 from jaxtree._estimators.joint import apply_class_weight
 from jaxtree._estimators.training import Training
 from jaxtree._grow import Sample
-from jaxtree._predict import Predictor
-from jaxtree._tree import Tree, first_largest
+from jaxtree._tree.node import FittedTree
 
 _DRAWS_AT_ONCE = 2**24
 _MOST_TICKETS = 2**62
@@ -30,12 +30,42 @@ class _Tickets(NamedTuple):
     ends: np.ndarray | None  # where each row's end among those; None if every row holds one
 
 
+class Draws(NamedTuple):
+    """All that a tree's counts follow from, apart from its seed."""
+
+    n_rows: int
+    present: Any  # an index of the rows that can be drawn
+    n_draws: int
+    tickets: _Tickets | None  # None without a bootstrap
+
+    def counts(self, seed: int) -> np.ndarray:
+        """Every process makes all the draws, and keeps those of its own rows."""
+        if self.tickets is None:
+            return np.ones(self.n_rows)
+        total, own, ends = self.tickets
+        random, counts = np.random.default_rng(seed), np.zeros(self.n_rows)
+        step = max(len(counts), _DRAWS_AT_ONCE)
+        for done in range(0, self.n_draws, step):
+            draws = random.integers(total, size=min(step, self.n_draws - done))
+            if len(own) < total:
+                draws = draws[(draws >= own.start) & (draws < own.stop)] - own.start
+            if ends is None:
+                counts[self.present] += np.bincount(draws, minlength=len(own))
+            else:
+                counts[self.present] += np.diff(np.sort(draws).searchsorted(ends), prepend=0)
+        return counts
+
+    def rows(self, seed: int) -> np.ndarray:
+        """Each as often as it was drawn."""
+        return np.arange(self.n_rows, dtype=np.int32).repeat(self.counts(seed).astype(np.intp))
+
+
 @dataclass(frozen=True, eq=False)
 class Bootstrap:
     """Counts come from a tree's seed whenever they are needed, so none are kept."""
 
     training: Training
-    seeds: list[int]
+    is_on: bool
     max_samples: float | None
     balance_each: bool  # class_weight="balanced_subsample"
 
@@ -71,39 +101,34 @@ class Bootstrap:
         first = int(held[: processes.rank].sum())
         return _Tickets(int(held.sum()), range(first, first + int(held[processes.rank])), ends)
 
-    def counts(self, seed: int) -> np.ndarray:
-        """Every process makes all the draws, and keeps those of its own rows."""
-        total, own, ends = self.tickets
-        random, counts = np.random.default_rng(seed), np.zeros(len(self.training.targets))
-        step = max(len(counts), _DRAWS_AT_ONCE)
-        for done in range(0, self.n_draws, step):
-            draws = random.integers(total, size=min(step, self.n_draws - done))
-            if len(own) < total:
-                draws = draws[(draws >= own.start) & (draws < own.stop)] - own.start
-            if ends is None:
-                counts[self.present] += np.bincount(draws, minlength=len(own))
-            else:
-                counts[self.present] += np.diff(np.sort(draws).searchsorted(ends), prepend=0)
-        return counts
+    @cached_property
+    def draws(self) -> Draws:
+        n_rows = len(self.training.targets)
+        return (
+            Draws(n_rows, self.present, self.n_draws, self.tickets)
+            if self.is_on
+            else Draws(n_rows, None, 0, None)
+        )
 
     def sample(self, seed: int) -> Sample:
         training = self.training
-        weights: Any = self.counts(seed)
+        if not self.is_on:
+            return Sample(training.weights, seed)
+        weights: Any = self.draws.counts(seed)
         if self.balance_each and training.classes is not None:
             labelled = training.classes, training.targets
             _, weights = apply_class_weight("balanced", *labelled, weights, training.processes)
         return Sample(weights=weights, seed=seed)
 
-    def out_of_bag(self, trees: Sequence[Tree], metric: Any) -> dict[str, Any]:
+    def out_of_bag(self, trees: Sequence[FittedTree], seeds: Sequence[int], metric: Any) -> dict[str, Any]:
         """The fitted attributes that `oob_score` asks for."""
-        training = self.training
-        values = np.zeros((len(training.targets), max(training.n_classes, 1)))
+        training, outputs = self.training, trees[0].outputs
+        values = np.zeros((len(training.targets), trees[0].value.shape[1]))
         n_votes = np.zeros(len(values))
-        for tree, seed in zip(trees, self.seeds, strict=True):
+        for tree, seed in zip(trees, seeds, strict=True):
             # Predicting every row costs about what copying a third of the table would.
-            left_out = self.counts(seed) == 0
-            predicted = Predictor([tree], training.runtime).values(training.matrix)
-            np.add(values, predicted, out=values, where=left_out[:, None])
+            left_out = self.draws.counts(seed) == 0
+            np.add(values, training.predict(tree), out=values, where=left_out[:, None])
             n_votes += left_out
         with np.errstate(invalid="ignore"):
             values /= n_votes[:, None]
@@ -112,20 +137,19 @@ class Bootstrap:
         scored = rows[n_votes[rows] > 0]
         if len(scored) < len(rows):
             warnings.warn(
-                f"{len(rows) - len(scored):,} rows were drawn for every tree, so they have no out-of-bag "
-                "prediction and are left out of oob_score_. Raise n_estimators.",
+                f"Some inputs do not have OOB scores: {len(rows) - len(scored):,} rows were drawn for every "
+                "tree, so they have no out-of-bag prediction and are left out of oob_score_. "
+                "Raise n_estimators.",
                 stacklevel=3,
             )
         results: dict[str, Any]
+        truth, guess = training.targets[scored], outputs.predictions(values[scored])
         if training.classes is None:
-            results, default = {"oob_prediction_": values[:, 0]}, scoring.r_squared
-            truth, guess = training.targets[scored], values[scored, 0]
+            results, default = {"oob_prediction_": outputs.predictions(values)}, scoring.r_squared
         else:
-            results, default = {"oob_decision_function_": values}, scoring.accuracy
-            truth, guess = (
-                training.classes[training.targets[scored]],
-                training.classes[first_largest(values[scored])],
-            )
+            shares = values if truth.ndim == 1 else np.stack(outputs.split(values), axis=-1)
+            results, default = {"oob_decision_function_": shares}, scoring.accuracy
+            truth = outputs.labels(each_output(truth))
         if not len(scored):
             return {**results, "oob_score_": np.nan}
         score = metric(truth, guess) if callable(metric) else default(guess, truth, None)

@@ -7,17 +7,21 @@ from typing import Any
 
 from jaxtree._estimators.base import Classifier, Regressor
 from jaxtree._estimators.docstrings import documented
-from jaxtree._estimators.parameters import one_of
+from jaxtree._estimators.parameters import OWN_CRITERION, one_of
 from jaxtree._estimators.single_tree import SingleTree
+from jaxtree._grow import Criterion
 from jaxtree._runtime import Backend
 
-CLASS_CRITERIA = one_of("gini", "entropy", "log_loss", "gain_ratio")
+CLASS_CRITERIA = [*one_of("gini", "entropy", "log_loss", "gain_ratio"), OWN_CRITERION]
 CLASS_CRITERION_TEXT = (
-    '{"gini", "entropy", "log_loss", "gain_ratio"}',
+    '{"gini", "entropy", "log_loss", "gain_ratio"} or Criterion',
     'Scores a test. "log_loss" is "entropy".',
 )
-VALUE_CRITERIA = one_of("squared_error")
-VALUE_CRITERION_TEXT = ('{"squared_error"}', "Scores a test.")
+VALUE_CRITERIA = [*one_of("squared_error", "friedman_mse", "poisson"), OWN_CRITERION]
+VALUE_CRITERION_TEXT = (
+    '{"squared_error", "friedman_mse", "poisson"} or Criterion',
+    'Scores a test. "friedman_mse" is a deprecated name for "squared_error".',
+)
 
 
 @documented(criterion=CLASS_CRITERION_TEXT)
@@ -32,7 +36,8 @@ class DecisionTreeClassifier(Classifier, SingleTree):
     def __init__(
         self,
         *,
-        criterion: str = "gini",
+        criterion: str | Criterion = "gini",
+        splitter: str = "best",
         categorical_split: str = "subset",
         max_depth: int | None = None,
         min_samples_split: float = 2,
@@ -42,11 +47,14 @@ class DecisionTreeClassifier(Classifier, SingleTree):
         max_leaf_nodes: int | None = None,
         max_features: float | str | None = None,
         class_weight: Any = None,
+        cost_matrix: Any = None,
         categorical_features: Any = "from_dtype",
+        ordered_features: Any = None,
         max_categories: int = 255,
         max_bins: int | str | None = "auto",
         missing: str = "fractional",
         reuse_features: bool = True,
+        monotonic_cst: Any = None,
         ccp_alpha: float = 0.0,
         pruning: str | None = None,
         validation_fraction: float = 0.25,
@@ -77,7 +85,8 @@ class DecisionTreeRegressor(Regressor, SingleTree):
     def __init__(
         self,
         *,
-        criterion: str = "squared_error",
+        criterion: str | Criterion = "squared_error",
+        splitter: str = "best",
         categorical_split: str = "subset",
         max_depth: int | None = None,
         min_samples_split: float = 2,
@@ -87,10 +96,12 @@ class DecisionTreeRegressor(Regressor, SingleTree):
         max_leaf_nodes: int | None = None,
         max_features: float | str | None = None,
         categorical_features: Any = "from_dtype",
+        ordered_features: Any = None,
         max_categories: int = 255,
         max_bins: int | str | None = "auto",
         missing: str = "fractional",
         reuse_features: bool = True,
+        monotonic_cst: Any = None,
         ccp_alpha: float = 0.0,
         pruning: str | None = None,
         validation_fraction: float = 0.25,

@@ -15,6 +15,22 @@ PARAMETERS = {
         '{"subset", "one_vs_rest", "multiway"}',
         "The test on a categorical column: the best two groups, `x == c`, or a branch for each category.",
     ),
+    "splitter": ('{"best", "random"}', "Whether each column offers its best test, or one at random."),
+    "cost_matrix": (
+        "array-like or DataFrame of shape (n_classes, n_classes)",
+        "The cost of predicting the column's class when the row's is true. It steers splits, `predict` and "
+        "pruning, while `predict_proba` stays the real shares.",
+    ),
+    "monotonic_cst": (
+        "array-like of shape (n_features,), or dict by column",
+        "1 where the prediction (or the second class's share) may only rise with the column, -1 where it "
+        "may only fall, and 0 elsewhere.",
+    ),
+    "ordered_features": (
+        'None, "from_dtype", or dict from columns to lists of categories',
+        "Columns whose categories have an order, from the lowest. They are cut only between neighbours.",
+    ),
+    "warm_start": ("bool", "Whether `fit` keeps the fitted trees, and adds more up to `n_estimators`."),
     "epsilon": ("float", "A node is a leaf when its best score (the gain, or the gain ratio) is below this."),
     "min_objects": ("float", "The weight that two branches of a test must have. Weka's `-M`."),
     "subtree_raising": ("bool", "Whether pruning may replace a node by its heaviest child's subtree."),
@@ -42,11 +58,11 @@ PARAMETERS = {
         "The columns drawn for each node, or their share. More are drawn if none of them has a test.",
     ),
     "class_weight": (
-        'dict or "balanced"',
+        'dict, list of dicts or "balanced"',
         'Multiplies the weight of each class\'s rows. Forests also take "balanced_subsample".',
     ),
     "ccp_alpha": ("float", "Cut the tree by cost-complexity at this alpha, before any other pruning."),
-    "random_state": ("int or RandomState", "Draws `max_features`, bootstraps and validation splits only."),
+    "random_state": ("int or RandomState", "Draws columns, random cuts, bootstraps and validation splits."),
     "categorical_features": (
         '"from_dtype", "all", None, or a list of names, indices or booleans',
         "Columns to read as categories, on top of text, booleans and categoricals, which always are.",
@@ -91,6 +107,10 @@ categories_ : list
     For each column, its categories in sorted order, or None if it is numeric.
 feature_importances_ : ndarray of shape (n_features,)
     Each column's share of the fall in weighted impurity.
+max_features_ : int
+    The columns that are drawn for each node.
+n_outputs_ : int
+    The number of outputs.
 n_features_in_ : int
     The number of columns.
 feature_names_in_ : ndarray of shape (n_features,)
@@ -98,11 +118,13 @@ feature_names_in_ : ndarray of shape (n_features,)
 """
 CLASSES = """\
 classes_ : ndarray of shape (n_classes,)
-    The sorted classes of the rows of positive weight.
+    The sorted classes of the rows of positive weight. Several outputs give a list.
+n_classes_ : int
+    The number of classes; with several outputs, of each.
 """
 TREE = """\
 tree_ : tree
-    `tree_.root` is a node that can be walked.
+    `tree_.root` is a node that can be walked. It also has scikit-learn's arrays.
 """
 PATH = """\
 ccp_alpha_ : float
@@ -113,6 +135,8 @@ pruning_path_ : DataFrame
 FOREST = """\
 estimators_ : list
     The fitted trees.
+estimators_samples_ : list
+    For each tree, the indices of the rows that it drew.
 oob_score_ : float
     With `oob_score`, the out-of-bag score. The rows' own results are in `oob_decision_function_`
     (classifier) or `oob_prediction_` (regressor).

@@ -9,7 +9,8 @@ from jaxtree._estimators import cart
 from jaxtree._estimators.base import Classifier, Regressor
 from jaxtree._estimators.docstrings import documented
 from jaxtree._estimators.many_trees import Forest
-from jaxtree._estimators.parameters import CLASS_WEIGHTS, NONE, one_of
+from jaxtree._estimators.parameters import CLASS_WEIGHTS, LISTED_WEIGHTS, NONE, one_of
+from jaxtree._grow import Criterion
 from jaxtree._runtime import Backend
 
 
@@ -24,19 +25,20 @@ class RandomForestClassifier(Classifier, Forest):
     _accepted = MappingProxyType(
         {
             "criterion": cart.CLASS_CRITERIA,
-            "class_weight": [NONE, *one_of("balanced", "balanced_subsample"), CLASS_WEIGHTS],
+            "class_weight": [NONE, *one_of("balanced", "balanced_subsample"), CLASS_WEIGHTS, LISTED_WEIGHTS],
         }
     )
 
     def __init__(
         self,
-        *,
         n_estimators: int = 100,
-        criterion: str = "gini",
+        *,
+        criterion: str | Criterion = "gini",
         categorical_split: str = "subset",
         bootstrap: bool = True,
         max_samples: float | None = None,
         oob_score: Any = False,
+        warm_start: bool = False,
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
@@ -45,11 +47,14 @@ class RandomForestClassifier(Classifier, Forest):
         max_leaf_nodes: int | None = None,
         max_features: float | str | None = "sqrt",
         class_weight: Any = None,
+        cost_matrix: Any = None,
         categorical_features: Any = "from_dtype",
+        ordered_features: Any = None,
         max_categories: int = 255,
         max_bins: int | str | None = "auto",
         missing: str = "learned",
         reuse_features: bool = True,
+        monotonic_cst: Any = None,
         ccp_alpha: float = 0.0,
         random_state: Any = None,
         backend: Backend = "auto",
@@ -72,13 +77,14 @@ class RandomForestRegressor(Regressor, Forest):
 
     def __init__(
         self,
-        *,
         n_estimators: int = 100,
-        criterion: str = "squared_error",
+        *,
+        criterion: str | Criterion = "squared_error",
         categorical_split: str = "subset",
         bootstrap: bool = True,
         max_samples: float | None = None,
         oob_score: Any = False,
+        warm_start: bool = False,
         max_depth: int | None = None,
         min_samples_split: float = 2,
         min_samples_leaf: float = 1,
@@ -87,10 +93,12 @@ class RandomForestRegressor(Regressor, Forest):
         max_leaf_nodes: int | None = None,
         max_features: float | str | None = 1.0,
         categorical_features: Any = "from_dtype",
+        ordered_features: Any = None,
         max_categories: int = 255,
         max_bins: int | str | None = "auto",
         missing: str = "learned",
         reuse_features: bool = True,
+        monotonic_cst: Any = None,
         ccp_alpha: float = 0.0,
         random_state: Any = None,
         backend: Backend = "auto",

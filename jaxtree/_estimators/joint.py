@@ -7,13 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from jaxtree._columns import Schema, match_classes, read_numeric_target, weigh_classes
-from jaxtree._columns.joint import agree_on_classes, agree_on_schema, agree_on_weights, read_own_rows
+from jaxtree._columns import Schema, read_numeric_target, weigh_classes
+from jaxtree._columns.joint import agree_on_classes, agree_on_weights, read_own_rows
+from jaxtree._columns.outputs import join_classes, side_by_side, split_outputs
+from jaxtree._columns.targets import match_targets
+from jaxtree._columns.weights import times_class_weights
 from jaxtree._estimators.held_out import Rows
 from jaxtree._files.header import write_parameters
 from jaxtree._processes import Processes
 from jaxtree._prune import NodeLosses
 from jaxtree._runtime import Runtime
+from jaxtree._tree import Outputs
 
 _OWN_PARAMETERS = ("device", "n_jobs", "verbose")
 
@@ -57,46 +61,51 @@ def check_settings(estimator: Any, has_validation: bool, runtime: Runtime) -> No
         )
 
 
-def read_training(
+def read_targets(
     X: Any,
     y: Any,
     sample_weight: Any,
-    runtime: Runtime,
+    processes: Processes,
     has_classes: bool,
     class_weight: Any,
-    categorical_features: Any,
-    max_categories: int,
+    takes_several: bool,
 ) -> tuple[Any, ...]:
-    """The fields of a `Training`, with this process's rows."""
-    processes, classes, class_weights = Processes.of(runtime), None, None
+    """This process's table, and the fields of its `Targets`."""
+    classes = class_weights = None
     with processes.failing_together():
         table, weights = read_own_rows(X, y, sample_weight)
         if table.is_sparse:
             raise ValueError("Sparse X cannot be fitted across processes. Pass one device, or a dense table.")
-        targets = read_numeric_target(y, table.n_rows) if table.n_rows and not has_classes else np.empty(0)
-    if not processes.any(table.n_rows):
+        columns, n_rows = split_outputs(y) if takes_several else [y], table.n_rows
+        targets = side_by_side(
+            [
+                read_numeric_target(own, n_rows) if n_rows and not has_classes else np.empty(0)
+                for own in columns
+            ]
+        )
+    if not processes.any(n_rows):
         raise ValueError("X has no rows in any process. Check the step that selected them.")
-    weights = agree_on_weights(weights, table.n_rows, "sample_weight", processes)
+    if len(set(processes.gather(len(columns)))) > 1:
+        raise ValueError("y has more columns in some processes than in others. Give each the same outputs.")
+    weights = agree_on_weights(weights, n_rows, "sample_weight", processes)
     if has_classes:
-        classes, targets = agree_on_classes(y, table.n_rows, weights, processes)
+        classes, targets = join_classes(
+            [agree_on_classes(own, n_rows, weights, processes) for own in columns]
+        )
         class_weights, weights = apply_class_weight(class_weight, classes, targets, weights, processes)
-    schema, matrix = agree_on_schema(table, weights, categorical_features, max_categories, runtime)
-    return schema, matrix, targets, weights, classes, class_weights, runtime
+    return table, targets, weights, classes, class_weights
 
 
 def apply_class_weight(
-    class_weight: Any, classes: np.ndarray, targets: np.ndarray, weights: Any, processes: Processes
+    class_weight: Any, classes: Any, targets: np.ndarray, weights: Any, processes: Processes
 ) -> tuple[np.ndarray | None, np.ndarray | None]:
     """Each class's weight, and each row's."""
-    if class_weight is None:
-        return None, weights
-    totals = processes.sum(np.bincount(targets, weights, len(classes)).astype(np.float64))
-    class_weights = weigh_classes(class_weight, classes, np.arange(len(classes)), totals)
+    class_weights = weigh_classes(class_weight, classes, targets, weights, processes.sum)
     return class_weights, _weigh_rows(weights, class_weights, targets, processes)
 
 
 def read_validation(
-    X: Any, y: Any, sample_weight: Any, schema: Schema, classes: Any, class_weights: Any, runtime: Runtime
+    X: Any, y: Any, sample_weight: Any, schema: Schema, outputs: Outputs, class_weights: Any, runtime: Runtime
 ) -> Rows:
     """This process's validation rows, if only none."""
     processes = Processes.of(runtime)
@@ -104,15 +113,14 @@ def read_validation(
         if X is None or y is None:
             raise ValueError("Validation data needs both X_val and y_val, in every process. Pass both.")
         table, weights = read_own_rows(X, y, sample_weight, "_val")
-        if not table.n_rows:
-            matrix, targets = np.empty((0, len(schema.columns))), np.empty(0, np.int16)
-        elif classes is None:
+        if table.n_rows:
             matrix, targets = (
                 schema.encode(X, runtime, "X_val"),
-                read_numeric_target(y, table.n_rows, "y_val", "X_val"),
+                match_targets(y, table.n_rows, outputs.each_classes),
             )
         else:
-            matrix, targets = schema.encode(X, runtime, "X_val"), match_classes(y, table.n_rows, classes)
+            matrix = np.empty((0, len(schema.columns)))
+            targets = side_by_side([np.empty(0, np.int16) for _ in split_outputs(y)])
     if not processes.any(table.n_rows):
         raise ValueError("X_val has no rows in any process. Check the step that selected them.")
     weights = agree_on_weights(weights, table.n_rows, "sample_weight_val", processes)
@@ -128,6 +136,5 @@ def total_losses(processes: Processes, own: Callable[[], NodeLosses]) -> NodeLos
 def _weigh_rows(weights: Any, class_weights: Any, targets: np.ndarray, processes: Processes) -> Any:
     if class_weights is None:
         return weights
-    with np.errstate(over="ignore"):
-        total = np.append(class_weights, 1.0)[targets] * (1 if weights is None else weights)
+    total = times_class_weights(weights, class_weights, targets)
     return agree_on_weights(total, len(total), "class_weight × sample_weight", processes)

@@ -7,6 +7,7 @@ from typing import Any
 
 from jaxtree._estimators.base import Model
 from jaxtree._estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from jaxtree._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from jaxtree._estimators.forests import RandomForestClassifier, RandomForestRegressor
 from jaxtree._estimators.many_trees import Forest
 from jaxtree._estimators.pruning import Pruning
@@ -24,6 +25,8 @@ ESTIMATORS: dict[str, type[Model]] = {
         J48Classifier,
         RandomForestClassifier,
         RandomForestRegressor,
+        ExtraTreesClassifier,
+        ExtraTreesRegressor,
     )
 }
 
@@ -55,6 +58,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         require(
             (saved.trees[0].classes is not None) == model._has_classes, "its classes do not fit its estimator"
         )
+        require(model._takes_several or saved.trees[0].n_outputs == 1, "its estimator has only one output")
         if not isinstance(model, Forest):
             require(len(saved.trees) == 1, "it holds several trees for an estimator that has one")
             Pruning.of(model)

@@ -11,13 +11,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
+from jaxtree._estimators import warm_start
 from jaxtree._estimators.base import Model
 from jaxtree._estimators.bootstrap import Bootstrap
 from jaxtree._estimators.progress import progress_bar
 from jaxtree._estimators.single_tree import SingleTree, as_marks
 from jaxtree._estimators.training import Training
-from jaxtree._grow import Sample, grow
+from jaxtree._grow import grow
 from jaxtree._prune import cut_at_alpha
+from jaxtree._tree import Tree
 from jaxtree._tree.node import FittedTree
 
 
@@ -28,6 +30,7 @@ class Forest(Model):
     bootstrap: bool
     max_samples: float | None
     oob_score: Any
+    warm_start: bool
     ccp_alpha: float
     random_state: Any
     estimators_: list[SingleTree]
@@ -40,7 +43,7 @@ class Forest(Model):
         X : table of shape (n_samples, n_features)
             NumPy, JAX, pandas, Polars, Arrow, nested lists, or SciPy sparse. It may hold text, dates
             and missing values, and is never changed.
-        y : array-like of shape (n_samples,)
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
             The target.
         sample_weight : array-like of shape (n_samples,), optional
             Rows are drawn with chances in proportion to it. With `bootstrap=False`, it weighs the rows.
@@ -58,6 +61,8 @@ class Forest(Model):
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             name = "oob_score" if self.oob_score else "max_samples"
             raise ValueError(f"{name} needs bootstrap=True. Turn that on, or leave {name} at its default.")
+        if kept := self._kept_trees:
+            warm_start.check_count(len(kept), self.n_estimators)
 
     @property
     def _balances_each_sample(self) -> bool:
@@ -68,39 +73,76 @@ class Forest(Model):
             return None if self.bootstrap else "balanced"
         return super()._class_weight_of_table()
 
+    @property
+    def _kept_trees(self) -> list[FittedTree]:
+        """Those that the next fit begins with."""
+        return self._trees if self.warm_start and vars(self).get("estimators_") else []
+
+    def _count_trees(self) -> int:
+        return max(self.n_estimators - len(self._kept_trees), 1)
+
     def _learn(self, training: Training) -> Self:
+        kept, outputs = self._kept_trees, self._outputs(training)
+        if self.oob_score and len(outputs.n_classes) > 1 and set(outputs.n_classes) != {2}:
+            raise ValueError(
+                "The type of target cannot be used to compute OOB estimates: with several outputs, "
+                "oob_score needs two classes in each. Turn it off, and score on held-out rows."
+            )
+        schema = warm_start.shared_schema(kept[0], training.schema, outputs) if kept else training.schema
         seeds = check_random_state(self.random_state).randint(2**31, size=self.n_estimators).tolist()
-        seeds = training.processes.gather(seeds)[0]
-        bootstrap = Bootstrap(training, seeds, self.max_samples, self._balances_each_sample)
-        sample = bootstrap.sample if self.bootstrap else partial(Sample, training.weights)
+        seeds = training.processes.gather(seeds)[0][len(kept) :]
+        bootstrap = Bootstrap(training, self.bootstrap, self.max_samples, self._balances_each_sample)
+        samples = [vars(self).get("_samples", {}).get(tree) for tree in kept]
+        if self.oob_score and None in samples:
+            raise ValueError(
+                "oob_score needs the rows that each tree drew, and a model file does not keep them. "
+                "Turn oob_score or warm_start off."
+            )
+        samples += [(bootstrap.draws, seed) for seed in seeds]
+
+        grown = self._grow(training, bootstrap, seeds) if seeds else []
+        trees = [FittedTree.of(tree, schema, outputs.classes, outputs.costs) for tree in [*kept, *grown]]
+        warm_start.check_width(trees)
+        results: dict[str, Any] = {"_samples": dict(zip(trees, samples, strict=True))}
+        if self.oob_score:
+            results |= bootstrap.out_of_bag(trees, [seed for _, seed in samples], self.oob_score)
+        return self._set_fitted(trees, training.class_weights, backend_=training.runtime.backend, **results)
+
+    def _grow(self, training: Training, bootstrap: Bootstrap, seeds: list[int]) -> list[Tree]:
         with progress_bar(self.verbose, f"Growing {len(seeds):,} trees", len(seeds)) as on_progress:
             grown = grow(
                 training.bin(training.weights, self.max_bins),
                 training.targets,
                 training.n_classes,
                 self._rules(training),
-                [partial(sample, seed) for seed in seeds],
+                [partial(bootstrap.sample, seed) for seed in seeds],
                 training.runtime,
                 on_progress=on_progress,
             )
         training.runtime.stop_timing()
-        trees = [
-            FittedTree.of(cut_at_alpha(tree, self.ccp_alpha), training.schema, training.classes)
-            for tree in grown
-        ]
-        results = bootstrap.out_of_bag(trees, self.oob_score) if self.oob_score else {}
-        return self._set_fitted(trees, training.class_weights, backend_=training.runtime.backend, **results)
+        return [cut_at_alpha(tree, self.ccp_alpha) for tree in grown]
 
     def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
         # A member's weights and seed came from the forest, so it has neither parameter.
-        shared = vars(self) | {"class_weight": None, "random_state": None, "verbose": False}
+        shared = {**vars(self), **self._fixed, "class_weight": None, "random_state": None, "verbose": False}
         member = self._member()._set_own(**shared)
         return {"estimators_": [copy.copy(member)._set_fitted([tree], None) for tree in trees]}
 
     @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """For each tree, the indices of the rows that it drew, in order and with repeats."""
+        samples = [vars(self).get("_samples", {}).get(tree) for tree in self._trees]
+        if None in samples:
+            raise AttributeError(
+                "estimators_samples_ is known only for trees that this forest grew, and a model file does "
+                "not keep it. Fit again, or pickle the forest."
+            )
+        return [draws.rows(seed) for draws, seed in samples]
+
+    @property
     def _trees(self) -> list[FittedTree]:
         self._check_fitted()
-        trees = [member.tree_ for member in self.estimators_]  # users shorten that list
+        trees = [member.tree_._fitted for member in self.estimators_]  # users shorten that list
         if len({tree.schema for tree in trees}) != 1:
             raise ValueError(
                 "estimators_ must hold trees from one fit, since each fit numbers categories and classes in "

@@ -16,7 +16,16 @@ def progress_bar(shown: bool, description: str, total: float) -> Iterator[Callab
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
 
     columns = description, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
-        task = progress.add_task(description, total=total)
-        yield lambda done: progress.update(task, completed=done)
-        progress.update(task, completed=total)
+    progress = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    task = progress.add_task(description, total=total)
+
+    def report(done: float) -> None:
+        progress.start()  # only now, since reading the table may draw a bar of its own
+        progress.update(task, completed=done)
+
+    try:
+        yield report
+        report(total)
+    finally:
+        if progress.live.is_started:
+            progress.stop()

@@ -29,7 +29,7 @@ from jaxtree._estimators.parameters import (
 from jaxtree._grow import Rules, Sample, grow
 from jaxtree._processes import Processes
 from jaxtree._runtime import Runtime
-from jaxtree._tree.arrays import Tree
+from jaxtree._tree import Outputs, Tree
 
 VALIDATED = ("pre", "reduced_error", "cost_complexity")
 RARE = 2 / 3  # a class is rare below this fraction of the commonest one's weight
@@ -67,14 +67,21 @@ class Pruning:
     confidence: float = 0.25
     subtree_raising: bool = False
     random_state: Any = None
+    outputs: Outputs = _prune.PLAIN
 
     @classmethod
-    def of(cls, estimator: Any) -> Pruning:
-        names = [field.name for field in fields(cls) if hasattr(estimator, field.name)]
+    def of(cls, estimator: Any, outputs: Outputs = _prune.PLAIN) -> Pruning:
+        names = [field.name for field in fields(cls)[:-1] if hasattr(estimator, field.name)]
         given = {name: getattr(estimator, name) for name in names}
         accepted = ACCEPTED_IN_REGRESSION if is_regressor(estimator) else ACCEPTED
         check_parameters(type(estimator).__name__, given, accepted)
-        self = cls(**given)
+        self = cls(**given, outputs=outputs)
+        has_costs = getattr(estimator, "cost_matrix", None) is not None
+        if self.pruning == "pessimistic" and (has_costs or len(outputs.n_classes) > 1):
+            raise ValueError(
+                "pruning='pessimistic' counts the errors of one output, so it cannot be used with "
+                f"{'cost_matrix' if has_costs else 'several'}. Use pruning='cost_complexity'."
+            )
         if self.pruning == "cost_complexity" and self.ccp_alpha > 0:
             raise ValueError(
                 f"pruning='cost_complexity' chooses alpha itself, so ccp_alpha={self.ccp_alpha!r} cannot be "
@@ -89,7 +96,7 @@ class Pruning:
             return 0
         return int(self.cv) if isinstance(self.cv, Integral) else Pruning.cv
 
-    def loss(self, n_classes: int) -> _prune.Loss:
+    def loss(self, n_classes: int | tuple[int, ...]) -> _prune.Loss:
         return self.pruning_loss if n_classes else "squared_error"
 
 
@@ -103,7 +110,7 @@ def grow_pruned(
     train: Rows,
     validation: Rows | None,
     bin_rows: Callable[[np.ndarray | None], Any],
-    n_classes: int,
+    n_classes: int | tuple[int, ...],
     rules: Rules,
     pruning: Pruning,
     runtime: Runtime,
@@ -112,10 +119,14 @@ def grow_pruned(
 ) -> Fitted:
     """One tree, pruned or not. The table is binned once, and all the folds' trees grow together."""
     method, loss = pruning.pruning, pruning.loss(n_classes)
-    train, validation, folds = _set_rows_aside(train, validation, n_classes > 0, pruning)
+    train, validation, folds = _set_rows_aside(
+        train, validation, len(pruning.outputs.n_classes) == 1, pruning
+    )
     pre_pruner = None
     if validation is not None and method == "pre":
-        pre_pruner = _prune.PrePruner(*validation, loss, partial(total_losses, Processes.of(runtime)))
+        pre_pruner = _prune.PrePruner(
+            *validation, loss, partial(total_losses, Processes.of(runtime)), pruning.outputs
+        )
 
     n_folds = folds.size if folds else 0
 
@@ -133,7 +144,7 @@ def grow_pruned(
         on_progress=(lambda done: on_progress(done / (1 + n_folds))) if on_progress else None,
     )
 
-    tree = _prune.cut_at_alpha(grown, float(pruning.ccp_alpha), pruning.ccp_cost)
+    tree = _prune.cut_at_alpha(grown, float(pruning.ccp_alpha), pruning.ccp_cost, pruning.outputs)
     had_tests = tree.n_nodes > 1 or (pre_pruner is not None and pre_pruner.has_refused)
     if method == "pessimistic" or rules.criterion == "j48":
         return Fitted(_prune_as_c45(tree, train, rules, pruning))
@@ -144,7 +155,7 @@ def grow_pruned(
     else:
         fitted = Fitted(tree)
     if had_tests:
-        _warn_of_rare_class(fitted.tree, loss)
+        _warn_of_rare_class(fitted.tree, pruning)
     return fitted
 
 
@@ -169,20 +180,20 @@ def prune_fitted(
     accepted = {"ccp_alpha": [NONE, NOT_NEGATIVE], "max_leaf_nodes": [NONE, integer(1)]}
     check_parameters("prune", limits, accepted)
     if ccp_alpha is not None:
-        return _prune.cut_at_alpha(tree, float(ccp_alpha), pruning.ccp_cost)
+        return _prune.cut_at_alpha(tree, float(ccp_alpha), pruning.ccp_cost, pruning.outputs)
     if validation is not None:
         pruned = _reduce_error(tree, validation, pruning.loss(n_classes), pruning, runtime)
         if tree.n_nodes > 1:
-            _warn_of_rare_class(pruned, pruning.loss(n_classes))
+            _warn_of_rare_class(pruned, pruning)
         return pruned
     if max_leaf_nodes is None or tree.n_leaves <= max_leaf_nodes:
         return tree
-    path = _prune.weakest_link_path(tree, pruning.ccp_cost)
+    path = _prune.weakest_link_path(tree, pruning.ccp_cost, pruning.outputs)
     return path.subtree(int(np.argmax(path.n_leaves <= max_leaf_nodes)))
 
 
 def cost_complexity_path(tree: Tree, pruning: Pruning) -> Bunch:
-    path = _prune.weakest_link_path(tree, pruning.ccp_cost)
+    path = _prune.weakest_link_path(tree, pruning.ccp_cost, pruning.outputs)
     return Bunch(ccp_alphas=path.alphas, impurities=path.costs)
 
 
@@ -212,14 +223,20 @@ def _set_rows_aside(
     return train, validation, folds
 
 
-def _node_losses(tree: Tree, rows: Rows, loss: _prune.Loss, runtime: Runtime) -> _prune.NodeLosses:
-    return total_losses(Processes.of(runtime), partial(_prune.node_losses, tree, *rows, loss))
+def _node_losses(
+    tree: Tree, rows: Rows, loss: _prune.Loss, pruning: Pruning, runtime: Runtime
+) -> _prune.NodeLosses:
+    return total_losses(
+        Processes.of(runtime), partial(_prune.node_losses, tree, *rows, loss, pruning.outputs)
+    )
 
 
 def _reduce_error(
     tree: Tree, validation: Rows, loss: _prune.Loss, pruning: Pruning, runtime: Runtime
 ) -> Tree:
-    return _prune.reduce_error(tree, _node_losses(tree, validation, loss, runtime), pruning.prune_ties)
+    return _prune.reduce_error(
+        tree, _node_losses(tree, validation, loss, pruning, runtime), pruning.prune_ties
+    )
 
 
 def _choose_alpha(
@@ -231,16 +248,16 @@ def _choose_alpha(
     pruning: Pruning,
     runtime: Runtime,
 ) -> Fitted:
-    path = _prune.weakest_link_path(tree, pruning.ccp_cost)
+    path = _prune.weakest_link_path(tree, pruning.ccp_cost, pruning.outputs)
 
     def mean_losses(path: _prune.Path, rows: Rows) -> np.ndarray:
         weight = Processes.of(runtime).sum(float(rows.total_weight))
-        return path.losses(_node_losses(path.tree, rows, loss, runtime)) / weight
+        return path.losses(_node_losses(path.tree, rows, loss, pruning, runtime)) / weight
 
     if folds is not None:
 
         def judge(fold: int) -> np.ndarray:
-            own = _prune.weakest_link_path(fold_trees[fold], pruning.ccp_cost)
+            own = _prune.weakest_link_path(fold_trees[fold], pruning.ccp_cost, pruning.outputs)
             return mean_losses(own, folds.test(fold))[own.steps_at(path.typical_alphas())]
 
         losses = np.array(runtime.map(judge, range(folds.size)))
@@ -282,9 +299,10 @@ def _prune_as_c45(grown: Tree, train: Rows, rules: Rules, pruning: Pruning) -> T
     return tree
 
 
-def _warn_of_rare_class(pruned: Tree, loss: _prune.Loss) -> None:
-    shares = pruned.value[0]
-    if loss == "error" and pruned.n_nodes == 1 and shares.min() < RARE * shares.max():
+def _warn_of_rare_class(pruned: Tree, pruning: Pruning) -> None:
+    shares, outputs = pruned.value[0], pruning.outputs
+    counts_errors = pruning.pruning_loss == "error" and len(outputs.n_classes) == 1 and outputs.costs is None
+    if counts_errors and pruned.n_nodes == 1 and shares.min() < RARE * shares.max():
         warnings.warn(
             f"Pruning left one leaf: always answering the commonest class ({shares.max():.1%} of the "
             "weight) makes no more errors than the tree does. With a rare class, set "

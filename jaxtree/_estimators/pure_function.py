@@ -13,7 +13,7 @@ from jaxtree._tree.node import FittedTree
 
 
 def pure_function(trees: Sequence[FittedTree]) -> Callable[[ArrayLike], jax.Array]:
-    columns, is_regression = trees[0].schema.columns, trees[0].classes is None
+    columns, is_one_number = trees[0].schema.columns, trees[0].classes is None and trees[0].n_outputs == 1
     values = as_jax_function(trees)
     # The caller gives an index into `categories_`; the trees test codes, which rare categories share.
     pooled = {j: column.codes for j, column in enumerate(columns) if column.is_rare is not None}
@@ -37,6 +37,6 @@ def pure_function(trees: Sequence[FittedTree]) -> Callable[[ArrayLike], jax.Arra
             index = X[..., j]
             code = jnp.asarray(codes, X.dtype).take(index.astype(jnp.int32), mode="clip")
             X = X.at[..., j].set(jnp.where((index >= 0) & (index < len(codes)), code, index))
-        return values(X)[..., 0] if is_regression else values(X)
+        return values(X)[..., 0] if is_one_number else values(X)
 
     return predict

@@ -17,6 +17,8 @@ from jaxtree._runtime import Backend
 class _TextbookClassifier(Classifier, SingleTree):
     """ID3 and C4.5 differ only in their criterion."""
 
+    _takes_several = False
+
     def __init__(
         self,
         *,
@@ -30,6 +32,7 @@ class _TextbookClassifier(Classifier, SingleTree):
         max_features: float | str | None = None,
         class_weight: Any = None,
         categorical_features: Any = "from_dtype",
+        ordered_features: Any = None,
         max_categories: int = 255,
         max_bins: int | str | None = "auto",
         missing: str = "fractional",
@@ -81,6 +84,7 @@ class J48Classifier(Classifier, SingleTree):
     """
 
     _fixed = MappingProxyType({"criterion": "j48", "categorical_split": "multiway"})
+    _takes_several = False
     _accepted = MappingProxyType({"pruning": [*one_of("pessimistic"), NONE]})
 
     def __init__(
@@ -93,6 +97,7 @@ class J48Classifier(Classifier, SingleTree):
         max_depth: int | None = None,
         class_weight: Any = None,
         categorical_features: Any = "from_dtype",
+        ordered_features: Any = None,
         max_categories: int = 255,
         max_bins: int | str | None = "auto",
         backend: Backend = "auto",
@@ -102,8 +107,8 @@ class J48Classifier(Classifier, SingleTree):
     ) -> None:
         self._keep(locals())
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> Training:
-        training = super()._read_training(X, y, sample_weight, class_weight)
+    def _settle(self, training: Training) -> Training:
+        training = super()._settle(training)
         rules = self._rules(training)
         own = len(training.targets) if training.weights is None else training.weights.sum()
         total = float(training.processes.sum(float(own)))
@@ -112,6 +117,6 @@ class J48Classifier(Classifier, SingleTree):
                 f"J48 counts weights as rows, and their total of {total:g} is under 2 × min_objects = "
                 f"{2 * rules.min_objects:g}, so the tree is one leaf. "
                 "Scale sample_weight up, or lower min_objects.",
-                stacklevel=3,
+                stacklevel=4,
             )
         return training

@@ -5,15 +5,20 @@ from __future__ import annotations
 import numpy as np
 
 from jaxtree._columns import read_numeric_target, read_weights
+from jaxtree._columns.outputs import each_output, expect_outputs, side_by_side
 from jaxtree._columns.targets import same_labels
 
 
 def accuracy(predicted: np.ndarray, y: object, sample_weight: object) -> float:
-    return float(np.average(same_labels(y, predicted), weights=read_weights(sample_weight, len(predicted))))
+    """A row is right if all its outputs are."""
+    guesses = each_output(predicted)
+    is_right = np.all(list(map(same_labels, expect_outputs(y, len(guesses)), guesses)), axis=0)
+    return float(np.average(is_right, weights=read_weights(sample_weight, len(predicted))))
 
 
 def r_squared(predicted: np.ndarray, y: object, sample_weight: object) -> float:
     from sklearn.metrics import r2_score  # slow to import
 
-    truth, weights = read_numeric_target(y, len(predicted)), read_weights(sample_weight, len(predicted))
-    return float(r2_score(truth, predicted, sample_weight=weights))
+    columns = expect_outputs(y, len(each_output(predicted)))
+    truth = side_by_side([read_numeric_target(own, len(predicted)) for own in columns])
+    return float(r2_score(truth, predicted, sample_weight=read_weights(sample_weight, len(predicted))))

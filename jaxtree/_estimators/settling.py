@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 
 from scipy import sparse
 
@@ -11,12 +12,21 @@ from jaxtree._estimators.training import Training
 from jaxtree._grow import Rules
 from jaxtree._runtime import Runtime, round_up
 
+_MOST_OUTPUTS_TO_COMPILE = 16  # a kernel has code for each
+
 
 def settle_fit(training: Training, rules: Rules, n_trees: int) -> Runtime:
     """The runtime for all of a fit: binning, growing, pruning and out-of-bag scores."""
     if sparse.issparse(training.matrix) and not training.runtime.is_spread:
         return Runtime("cpu", training.runtime.n_threads, "numpy")  # its time goes into NumPy's sort
     n_rows, n_columns = len(training.targets), len(training.schema.columns)
+    n_outputs = math.prod(training.targets.shape[1:])
+    if (
+        n_outputs > _MOST_OUTPUTS_TO_COMPILE
+        and training.runtime.backend == "auto"
+        and not training.runtime.is_spread
+    ):
+        return Runtime("cpu", training.runtime.n_threads, "numpy")
     n_leaves = min(max(n_rows / rules.min_samples_leaf, 2), rules.max_leaf_nodes or math.inf)
     seconds = numpy_fit_seconds(
         n_rows * n_columns, (rules.max_features or n_columns) / n_columns, n_leaves, rules.max_depth, n_trees
@@ -27,7 +37,11 @@ def settle_fit(training: Training, rules: Rules, n_trees: int) -> Runtime:
         n_columns,
         is_weighted,
         training.n_classes,
-        rules.criterion,
+        # Kernels for a user's criterion are not kept between processes.
+        rules.criterion
+        if isinstance(rules.criterion, str)
+        else (type(rules.criterion).__name__, os.getpid()),
         n_trees > 1,
+        (n_outputs, rules.splitter, rules.monotonic_cst is None, rules.cost_matrix),
     )
     return training.runtime.settled("fit", seconds, shape)

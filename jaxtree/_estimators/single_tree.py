@@ -9,18 +9,21 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Bunch, check_random_state
 
-from jaxtree._columns import Schema, match_classes, read_numeric_target, read_weights, weigh_rows
+from jaxtree._columns import Schema, read_weights, weigh_rows
+from jaxtree._columns.targets import match_targets
 from jaxtree._estimators import joint
 from jaxtree._estimators.base import Model
 from jaxtree._estimators.progress import progress_bar
 from jaxtree._estimators.pruning import Pruning, Rows, cost_complexity_path, grow_pruned, prune_fitted
 from jaxtree._estimators.training import Training
 from jaxtree._processes import Processes
+from jaxtree._tree import Outputs
 from jaxtree._tree.node import FittedTree
+from jaxtree._tree.view import TreeView
 
 
 class SingleTree(Model):
-    tree_: FittedTree
+    tree_: TreeView
 
     def fit(
         self,
@@ -39,8 +42,8 @@ class SingleTree(Model):
         X : table of shape (n_samples, n_features)
             NumPy, JAX, pandas, Polars, Arrow, nested lists, or SciPy sparse. It may hold text, dates
             and missing values, and is never changed.
-        y : array-like of shape (n_samples,)
-            The target.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target. Only CART takes several outputs.
         sample_weight : array-like of shape (n_samples,), optional
             Weight 3 acts as three copies of a row, and weight 0 as none.
         X_val, y_val, sample_weight_val : optional
@@ -54,7 +57,12 @@ class SingleTree(Model):
         self._begin_fit(any(given is not None for given in (X_val, y_val, sample_weight_val)))
         training = self._read_training(X, y, sample_weight, self._class_weight_of_table())
         validation = self._read_validation(
-            X_val, y_val, sample_weight_val, training.schema, training.classes, training.class_weights
+            X_val,
+            y_val,
+            sample_weight_val,
+            training.schema,
+            Outputs(training.classes),
+            training.class_weights,
         )
         return self._learn(training, validation)
 
@@ -63,9 +71,9 @@ class SingleTree(Model):
         Pruning.of(self)  # checks them
 
     def _learn(self, training: Training, validation: Rows | None = None) -> Self:
-        rules = self._rules(training)
-        seed = 0
-        if rules.max_features is not None:
+        rules, outputs, seed = self._rules(training), self._outputs(training), 0
+        pruning = Pruning.of(self, outputs)
+        if rules.max_features is not None or rules.splitter == "random":
             seed = int(check_random_state(vars(self)["random_state"]).randint(2**31))
             seed = training.processes.gather(seed)[0]
         with progress_bar(self.verbose, "Growing the tree", 1) as on_progress:
@@ -75,13 +83,13 @@ class SingleTree(Model):
                 lambda weights: training.bin(weights, self.max_bins, rules.criterion == "j48"),
                 training.n_classes,
                 rules,
-                Pruning.of(self),
+                pruning,
                 training.runtime,
                 seed=seed,
                 on_progress=on_progress,
             )
         training.runtime.stop_timing()
-        tree = FittedTree.of(fitted.tree, training.schema, training.classes)
+        tree = FittedTree.of(fitted.tree, training.schema, outputs.classes, outputs.costs)
         return self._set_fitted(
             [tree],
             training.class_weights,
@@ -94,12 +102,12 @@ class SingleTree(Model):
         return 1 + Pruning.of(self).expected_folds
 
     def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
-        return {"tree_": trees[0]}
+        return {"tree_": TreeView(trees[0])}
 
     @property
     def _trees(self) -> list[FittedTree]:
         self._check_fitted()
-        return [self.tree_]
+        return [self.tree_._fitted]
 
     def _read_validation(
         self,
@@ -107,14 +115,14 @@ class SingleTree(Model):
         y_val: Any,
         sample_weight_val: Any,
         schema: Schema,
-        classes: np.ndarray | None,
+        outputs: Outputs,
         class_weights: np.ndarray | None,
     ) -> Rows | None:
         if X_val is None and y_val is None and sample_weight_val is None:
             return None
         if Processes.of(runtime := self._runtime()).size > 1:
             return joint.read_validation(
-                X_val, y_val, sample_weight_val, schema, classes, class_weights, runtime
+                X_val, y_val, sample_weight_val, schema, outputs, class_weights, runtime
             )
         if X_val is None or y_val is None:
             absent = "X_val" if X_val is None else "y_val"
@@ -122,9 +130,7 @@ class SingleTree(Model):
         matrix = schema.encode(X_val, runtime, "X_val", type(self).__name__)
         n_rows = matrix.shape[0]
         weights = read_weights(sample_weight_val, n_rows, "sample_weight_val", "X_val")
-        if classes is None:
-            return Rows(matrix, read_numeric_target(y_val, n_rows, "y_val", "X_val"), weights)
-        targets = match_classes(y_val, n_rows, classes)
+        targets = match_targets(y_val, n_rows, outputs.each_classes)
         return Rows(matrix, targets, weigh_rows(weights, class_weights, targets))
 
     def apply(self, X: Any) -> np.ndarray:
@@ -157,13 +163,11 @@ class SingleTree(Model):
 
     def get_depth(self) -> int:
         """Give the most tests on any path from the root to a leaf."""
-        self._check_fitted()
-        return self.tree_.max_depth
+        return self._trees[0].max_depth
 
     def get_n_leaves(self) -> int:
         """Give the number of leaves."""
-        self._check_fitted()
-        return self.tree_.n_leaves
+        return self._trees[0].n_leaves
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
         """Grow an unpruned tree, and give its cost-complexity sequence. This estimator is not changed.
@@ -179,7 +183,8 @@ class SingleTree(Model):
             `ccp_alphas`, rising, and `impurities`: the total cost of the leaves at each alpha.
         """
         unpruned = copy.copy(self)._set_own(pruning=None, ccp_alpha=0.0).fit(X, y, sample_weight)
-        return cost_complexity_path(unpruned.tree_, Pruning.of(unpruned))
+        (tree,) = unpruned._trees
+        return cost_complexity_path(tree, Pruning.of(unpruned, tree.outputs))
 
     def prune(
         self,
@@ -206,19 +211,19 @@ class SingleTree(Model):
         estimator
             A new fitted estimator, with the same parameters.
         """
-        schema, classes = self._schema, self.tree_.classes
+        (whole,) = self._trees
         tree = prune_fitted(
-            self.tree_,
-            Pruning.of(self),
-            0 if classes is None else len(classes),
+            whole,
+            Pruning.of(self, whole.outputs),
+            sum(whole.outputs.n_classes),
             self._runtime(),
             ccp_alpha=ccp_alpha,
             max_leaf_nodes=max_leaf_nodes,
             validation=self._read_validation(
-                X_val, y_val, sample_weight_val, schema, classes, self._class_weights
+                X_val, y_val, sample_weight_val, whole.schema, whole.outputs, self._class_weights
             ),
         )
-        pruned = copy.copy(self)._set_fitted([FittedTree.of(tree, schema, classes)], self._class_weights)
+        pruned = copy.copy(self)._set_fitted([FittedTree.of(tree, whole.schema, whole.classes, whole.costs)], self._class_weights)
         if self._cli_settings is not None:
             pruned._cli_settings = self._cli_settings
         return pruned

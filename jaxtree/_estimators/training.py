@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,18 +19,44 @@ from jaxtree._columns import (
     weigh_classes,
     weigh_rows,
 )
+from jaxtree._columns.joint import agree_on_schema
+from jaxtree._columns.outputs import join_classes, side_by_side, split_outputs
 from jaxtree._estimators import joint
+from jaxtree._predict import Predictor
 from jaxtree._processes import Processes
 from jaxtree._runtime import Runtime
+from jaxtree._tree import Outputs, Tree
+
+
+class Targets(NamedTuple):
+    """As in `Training`."""
+
+    targets: np.ndarray
+    weights: np.ndarray | None
+    classes: Any
+    class_weights: np.ndarray | None
+
+
+def read_targets(
+    y: Any, sample_weight: Any, n_rows: int, has_classes: bool, class_weight: Any, takes_several: bool = False
+) -> Targets:
+    weights, columns = read_weights(sample_weight, n_rows), split_outputs(y) if takes_several else [y]
+    if not has_classes:
+        return Targets(
+            side_by_side([read_numeric_target(own, n_rows) for own in columns]), weights, None, None
+        )
+    classes, targets = join_classes([learn_classes(own, n_rows, weights) for own in columns])
+    class_weights = weigh_classes(class_weight, classes, targets, weights)
+    return Targets(targets, weigh_rows(weights, class_weights, targets), classes, class_weights)
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
     schema: Schema
     matrix: Any
-    targets: np.ndarray  # class indices, or float64
+    targets: np.ndarray  # class indices, or float64; [row], or [row, output]
     weights: np.ndarray | None  # sample weight × class weight
-    classes: np.ndarray | None  # None for regression
+    classes: Any  # an array; a list of them for several outputs; None for regression
     class_weights: np.ndarray | None
     runtime: Runtime
 
@@ -46,25 +72,24 @@ class Training:
         class_weight: Any,
         categorical_features: Any,
         max_categories: int,
+        ordered_features: Any = None,
+        takes_several: bool = False,
     ) -> Training:
+        of_targets = has_classes, class_weight, takes_several
+        of_columns = categorical_features, max_categories, runtime, ordered_features
         if Processes.of(runtime).size > 1:
-            settings = has_classes, class_weight, categorical_features, max_categories
-            return cls(*joint.read_training(X, y, sample_weight, runtime, *settings))
+            table, *targets = joint.read_targets(X, y, sample_weight, Processes.of(runtime), *of_targets)
+            return cls(*agree_on_schema(table, targets[1], *of_columns), *targets, runtime)  # type: ignore[call-arg]
         # The table's values are read last, so that a wrong target is refused at once.
         table = read_table(X)
-        weights = read_weights(sample_weight, table.n_rows)
-        if has_classes:
-            classes, targets = learn_classes(y, table.n_rows, weights)
-            class_weights = weigh_classes(class_weight, classes, targets, weights)
-            weights = weigh_rows(weights, class_weights, targets)
-        else:
-            classes, class_weights, targets = None, None, read_numeric_target(y, table.n_rows)
-        schema, matrix = learn_schema(table, weights, categorical_features, max_categories, runtime)
-        return cls(schema, matrix, targets, weights, classes, class_weights, runtime)
+        read = read_targets(y, sample_weight, table.n_rows, *of_targets)
+        return cls(*learn_schema(table, read.weights, *of_columns), *read, runtime)
 
     @property
-    def n_classes(self) -> int:
-        return 0 if self.classes is None else len(self.classes)
+    def n_classes(self) -> int | tuple[int, ...]:
+        """0 for regression; a tuple for several outputs."""
+        counts = Outputs(self.classes).n_classes
+        return counts if len(counts) > 1 else sum(counts)
 
     @property
     def processes(self) -> Processes:
@@ -80,6 +105,10 @@ class Training:
     @property
     def n_present(self) -> int:
         return int(self.n_present_in_each.sum())
+
+    def predict(self, tree: Tree) -> np.ndarray:
+        """[row, value]"""
+        return Predictor([tree], self.runtime).values(self.matrix)
 
     def bin(self, weights: np.ndarray | None, max_bins: Any, thresholds_on_values: bool = False) -> Any:
         return bin_table(

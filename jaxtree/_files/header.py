@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any, get_args
@@ -12,8 +12,9 @@ import pandas as pd
 
 from jaxtree._columns import MAX_CATEGORIES, MAX_CLASSES, Column, Schema
 from jaxtree._columns.names import as_name
-from jaxtree._columns.values import ColumnKind
+from jaxtree._columns.values import ColumnKind, as_category
 from jaxtree._files.container import require
+from jaxtree._grow import AbsentCriterion, Criterion
 from jaxtree._tree.outputs import Classes, Outputs
 
 SCALARS = (bool, int, float, str)
@@ -29,21 +30,56 @@ def write_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
         if value is None or isinstance(_plain(value), SCALARS):
             written[name] = _plain(value)
         elif name == "categorical_features":
-            written[name] = [
-                item if isinstance(item, SCALARS) else as_name(item) for item in map(_plain, value)
-            ]
-        elif name == "class_weight":  # as pairs, because JSON's keys are text
-            pairs = [[_plain(label), float(weight)] for label, weight in value.items()]
-            written[name] = [pair for pair in pairs if isinstance(pair[0], SCALARS)]
+            written[name] = [_label(item) for item in value]
+        elif name == "class_weight" and isinstance(value, Mapping):
+            written[name] = _pairs(value, float)
+        elif name == "class_weight":
+            written[name] = {"outputs": [_pairs(own, float) for own in value]}
+        elif name == "monotonic_cst":
+            is_by_name = isinstance(value, Mapping | pd.Series)
+            written[name] = {"pairs": _pairs(value, int)} if is_by_name else [int(own) for own in value]
+        elif name == "ordered_features":
+            written[name] = {"pairs": _pairs(value, lambda order: [as_category(own, "an order") for own in order])}
+        elif name == "cost_matrix":
+            written[name] = np.asarray(value, np.float64).tolist()
+            if isinstance(value, pd.DataFrame):
+                index, columns = ([_label(own) for own in axis] for axis in value.axes)
+                written[name] = {"index": index, "columns": columns, "data": written[name]}
+        elif isinstance(value, Criterion):
+            written[name] = {
+                "user": value.name if isinstance(value, AbsentCriterion) else type(value).__name__
+            }
     return written
 
 
+def _pairs(mapping: Any, convert: Callable[[Any], Any]) -> list[list[Any]]:
+    """JSON's own keys are text."""
+    return [[_label(key), convert(value)] for key, value in mapping.items()]
+
+
+def _label(value: Any) -> Any:
+    return _plain(value) if isinstance(_plain(value), SCALARS) else as_name(value)
+
+
 def read_parameters(written: Any) -> dict[str, Any]:
-    parameters = dict(written.items())
-    if isinstance(parameters.get("class_weight"), list):
-        parameters["class_weight"] = dict(parameters["class_weight"])
+    parameters = {name: _read_parameter(name, value) for name, value in written.items()}
     require(parameters.get("device") in (None, "cpu", "gpu"), "its device is unknown")
     return parameters
+
+
+def _read_parameter(name: str, value: Any) -> Any:
+    match value:
+        case list() if name == "class_weight":
+            return dict(value)
+        case {"outputs": each}:
+            return [dict(pairs) for pairs in each]
+        case {"pairs": pairs}:
+            return dict(pairs)
+        case {"index": list(index), "columns": list(columns), "data": list(data)}:
+            return pd.DataFrame(data, index, columns)
+        case {"user": str(title)}:
+            return AbsentCriterion(title)
+    return value
 
 
 def _plain(value: Any) -> Any:
@@ -153,7 +189,9 @@ def _read_labels(written: Any) -> np.ndarray:
 
 
 def read_class_weights(written: Any, outputs: Outputs) -> np.ndarray | None:
-    return _read_amounts(written, (sum(outputs.n_classes) or -1,), "its class weights are invalid")
+    counts = outputs.n_classes
+    shape = (len(counts), max(counts)) if len(counts) > 1 else counts or (-1,)
+    return _read_amounts(written, shape, "its class weights are invalid")
 
 
 def read_costs(written: Any, classes: Classes) -> np.ndarray | None:

@@ -4,5 +4,6 @@ from .forest import grow
 from .roots import Sample
 from .rules import Rules
 from .scores import score_columns
+from .user_criterion import AbsentCriterion, Criterion
 
-__all__ = ["Rules", "Sample", "grow", "score_columns"]
+__all__ = ["AbsentCriterion", "Criterion", "Rules", "Sample", "grow", "score_columns"]

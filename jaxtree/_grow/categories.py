@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from .criteria import Part, real
 from .namespace import Bools, Ints
+from .random_cuts import random_categories
 from .rules import CategoricalSplit
 from .runs import Runs, best_cuts
-from .scorer import ALL_KNOWN, NO_TEST, NONE_MISSING, Candidates, Cut, Scorer
+from .scorer import ALL_KNOWN, NONE_MISSING, Candidates, Cut, Scorer
 
 _MOST_FOR_ALL_SUBSETS = 8
 _PLACE_BITS = 16
@@ -29,6 +31,8 @@ def multiway(scorer: Scorer, runs: Runs, place: Places) -> tuple[Candidates, Int
 
     def terms(branch: Part, lane: Ints | None) -> list[np.ndarray]:
         cost = scorer.criterion.cost(xp, branch, scorer.part_of_lanes(scorer.placed, lane))
+        if scorer.criterion.may_refuse:
+            cost = xp.where(branch.weight > 0, cost, 0)
         return [cost, real(scorer.is_large_enough(branch, lane)), scorer.information(branch.weight, lane)]
 
     totals = [
@@ -42,7 +46,7 @@ def multiway(scorer: Scorer, runs: Runs, place: Places) -> tuple[Candidates, Int
             totals = [total + term for total, term in zip(totals, terms(scorer.missing, None), strict=True)]
             n_branches = n_branches + (scorer.missing.weight > 0)
     remaining, n_large, information = totals
-    score = xp.where(n_large >= 2, xp.maximum(scorer.cost - remaining, 0), NO_TEST)
+    score = scorer.score(remaining, n_large >= 2, None)
     return scorer.candidates(score, information, n_branches, missing_branch, 0, 0, 0, 0), place
 
 
@@ -65,6 +69,10 @@ def subset(scorer: Scorer, runs: Runs, place: Places) -> tuple[Candidates, Ints]
 
     best = _best_of_all_subsets(scorer, runs, place, is_small)
     return _two_way(scorer, runs, xp.loop(xp.where(is_small.all(), 0, n_line_ups), try_line_up, best))
+
+
+def _drawn(scorer: Scorer, runs: Runs, place: Places, is_subset: bool) -> tuple[Candidates, Ints]:
+    return _two_way(scorer, runs, Subsets(*random_categories(scorer, runs, place, is_subset)))
 
 
 def _best_of_line_up(scorer: Scorer, runs: Runs, place: Places, index: Ints | int) -> Subsets:
@@ -102,4 +110,8 @@ TESTS: dict[CategoricalSplit, Callable[[Scorer, Runs, Places], tuple[Candidates,
     "multiway": multiway,
     "one_vs_rest": one_vs_rest,
     "subset": subset,
+}
+RANDOM_TESTS = TESTS | {
+    "one_vs_rest": partial(_drawn, is_subset=False),
+    "subset": partial(_drawn, is_subset=True),
 }

@@ -55,5 +55,5 @@ class Channels:
 
     def bounds(self, xp: Namespace, entries: Entries) -> list[Floats]:
         """The values whose highest in a node are its `Extremes`."""
-        targets = [entries.target, -entries.target] if self.criterion.sums_targets else []
-        return [entries.weights(xp), *targets]
+        numbers = self.criterion.numbers(entries.target)
+        return [entries.weights(xp), *(bound for own in numbers for bound in (own, -own))]

@@ -5,11 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import numpy as np
 
 from .._tree import TOLERANCE
+from .entries import Target
 from .fixed_point import Extremes, Scales
 from .namespace import Bools, Floats, Ints, Namespace
 from .rules import Rules
@@ -31,6 +32,7 @@ class Part(NamedTuple):
 
     sums: Annotated[Ints, "channel ..."]
     weight: Annotated[Ints, "..."]
+    scale: Floats | None = None  # of the weights, in a whole node, if the criterion `needs_scale`
 
 
 class Totals(NamedTuple):
@@ -70,15 +72,30 @@ def entropy_term(xp: Namespace, part: Ints, whole: Ints) -> Floats:
 class Criterion(ABC):
     """Kernels are compiled for each criterion that compares unequal, so its fields are plain values."""
 
-    sums_targets: ClassVar[bool] = False  # if so, the fixed point follows the targets' range
-    uses_ratio: ClassVar[bool] = False  # if so, the search works out each test's `information`
+    sums_targets = False  # if so, sums are never whole, and the fixed point follows the `numbers`
+    squares_targets = False  # if so, extreme targets are divided by a power of two
+    uses_ratio = False  # if so, the search works out each test's `information`
+    may_refuse = False  # if so, a cost that is not finite, or that rises, rules a test out
+    needs_scale = False
+
+    def encode(self, targets: Ints | Floats) -> Target:
+        """What the entries carry, from each row's target."""
+        return targets
+
+    def numbers(self, target: Target) -> list[Floats]:
+        """Those whose extremes in each node are needed."""
+        return []
+
+    def unit(self, scales: Scales) -> Floats:
+        """An impurity of 1, in fixed point."""
+        return scales.deviation**2
 
     @property
     @abstractmethod
     def n_sums(self) -> int: ...
 
     @abstractmethod
-    def terms(self, target: Ints | Floats, weight: Ints | Floats | int, scales: Scales | None) -> list[Term]:
+    def terms(self, target: Target, weight: Ints | Floats | int, scales: Scales | None) -> list[Term]:
         """What each entry adds to the sums. No amount may be larger than the weight."""
 
     @abstractmethod
@@ -95,6 +112,10 @@ class Criterion(ABC):
     @abstractmethod
     def line_up(self, xp: Namespace, index: Ints | int, part: Part, node: Part, impurity: Floats) -> Floats:
         """By what categories are ordered, before the order is cut. It must lie within ±2¹⁴."""
+
+    def level(self, xp: Namespace, part: Part, scales: Scales) -> Floats:
+        """The last of a part's values, which monotonic constraints keep in order."""
+        raise NotImplementedError
 
     @property
     def n_line_ups(self) -> int:
@@ -139,7 +160,7 @@ class ClassCriterion(Criterion):
     def n_sums(self) -> int:
         return self.n_classes
 
-    def terms(self, target: Ints | Floats, weight: Ints | Floats | int, scales: Scales | None) -> list[Term]:
+    def terms(self, target: Target, weight: Ints | Floats | int, scales: Scales | None) -> list[Term]:
         return [Term(target, weight)]
 
     def weight(self, xp: Namespace, sums: Ints) -> Ints:
@@ -150,6 +171,9 @@ class ClassCriterion(Criterion):
         total = counts.sum(axis=0)
         impurity = self.impurity(counts, total)
         return Description(impurity, (counts / total).T, impurity == 0)
+
+    def level(self, xp: Namespace, part: Part, scales: Scales) -> Floats:
+        return real(part.sums[self.n_classes - 1]) / real(xp.maximum(part.weight, 1))
 
     @property
     def n_line_ups(self) -> int:
@@ -223,7 +247,7 @@ class J48(Entropy):
 class SquaredError(Criterion):
     """The sums are of the weights and the weighted deviations; for totals, of their squares too."""
 
-    sums_targets = True
+    sums_targets = squares_targets = True
     sums_squares: bool = False
 
     @property
@@ -233,7 +257,13 @@ class SquaredError(Criterion):
     def for_totals(self) -> Criterion:
         return replace(self, sums_squares=True)
 
-    def terms(self, target: Ints | Floats, weight: Ints | Floats | int, scales: Scales | None) -> list[Term]:
+    def numbers(self, target: Target) -> list[Floats]:
+        return [target]
+
+    def level(self, xp: Namespace, part: Part, scales: Scales) -> Floats:
+        return scales.centre + real(part.sums[1]) / real(xp.maximum(part.weight, 1)) / scales.deviation
+
+    def terms(self, target: Target, weight: Ints | Floats | int, scales: Scales | None) -> list[Term]:
         assert scales is not None
         deviation = (target - scales.centre) * scales.deviation
         terms = [Term(0, weight), Term(1, weight * deviation)]
@@ -261,21 +291,11 @@ class SquaredError(Criterion):
             )
             offset[far], square[far] = again[1:3] / again[0]
         mean = np.minimum(np.maximum(centre + offset / deviation, low), high)
-        return Description(np.maximum(square - offset**2, 0) / deviation**2, mean[:, None], high == low)
+        return Description(
+            np.maximum(square - offset**2, 0) / deviation**2 * (high > low), mean[:, None], high == low
+        )
 
     def line_up(self, xp: Namespace, index: Ints | int, part: Part, node: Part, impurity: Floats) -> Floats:
         mean, centre = (real(own.sums[1]) / real(own.weight) for own in (part, node))
         # Two categories can lie many deviations out, so the floor keeps them in range.
         return (mean - centre) / xp.maximum(xp.sqrt(impurity), 2.0**-13)
-
-
-def criterion_named(name: str, n_classes: int) -> Criterion:
-    if name == "squared_error":
-        return SquaredError()
-    of_classes: dict[str, Callable[[int], Criterion]] = {
-        "gini": Gini,
-        "entropy": Entropy,
-        "gain_ratio": GainRatio,
-        "j48": J48,
-    }
-    return of_classes[name](n_classes)

@@ -7,8 +7,9 @@ from typing import Annotated
 import numpy as np
 
 from .._binning import BinnedTable
-from .namespace import Bools, Ints
+from .namespace import Bools, Floats, Ints
 from .rules import Rules
+from .scorer import tags_of
 from .shuffle import column_in_shuffle, descend_paths, mix, place_in_shuffle
 
 ABSENT = -1  # in place of a slot
@@ -26,8 +27,9 @@ class ColumnDraws:
         self.slot_of_column = np.full(self.n_columns, ABSENT, np.int32)
         slots = np.flatnonzero(table.column_of_slot >= 0)
         self.slot_of_column[table.column_of_slot[slots]] = slots
+        self.tags = tags_of(table.column_of_slot, rules.monotonic_cst) if rules.is_steered else None
         # For each node of the level: a hash of its seed and its path, and the columns that it may not test.
-        self.path = mix(np.array(seeds, np.uint64)) if self.n_rounds > 1 else None
+        self.path = mix(np.array(seeds, np.uint64)) if self.n_rounds > 1 or rules.is_steered else None
         self.tested = None if rules.reuse_features else np.empty((len(seeds), 0), np.int32)
 
     def descend(self, parent: Ints, slot: Ints) -> None:
@@ -45,7 +47,7 @@ class ColumnDraws:
 
     def _draw(self, nodes: Ints, round_: int) -> Ints:
         places = np.arange(round_ * self.n_drawn, min((round_ + 1) * self.n_drawn, self.n_columns))[:, None]
-        if self.path is None:
+        if self.path is None or self.n_rounds == 1:
             columns = places.repeat(len(nodes), axis=1)
         else:
             columns = column_in_shuffle(self.path[nodes], places, self.n_columns)
@@ -53,6 +55,10 @@ class ColumnDraws:
         if self.tested is not None:
             slots[self.were_tested(nodes, columns)] = ABSENT
         return slots.T
+
+    def tagged(self, facts: Annotated[Floats, "field item"], slots: Annotated[Ints, "item lane"]) -> Floats:
+        """The items' facts; in a steered search, with a row more for each lane's tag."""
+        return facts if self.tags is None else np.vstack([facts, self.tags.take(slots.T, mode="clip")])
 
     def were_tested(self, nodes: Ints, columns: Ints) -> Bools:
         found = np.zeros(columns.shape, bool)

@@ -14,9 +14,11 @@ from .best_first import Contenders, keep_best_splits, priorities
 from .channels import Channels
 from .criteria import Criterion
 from .draws import ColumnDraws
+from .entries import Target
 from .finder import Finder
 from .fragments import Fragments
 from .level import Level
+from .monotony import constrain
 from .namespace import NUMPY, Bools, Floats, Ints, Namespace
 from .record import Record
 from .roots import Sample, make_roots
@@ -45,7 +47,7 @@ class Growth:
         backend: Backend,
         criterion: Criterion,
         rules: Rules,
-        targets: Ints | Floats,
+        targets: Target,
         samples: list[Sample],
     ) -> None:
         self.backend, self.criterion, self.rules, self.depth = backend, criterion, rules, 0
@@ -60,7 +62,11 @@ class Growth:
         if not roots.is_weighted:  # then weights count rows
             limits = limits._replace(weight=max(limits.weight, limits.rows), rows=0)
         counts_rows = limits.rows > (0 if divides else 1)
-        search = Search(Channels(criterion, roots.is_whole, counts_rows), rules.categorical_split, missing)
+        steering = rules.splitter == "random", rules.monotonic_cst is not None
+        search = Search(
+            Channels(criterion, roots.is_whole, counts_rows), rules.categorical_split, missing, *steering
+        )
+        self.direction = np.array(rules.monotonic_cst)[table.column_of_slot] if rules.monotonic_cst else None
         self.draws = ColumnDraws(table, rules, [sample.seed for sample in samples])
         self.finder = Finder(table, backend, search, limits, self.draws, self.roots.weight)
         self.fragments = Fragments(measures.groups.size) if divides else None
@@ -109,7 +115,10 @@ class Growth:
         share = (
             summary.weight / self.level.summary.weight[parent] if children.share is None else children.share
         )
-        return nodes, tests, Level(children.measures, summary, self.level.tree[parent], parent, share)
+        below = Level(children.measures, summary, self.level.tree[parent], parent, share)
+        if self.direction is not None:
+            below = constrain(self.level, below, self.direction[tests.slot].repeat(tests.n_branches))
+        return nodes, tests, below
 
     def _send(self, nodes: Ints, tests: Tests) -> Children:
         """Down tests that are on the host."""
@@ -174,7 +183,7 @@ class Growth:
         return nodes[kept], tests.take(kept), below.take(_children_of(tests, kept))
 
     def _descend(self, below: Level, tests: Tests) -> None:
-        if not self.draws.is_every_column:
+        if not self.draws.is_every_column or self.rules.is_steered:
             self.draws.descend(below.parent, tests.slot.repeat(tests.n_branches))
         if self.fragments is not None:
             self.fragments.descend(below.parent)

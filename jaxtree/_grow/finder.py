@@ -14,6 +14,7 @@ from .draws import ColumnDraws
 from .fixed_point import Scales, scales_of
 from .lanes import open_lanes
 from .level import Level
+from .monotony import UNBOUNDED
 from .namespace import NUMPY, Floats, Ints
 from .routes import Tests, tests_of
 from .scorer import NO_TEST, Candidates, Facts, Search
@@ -32,7 +33,7 @@ class Finder:
         root_weight: Floats,
     ) -> None:
         self.xp, self.search, self.limits, self.root_weight = backend.xp, search, limits, root_weight
-        self.lanes = open_lanes(table, backend, search, draws)
+        self.lanes, self.draws = open_lanes(table, backend, search, draws), draws
         self.least_weight = np.maximum(limits.weight, limits.share_of_root * root_weight)
         n_categories = table.n_categories[table.column_of_slot] * (table.column_of_slot >= 0)
         columns = table.column_of_slot, n_categories, table.n_categories.min(), float(limits.score)
@@ -67,8 +68,12 @@ class Finder:
             least_weight=self.least_weight[tree],
             least_rows=np.asarray(self.limits.rows),
         )
-        stacked = np.empty((len(facts), len(nodes)))
-        for row, field in enumerate(facts):
+        if self.draws.tags is not None and self.draws.path is not None:
+            lower, upper = UNBOUNDED if level.bounds is None else level.bounds.take(nodes, axis=1)
+            facts = facts._replace(salt=self.draws.path[nodes] >> np.uint64(32), lower=lower, upper=upper)
+        given = [field for field in facts if field is not None]
+        stacked = np.empty((len(given), len(nodes)))
+        for row, field in enumerate(given):
             stacked[row] = field
         return stacked
 

@@ -11,8 +11,8 @@ from .namespace import Floats, Ints, Namespace
 _BITS = 62
 _LARGE_NODE, _COARSE_STEP = 2048, 4
 
-# The highest weight; then, for numeric targets, the highest one and minus the lowest.
-Extremes = Annotated[Floats, "1 or 3, node"]
+# The highest weight; then, for each numeric target, the highest one and minus the lowest.
+Extremes = Annotated[Floats, "bound node"]
 
 
 class Scales(NamedTuple):
@@ -41,7 +41,7 @@ def scales_of(xp: Namespace, is_coarse: bool, size: Ints, extremes: Extremes) ->
     weight, rows = power(room - xp.frexp(extremes[0])[1], 1000), power(room, _BITS)
     if len(extremes) == 1:
         return xp.asarray([weight, rows, xp.zeros(len(size)), xp.ones(len(size))])
-    high, low = extremes[1], -extremes[2]
+    high, low = extremes[1::2].max(axis=0), -extremes[2::2].max(axis=0)
     deviation = power(-bits_of(high - low), 500)
     # On a grid, the centre leaves the deviations of round targets round, and so their sums exact.
     grid = deviation * xp.where(step > 1, 1, 2)

@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from .._binning import BinnedTable
+from .._processes import Processes
 from .._runtime import Runtime
 from .._tree import Tree
 from .backends import batch_entries, open_backend, side_by_side
-from .criteria import criterion_named
+from .catalogue import ClassCounts, criterion_for
 from .driver import Accept, Growth
 from .fragments import BUDGET_PER_ROW
 from .namespace import Floats, Ints
@@ -24,7 +25,7 @@ _MOST_FOR_A_PAIR = 2**20  # entries of one tree; past it, trees grow alone
 def grow(
     table: BinnedTable,
     targets: Ints | Floats,
-    n_classes: int,
+    n_classes: ClassCounts,
     rules: Rules,
     samples: Sequence[Callable[[], Sample]],
     runtime: Runtime,
@@ -36,17 +37,18 @@ def grow(
     `accept` is shown each level of a single tree, as roots with their children as leaves, and says which
     of the roots may keep their tests. `on_progress` is told how many trees' worth has been grown.
     """
-    criterion, n_teams = criterion_named(rules.criterion, n_classes), side_by_side(runtime)
+    criterion, target = criterion_for(rules, targets, n_classes, Processes.of(runtime))
+    n_teams = side_by_side(runtime)
     # Fragments and many classes make a row dearer.
     divides = table.has_missing and rules.missing == "fractional"
-    cost = table.n_rows * (BUDGET_PER_ROW if divides else 1) * max(n_classes // 16, 1)
+    cost = table.n_rows * (BUDGET_PER_ROW if divides else 1) * max(criterion.n_sums // 16, 1)
     batches = _batches(len(samples), cost, batch_entries(runtime), n_teams)
     progress = np.zeros(len(batches))
 
     def grow_batch(index: int) -> tuple[list[Tree], bool]:
         backend = open_backend(table, runtime, n_trees=len(batches[0]), divides=divides)
         growth = Growth(
-            table, backend, criterion, rules, targets, [samples[tree]() for tree in batches[index]]
+            table, backend, criterion, rules, target, [samples[tree]() for tree in batches[index]]
         )
         is_growing = True
         while is_growing:

@@ -15,6 +15,7 @@ class Level(NamedTuple):
     tree: Annotated[Ints, "node"]
     parent: Annotated[Ints, "node"]  # in the level above
     share: Annotated[Floats, "node"]  # of the weight that the parent's test placed
+    bounds: Annotated[Floats, "2 node"] | None = None  # on the values, under monotonic constraints
 
     @property
     def groups(self) -> Groups:
@@ -22,4 +23,5 @@ class Level(NamedTuple):
 
     def take(self, nodes: Ints) -> Level:
         parts = self.measures.take(nodes), self.summary.take(nodes)
-        return Level(*parts, self.tree[nodes], self.parent[nodes], self.share[nodes])
+        bounds = None if self.bounds is None else self.bounds[:, nodes]
+        return Level(*parts, self.tree[nodes], self.parent[nodes], self.share[nodes], bounds)

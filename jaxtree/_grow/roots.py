@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
@@ -9,8 +10,8 @@ import numpy as np
 
 from .backends import Backend
 from .criteria import Criterion
-from .entries import Entries, Groups
-from .namespace import Floats, Ints
+from .entries import Entries, Groups, Target, arrays_in
+from .namespace import NUMPY, Floats
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Sample:
     """One tree to grow."""
 
     weights: Floats | None = None  # for each row; 0 leaves it out
-    seed: int = 0  # for max_features
+    seed: int = 0  # for max_features and random cuts
 
 
 class Roots(NamedTuple):
@@ -29,7 +30,7 @@ class Roots(NamedTuple):
 
 
 def make_roots(
-    backend: Backend, criterion: Criterion, targets: Ints | Floats, samples: list[Sample], divides: bool
+    backend: Backend, criterion: Criterion, targets: Target, samples: list[Sample], divides: bool
 ) -> Roots:
     parts = [_entries_of(sample, targets) for sample in samples]
     weights = [np.ones(0) if part.weight is None else part.weight for part in parts]
@@ -44,26 +45,32 @@ def make_roots(
     is_whole = not (criterion.sums_targets or divides or has_fractions or totals.max() >= 2**31)
 
     size, unit = np.array([len(part.row) for part in parts]), np.ones(len(parts))
-    row, target = (_joined([part[field] for part in parts]) for field in range(2))
-    if criterion.sums_targets:
-        highest = [max(part.target.max(initial=0), -part.target.min(initial=0)) for part in parts]
+    bare = [part._replace(weight=None) for part in parts]
+    row, *arrays = map(_joined, zip(*(part.arrays() for part in bare), strict=True))
+    if criterion.squares_targets:
+        highest = [
+            max(max(own.max(initial=0), -own.min(initial=0)) for own in arrays_in(part.target))
+            for part in parts
+        ]
         exponent = np.frexp(backend.max_over_shards(np.array(highest)))[1]
         unit = np.where(abs(exponent) < 100, 1, np.ldexp(1.0, exponent - 1))
-        target = target if (unit == 1).all() else target / unit.repeat(size)
+        arrays = arrays if (unit == 1).all() else [own / unit.repeat(size) for own in arrays]
     weight = None
     if has_weights:
         weight = _joined([own if len(own) else np.ones(n) for own, n in zip(weights, size, strict=True)])
         weight = weight.astype(np.int32 if is_whole else np.float64, copy=False)
-    entries = Entries(row, target, weight, np.ones(len(row)) if divides else None)
+    entries = Entries(
+        row, bare[0].with_arrays([row, *arrays]).target, weight, np.ones(len(row)) if divides else None
+    )
     return Roots(backend.hold(entries, size), is_whole, bool(has_weights), unit)
 
 
-def _entries_of(sample: Sample, targets: Ints | Floats) -> Entries:
+def _entries_of(sample: Sample, targets: Target) -> Entries:
     if sample.weights is None or sample.weights.all():
-        return Entries(np.arange(len(targets), dtype=np.int32), targets, sample.weights, None)
+        return Entries(np.arange(len(arrays_in(targets)[0]), dtype=np.int32), targets, sample.weights, None)
     rows = np.flatnonzero(sample.weights > 0)
-    return Entries(rows.astype(np.int32), targets[rows], sample.weights[rows], None)
+    return Entries(rows, targets, sample.weights, None).at(NUMPY, rows)._replace(row=rows.astype(np.int32))
 
 
-def _joined(arrays: list) -> np.ndarray:
+def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

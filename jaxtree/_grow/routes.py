@@ -10,9 +10,7 @@ from .._binning import MISSING
 from .choice import Chosen, Lists
 from .namespace import Bools, Floats, Ints, Namespace
 from .scorer import Candidates
-
-_ROW_STEP = 0x9E3779B1
-DRAWS = 2**32  # a draw is a whole number below this
+from .shuffle import DRAW_STEP, DRAWS
 
 
 class Tests(NamedTuple):
@@ -91,14 +89,6 @@ def draws_for(xp: Namespace, share: Floats) -> Ints:
     return xp.rint(share * DRAWS).astype(np.int64)
 
 
-def draw(row: Ints, salt: Ints) -> Ints:
-    """It depends only on the row and the node's path."""
-    mixed = row.astype(np.uint32) * np.uint32(_ROW_STEP) + salt.astype(np.uint32)
-    for multiplier in 0x85EBCA6B, 0xC2B2AE35:
-        mixed = (mixed ^ (mixed >> 15)) * np.uint32(multiplier)
-    return (mixed ^ (mixed >> 16)).astype(np.int64)
-
-
 def salt_from_row(salt: Ints, first_row: int) -> Ints:
     """The salt with which rows that are numbered from `first_row` draw as they would in the whole table."""
-    return (salt + first_row * _ROW_STEP) % DRAWS
+    return (salt + first_row * DRAW_STEP) % DRAWS

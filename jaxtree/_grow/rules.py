@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-CriterionName = Literal["gini", "entropy", "gain_ratio", "j48", "squared_error"]
+from .user_criterion import Criterion
+
+CriterionName = Literal["gini", "entropy", "gain_ratio", "j48", "squared_error", "poisson"]
 CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
 
 
@@ -11,7 +13,7 @@ CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
 class Rules:
     """An estimator's parameters, checked, and with fractions of the table turned into counts."""
 
-    criterion: CriterionName = "gini"
+    criterion: CriterionName | Criterion = "gini"
     categorical_split: CategoricalSplit = "subset"
     missing: Literal["fractional", "learned"] = "fractional"
     max_depth: int | None = None
@@ -24,3 +26,11 @@ class Rules:
     reuse_features: bool = True
     epsilon: float = 0.0  # a leaf when the gain (for "gain_ratio", the ratio) is below it
     min_objects: float = 2.0  # for "j48", in place of the min_* limits
+    splitter: Literal["best", "random"] = "best"
+    monotonic_cst: tuple[int, ...] | None = None  # for each column: 1 rising, -1 falling, 0 free
+    cost_matrix: tuple[tuple[float, ...], ...] | None = None  # [true class][predicted class]
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether a search needs to know each lane's column."""
+        return self.splitter == "random" or self.monotonic_cst is not None

@@ -41,6 +41,9 @@ class Runs:
         before = xp.pick(running, self.first)
         return running[:, 1:] - xp.pick(before, self.lane), xp.pick(running, self.first + self.size) - before
 
+    def sum_where(self, is_counted: Annotated[Bools, "cell"]) -> Annotated[Ints, "channel lane"]:
+        return self.accumulate(self.sums * is_counted)[1]
+
 
 class Cuts(NamedTuple):
     best: Cut

@@ -26,6 +26,8 @@ class Search:
     channels: Channels
     categorical_split: CategoricalSplit
     missing: Literal["fractional", "learned"] | None  # None if the table lacks no value
+    is_random: bool = False
+    is_monotonic: bool = False
 
     @property
     def criterion(self) -> Criterion:
@@ -44,10 +46,43 @@ class Facts(NamedTuple):
     root_weight: Floats
     least_weight: Floats  # of a branch, like the next
     least_rows: Floats
+    # Only in a *steered* search: a random or a monotonic one.
+    salt: Floats | None = None
+    lower: Floats | None = None  # bounds on the children's values
+    upper: Floats | None = None
+    tag: Floats | None = None  # the one fact of a lane; an item has a row for each of its lanes
+
+    @classmethod
+    def of_items(cls, facts: Annotated[Floats, "field item"]) -> Facts:
+        return cls(*facts[:MOST_NODE_FACTS])
 
     @property
     def scales(self) -> Scales:
         return Scales(*self[:4])
+
+    @property
+    def column(self) -> Ints:
+        assert self.tag is not None
+        return self.tag.astype(np.int32) >> 2
+
+    @property
+    def direction(self) -> Ints:
+        assert self.tag is not None
+        return (self.tag.astype(np.int32) & 3) - 1
+
+
+MOST_NODE_FACTS = len(Facts._fields) - 1
+
+
+def tags_of(column: Ints, directions: tuple[int, ...] | None) -> Floats:
+    """A column's number and its monotonic direction, in one."""
+    return 4.0 * column + 1 + (0 if directions is None else np.array(directions)[column])
+
+
+def facts_by_lane(xp: Namespace, facts: Annotated[Floats, "field item"], width: int) -> Floats:
+    if len(facts) <= MOST_NODE_FACTS:
+        return facts.repeat(width, axis=1)
+    return xp.vstack([facts[:MOST_NODE_FACTS].repeat(width, axis=1), facts[MOST_NODE_FACTS:].T.ravel()])
 
 
 class Candidates(NamedTuple):
@@ -88,15 +123,17 @@ class Scorer:
         self, xp: Namespace, search: Search, facts: Facts, known: Ints, missing: Ints | None, is_numeric: bool
     ) -> None:
         self.xp, self.search, self.criterion, self.facts = xp, search, search.criterion, facts
-        self.known = self.node = self.part(known)
+        scale = facts.weight_scale if self.criterion.needs_scale else None
+        self.known = self.node = self.part(known)._replace(scale=scale)
         self.missing = None if missing is None else self.part(missing)
         if self.missing is not None:
-            self.node = Part(known + self.missing.sums, self.known.weight + self.missing.weight)
+            self.node = Part(known + self.missing.sums, self.known.weight + self.missing.weight, scale)
         self.places_missing = search.missing == "learned"
         self.placed = self.node if self.places_missing else self.known  # what the branches share
         self.cost = self.criterion.cost(xp, self.placed, self.placed)
         self.node_weight = real(xp.maximum(self.node.weight, 1))
-        self.impurity = facts.impurity * facts.deviation_scale**2
+        self.unit = self.criterion.unit(facts.scales)
+        self.impurity = facts.impurity * self.unit
         self.tolerance = TOLERANCE * self.impurity * self.node_weight
         least = self.criterion.least_weight(xp, facts, real(self.placed.weight), self.node_weight, is_numeric)
         least = xp.minimum(least * (1 - TOLERANCE), self.node_weight)  # two branches cannot both have more
@@ -110,7 +147,7 @@ class Scorer:
         return values if lane is None else self.xp.pick(values, lane)
 
     def part_of_lanes(self, part: Part, lane: Ints | None) -> Part:
-        return Part(self.of_lanes(part.sums, lane), self.of_lanes(part.weight, lane))
+        return Part._make(None if field is None else self.of_lanes(field, lane) for field in part)
 
     def is_large_enough(self, branch: Part, lane: Ints | None) -> Bools:
         is_heavy = branch.weight >= self.of_lanes(self.least_weight, lane)
@@ -144,7 +181,26 @@ class Scorer:
         right = Part(placed.sums - left.sums, placed.weight - left.weight)
         remaining = self.criterion.cost(xp, left, placed) + self.criterion.cost(xp, right, placed)
         is_test = self.is_large_enough(left, lane) & self.is_large_enough(right, lane)
-        return xp.where(is_test, xp.maximum(self.of_lanes(self.cost, lane) - remaining, 0), NO_TEST)
+        if self.search.is_monotonic:
+            is_test &= self._keeps_order(left, right, lane)
+        return self.score(remaining, is_test, lane)
+
+    def score(self, remaining: Floats, is_test: Bools, lane: Ints | None) -> Floats:
+        """Of tests whose branches cost that much together."""
+        saved = self.of_lanes(self.cost, lane) - remaining
+        if self.criterion.may_refuse:  # NaN fails too
+            is_test &= (saved >= -self.of_lanes(self.tolerance, lane)) & (saved < np.inf)
+        return self.xp.where(is_test, self.xp.maximum(saved, 0), NO_TEST)
+
+    def _keeps_order(self, left: Part, right: Part, lane: Ints | None) -> Bools:
+        """On a constrained column, the branches' values must be in order, and within the node's bounds."""
+        xp, facts = self.xp, Facts._make(self.of_lanes(field, lane) for field in self.facts)  # type: ignore[arg-type]
+        first, second = (self.criterion.level(xp, branch, facts.scales) for branch in (left, right))
+        slack = TOLERANCE * xp.sqrt(facts.impurity)
+        is_within = (xp.minimum(first, second) + slack >= facts.lower) & (
+            xp.maximum(first, second) - slack <= facts.upper
+        )
+        return (facts.direction == 0) | (is_within & ((first - second) * facts.direction <= slack))
 
     def two_way_candidates(self, cut: Cut, low_code: Ints | int = 0, high_code: Ints | int = 0) -> Candidates:
         """The cuts; or the known rows against the missing, where that is allowed and better."""
@@ -176,7 +232,7 @@ class Scorer:
     def candidates(self, score: Floats, information: Floats | float, *test: Ints | int) -> Candidates:
         """`test` is the fields from `n_branches` to `right_weight`."""
         xp = self.xp
-        gain = xp.where(score == NO_TEST, NO_TEST, score / self.node_weight / self.facts.deviation_scale**2)
+        gain = xp.where(score == NO_TEST, NO_TEST, score / self.node_weight / self.unit)
         if self.missing is not None:
             information = information + self.criterion.unplaced_information(
                 xp, self.known.weight, self.missing.weight

@@ -8,6 +8,7 @@ import numpy as np
 
 from . import categories
 from .namespace import Floats, Ints, Namespace
+from .random_cuts import random_thresholds
 from .runs import Cells, Runs, best_cuts
 from .scorer import NO_TEST, Candidates, Facts, Scorer, Search
 
@@ -36,9 +37,13 @@ def search_cells(
     running, known = runs.accumulate(runs.sums)
     scorer = Scorer(xp, search, Facts(*facts), known, runs.missing, is_numeric=not is_categorical)
     if not is_categorical:
-        return Found(_best_thresholds(scorer, runs, running).stacked(xp))
+        found = (
+            random_thresholds(scorer, runs) if search.is_random else _best_thresholds(scorer, runs, running)
+        )
+        return Found(found.stacked(xp))
     place = xp.arange(len(runs.lane)) - xp.pick(runs.first, runs.lane)
-    candidates, branch = categories.TESTS[search.categorical_split](scorer, runs, place)
+    tests = categories.RANDOM_TESTS if search.is_random else categories.TESTS
+    candidates, branch = tests[search.categorical_split](scorer, runs, place)
     listing = Listing(runs.lane, place, runs.code, branch, scorer.part(runs.sums).weight)
     return Found(candidates._replace(n_listed=runs.size).stacked(xp), listing)
 

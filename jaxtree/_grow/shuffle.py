@@ -9,6 +9,8 @@ import math
 import numpy as np
 
 _ROUNDS = 6
+DRAW_STEP = 0x9E3779B1
+DRAWS = 2**32  # a draw is a whole number below this
 
 
 def mix(values: np.ndarray) -> np.ndarray:
@@ -17,6 +19,14 @@ def mix(values: np.ndarray) -> np.ndarray:
     values = (values ^ (values >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     values = (values ^ (values >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return values ^ (values >> np.uint64(31))
+
+
+def draw(index: np.ndarray, salt: np.ndarray) -> np.ndarray:
+    """For a row, a column or a category. It depends only on that, and on the salt from a node's path."""
+    mixed = index.astype(np.uint32) * np.uint32(DRAW_STEP) + salt.astype(np.uint32)
+    for multiplier in 0x85EBCA6B, 0xC2B2AE35:
+        mixed = (mixed ^ (mixed >> 15)) * np.uint32(multiplier)
+    return (mixed ^ (mixed >> 16)).astype(np.int64)
 
 
 def descend_paths(path: np.ndarray, parent: np.ndarray) -> np.ndarray:

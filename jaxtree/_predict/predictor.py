@@ -24,8 +24,9 @@ Answer = Callable[[np.ndarray], np.ndarray]  # from rows' class shares or means 
 class Predictor:
     """Sends encoded tables through trees. It keeps the trees on the devices, and threads can share it."""
 
-    def __init__(self, trees: Sequence[Tree], runtime: Runtime) -> None:
-        self._nodes, self._n_trees, self._runtime = Nodes(trees), len(trees), runtime
+    def __init__(self, trees: Sequence[Tree], runtime: Runtime, choose: Answer = first_largest) -> None:
+        """`choose` gives the indices of the classes to predict."""
+        self._nodes, self._n_trees, self._runtime, self._choose = Nodes(trees), len(trees), runtime, choose
         self._walkers: dict[Runtime, Walker] = {}
 
     def values(self, matrix: Matrix) -> np.ndarray:
@@ -36,17 +37,17 @@ class Predictor:
         return self._average(matrix, lambda means: means, values)
 
     def classes(self, matrix: Matrix, labels: np.ndarray) -> np.ndarray:
-        """The label of each row's largest class share."""
+        """The label of each row's chosen class."""
         classes = np.empty(matrix.shape[0], labels.dtype)
 
         def largest(shares: np.ndarray) -> np.ndarray:
-            return labels[first_largest(shares)]
+            return labels[self._choose(shares)]
 
         if self._n_trees > 1:
             return self._average(matrix, largest, classes)
         if len(classes) < self._nodes.n_nodes:  # labelling every node would cost more than labelling the rows
             indices = np.empty(len(classes), np.intp)
-            return labels[self._look_up(matrix, self._node_classes, first_largest, indices)]
+            return labels[self._look_up(matrix, self._node_classes, self._choose, indices)]
         return self._look_up(matrix, labels[self._node_classes], largest, classes)
 
     def apply(self, matrix: Matrix) -> np.ndarray:
@@ -76,7 +77,7 @@ class Predictor:
 
     @cached_property
     def _node_classes(self) -> np.ndarray:
-        return first_largest(self._nodes.value)
+        return self._choose(self._nodes.value)
 
     def _look_up(self, matrix: Matrix, answers: np.ndarray, answer: Answer, out: np.ndarray) -> np.ndarray:
         """For one tree: the answer of the node where a row ends, or that of its sum if it divides."""

@@ -1,12 +1,13 @@
 """Pruning, on a tree's arrays and a level at a time. It knows nothing of the grower or the estimators."""
 
 from jaxtree._prune.cost_complexity import Path, choose_step, cut_at_alpha, weakest_link_path
-from jaxtree._prune.losses import Loss, NodeLosses, node_losses
+from jaxtree._prune.losses import PLAIN, Loss, NodeLosses, node_losses
 from jaxtree._prune.pessimistic import collapse, prune_pessimistically
 from jaxtree._prune.raising import prune_with_raising
 from jaxtree._prune.validation import PrePruner, reduce_error
 
 __all__ = [
+    "PLAIN",
     "Loss",
     "NodeLosses",
     "Path",

@@ -7,9 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from jaxtree._prune.losses import NodeLosses
+from jaxtree._prune.losses import PLAIN, NodeLosses
 from jaxtree._prune.sums import all_but_largest, families, require_squares_in_range, sum_by, sum_children
-from jaxtree._tree.arrays import TOLERANCE, Tree
+from jaxtree._tree import TOLERANCE, Outputs, Tree
 
 Cost = Literal["impurity", "error"]
 
@@ -42,8 +42,8 @@ class Path:
         return (losses.ending.sum() + np.cumsum(sum_by(self.step_of, rise, len(self.alphas)))).clip(0)
 
 
-def weakest_link_path(tree: Tree, cost: Cost = "impurity") -> Path:
-    rate = tree.impurity if cost == "impurity" else all_but_largest(tree.value)
+def weakest_link_path(tree: Tree, cost: Cost = "impurity", outputs: Outputs = PLAIN) -> Path:
+    rate = tree.impurity if cost == "impurity" else _error_rates(tree.value, outputs)
     require_squares_in_range(tree, rate)
     costs = tree.weight / tree.weight[0] * rate
     saving = np.where(tree.is_leaf, 0, costs - sum_children(tree, costs)).clip(0)
@@ -60,11 +60,11 @@ def weakest_link_path(tree: Tree, cost: Cost = "impurity") -> Path:
     return Path(tree, alphas, n_leaves, path_costs, step_of)
 
 
-def cut_at_alpha(tree: Tree, alpha: float, cost: Cost = "impurity") -> Tree:
+def cut_at_alpha(tree: Tree, alpha: float, cost: Cost = "impurity", outputs: Outputs = PLAIN) -> Tree:
     """The sequence's tree for `alpha`. As in scikit-learn, 0 means no pruning at all."""
     if alpha == 0:
         return tree
-    path = weakest_link_path(tree, cost)
+    path = weakest_link_path(tree, cost, outputs)
     return path.subtree(int(path.steps_at(alpha)))
 
 
@@ -76,6 +76,15 @@ def choose_step(losses: np.ndarray, standard_errors: np.ndarray | None = None) -
     if standard_errors is not None:
         best = np.flatnonzero(losses <= losses[best] + standard_errors[best] + slack)[-1]
     return int(best)
+
+
+def _error_rates(shares: np.ndarray, outputs: Outputs) -> np.ndarray:
+    """With a cost matrix, the expected costs."""
+    if outputs.costs is not None:
+        return (shares @ outputs.costs).min(axis=1)
+    return np.mean(
+        [all_but_largest(own) for own in (outputs.split(shares) if outputs.n_classes else [shares])], axis=0
+    )
 
 
 def _own_alphas(tree: Tree, saving: np.ndarray, extra_leaves: np.ndarray) -> np.ndarray:

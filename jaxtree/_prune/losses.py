@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from jaxtree._prune.routing import Entries, Router, Rows
 from jaxtree._prune.sums import families, require_squares_in_range, sum_subtrees
-from jaxtree._tree.arrays import Tree, first_largest
+from jaxtree._tree import Outputs, Tree
 
 Loss = Literal["error", "brier", "squared_error"]
+PLAIN = Outputs()  # it serves for any one output without costs
 
 
 class NodeLosses(NamedTuple):
@@ -19,20 +21,51 @@ class NodeLosses(NamedTuple):
 
 
 def node_losses(
-    tree: Tree, matrix: Any, targets: np.ndarray, weights: np.ndarray | None, loss: Loss
+    tree: Tree,
+    matrix: Any,
+    targets: np.ndarray,
+    weights: np.ndarray | None,
+    loss: Loss,
+    outputs: Outputs = PLAIN,
 ) -> NodeLosses:
     """A target of -1 is a class that the tree does not know. Rows of weight 0 are not routed."""
-    rows, tally = Rows(matrix), Tally(tree, targets, weights, loss)
+    rows, tally = Rows(matrix), Tally(tree, targets, weights, loss, outputs)
     for ended in Router(tree, rows).ends(Entries.at_root(rows.n_rows, weights)):
         tally.add(ended)
     return tally.losses()
 
 
 class Tally:
+    """The mean loss over the outputs."""
+
+    def __init__(
+        self, tree: Tree, targets: np.ndarray, weights: np.ndarray | None, loss: Loss, outputs: Outputs
+    ) -> None:
+        columns = np.atleast_2d(targets.T)
+        values = outputs.split(tree.value) if targets.ndim > 1 or loss == "squared_error" else [tree.value]
+        if len(values) != len(columns):
+            raise ValueError(
+                f"Pruning compares the tree's {len(values)} value(s) with the {len(columns)} column(s) of "
+                "the validation target. Give a column for each value, or prune by ccp_alpha."
+            )
+        trees = [tree] if len(values) == 1 else [replace(tree, value=value) for value in values]
+        self.each = [_OutputTally(*own, weights, loss, outputs) for own in zip(trees, columns, strict=True)]
+
+    def add(self, ended: Entries) -> None:
+        for own in self.each:
+            own.add(ended)
+
+    def losses(self) -> NodeLosses:
+        return NodeLosses(*np.mean([own.losses() for own in self.each], axis=0))
+
+
+class _OutputTally:
     """Sums over the entries that end at each node. Those of the nodes above follow from them."""
 
-    def __init__(self, tree: Tree, targets: np.ndarray, weights: np.ndarray | None, loss: Loss) -> None:
-        self.tree, self.targets, self.weights, self.loss = tree, targets, weights, loss
+    def __init__(
+        self, tree: Tree, targets: np.ndarray, weights: np.ndarray | None, loss: Loss, outputs: Outputs
+    ) -> None:
+        self.tree, self.targets, self.weights, self.loss, self.outputs = tree, targets, weights, loss, outputs
         # Regression: the sums of w, w·d and w·d², d being y less the node's value.
         # Classes: the weight of the unknown class, then that of each class.
         self.sums = np.zeros((tree.n_nodes, 3 if loss == "squared_error" else 1 + tree.value.shape[1]))
@@ -61,7 +94,10 @@ class Tally:
         """[node, 1 + class]: the loss of one row."""
         shares = self.tree.value
         if self.loss == "error":
-            return np.arange(-1, shares.shape[1]) != first_largest(shares)[:, None]
+            chosen, costs = self.outputs.choose(shares), self.outputs.costs
+            if costs is None:
+                return np.arange(-1, shares.shape[1]) != chosen[:, None]
+            return np.vstack([costs.max(axis=0), costs]).T[chosen]
         squares = (shares**2).sum(axis=1, keepdims=True)
         return np.hstack([1 + squares, (1 - shares) ** 2 + (squares - shares**2)])
 

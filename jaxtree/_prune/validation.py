@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxtree._prune.losses import Loss, NodeLosses, Tally
+from jaxtree._prune.losses import PLAIN, Loss, NodeLosses, Tally
 from jaxtree._prune.routing import Entries, Router, Rows, fragment_budget
 from jaxtree._prune.sums import families, sum_children
-from jaxtree._tree.arrays import TOLERANCE, Tree
+from jaxtree._tree import TOLERANCE, Outputs, Tree
 
 
 def is_lower(loss: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -43,8 +43,9 @@ class PrePruner:
         weights: np.ndarray | None,
         loss: Loss,
         add_up: Callable[[Callable[[], NodeLosses]], NodeLosses] = lambda own: own(),
+        outputs: Outputs = PLAIN,
     ) -> None:
-        self.add_up = add_up
+        self.add_up, self.outputs = add_up, outputs
         self.rows, self.targets, self.weights, self.loss = Rows(matrix), targets, weights, loss
         self.held = Entries.at_root(self.rows.n_rows, weights)
         self.budget = fragment_budget(self.held.size)
@@ -52,7 +53,10 @@ class PrePruner:
         self.has_refused = False
 
     def __call__(self, stumps: Tree) -> np.ndarray:
-        router, tally = Router(stumps, self.rows), Tally(stumps, self.targets, self.weights, self.loss)
+        router, tally = (
+            Router(stumps, self.rows),
+            Tally(stumps, self.targets, self.weights, self.loss, self.outputs),
+        )
         onward, n_onward = [], 0
         for entries in self._arrivals(router):
             moved, ended = router.step(entries)

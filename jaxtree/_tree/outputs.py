@@ -46,8 +46,11 @@ class Outputs:
         """From values [row, ...] to what `predict` gives: [row], or [row, output] for several."""
         if self.classes is None:
             return values[:, 0] if values.shape[1] == 1 else values
-        parts = zip(self.each_classes, self.split(values), strict=True)
-        labels = [classes[self.choose(shares)] for classes, shares in parts]
+        return self.labels([self.choose(shares) for shares in self.split(values)])
+
+    def labels(self, indices: list[np.ndarray]) -> np.ndarray:
+        """From each output's class indices."""
+        labels = [classes[own] for classes, own in zip(self.each_classes, indices, strict=True)]
         if len({own.dtype.kind for own in labels}) > 1:  # NumPy would turn numbers into text
             labels = [own.astype(object) for own in labels]
         return labels[0] if len(labels) == 1 else np.column_stack(labels)

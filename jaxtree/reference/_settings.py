@@ -39,6 +39,9 @@ class Settings:
     ccp_cost: str = "impurity"
     confidence: float = 0.25
     subtree_raising: bool = True
+    splitter: str = "best"
+    monotonic_cst: Any = None
+    cost_matrix: Any = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():

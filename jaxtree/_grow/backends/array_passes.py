@@ -12,10 +12,11 @@ from ..choice import list_key
 from ..entries import Entries, Groups
 from ..fixed_point import Extremes, Scales
 from ..namespace import Floats, Ints, Namespace
-from ..routes import Division, Tests, are_divided, branches, draw, draws_for
+from ..routes import Division, Tests, are_divided, branches, draws_for
 from ..runs import Cells
-from ..scorer import Facts, Search
+from ..scorer import Facts, Search, facts_by_lane
 from ..search import Found, search_cells
+from ..shuffle import draw
 from .codes import Codes
 from .interface import Block, Histograms
 
@@ -36,7 +37,7 @@ def totals(xp: Namespace, channels: Channels, groups: Groups, scales: Floats | N
 
 
 def _scales_of(xp: Namespace, channels: Channels, facts: ItemFacts, item: Ints) -> Scales | None:
-    return None if channels.is_whole else Facts(*facts).scales.at(xp, item)
+    return None if channels.is_whole else Facts.of_items(facts).scales.at(xp, item)
 
 
 def histograms(
@@ -73,7 +74,7 @@ def search_histograms(
 ) -> Found:
     search, block = shape
     own = xp.take(histograms, first + xp.arange(facts.shape[1]), axis=0, mode="clip")
-    own = own * (Facts(*facts).weight > 0)[:, None, None, None] if xp.is_remote else own
+    own = own * (Facts.of_items(facts).weight > 0)[:, None, None, None] if xp.is_remote else own
     sums = own.transpose(2, 0, 3, 1).reshape(search.channels.size, -1)
     return _search(xp, search, block, xp.arange(sums.shape[1]), sums, facts)
 
@@ -102,7 +103,7 @@ def search_entries(
 
 def _search(xp: Namespace, search: Search, block: Block, keys: Ints, sums: Ints, facts: ItemFacts) -> Found:
     cells = Cells(keys >> block.n_codes.bit_length() - 1, keys & block.n_codes - 1, sums)
-    return search_cells(xp, search, block.is_categorical, cells, facts.repeat(block.width, axis=1))
+    return search_cells(xp, search, block.is_categorical, cells, facts_by_lane(xp, facts, block.width))
 
 
 def count_missing(xp: Namespace, _: None, codes: Codes, groups: Groups, slot: Ints) -> Ints:

@@ -37,9 +37,8 @@ def search_by_owners(
 
     def search_own(index: int) -> list[Found]:
         own = slice(*bounds[index : index + 2])
-        return _search(
-            runtimes[index], search, items.take(own), size[own], records[slice(*firsts[index : index + 2])]
-        )
+        arrived = records[slice(*firsts[index : index + 2])]
+        return _search(runtimes[index], search, items.take(own), size[own], arrived, like=fetched[0][0])
 
     found = _joined([part for parts in runtime.map_devices(search_own) for part in parts])
     gathered = processes.gather_arrays([found.candidates, *(found.listing or ())])
@@ -59,9 +58,7 @@ def on_host(backend: ArraysBackend, found: Found, items: Items) -> Found:
 def _records(entries: Entries, codes: Ints, size: Ints) -> np.ndarray:
     """Entries on their way, with their codes in place of their rows."""
     fields = {"item": NUMPY.owners(size, 0).astype(np.int32), "codes": codes.T}
-    fields |= {
-        name: field for name, field in entries._asdict().items() if name != "row" and field is not None
-    }
+    fields |= {str(number): field for number, field in enumerate(entries.arrays()[1:])}
     records = np.empty(
         len(entries.row), [(name, field.dtype, field.shape[1:]) for name, field in fields.items()]
     )
@@ -82,7 +79,9 @@ def _exchange(processes: Processes, parts: list[np.ndarray], first_items: Ints) 
     return np.concatenate([part.view(f"V{dtype.itemsize}") for part in parts])[order].view(dtype)
 
 
-def _search(runtime: Runtime, search: Search, items: Items, size: Ints, records: np.ndarray) -> list[Found]:
+def _search(
+    runtime: Runtime, search: Search, items: Items, size: Ints, records: np.ndarray, like: Entries
+) -> list[Found]:
     """In a small table of their own, where an item's slots are its lanes."""
     if not len(size):
         return []
@@ -92,10 +91,8 @@ def _search(runtime: Runtime, search: Search, items: Items, size: Ints, records:
     backend = on_one_device(
         PackedCodes.of(table.view(np.uint32), codes.dtype), runtime, len(codes), divides=False
     )
-    fields = (
-        records[name].copy() if name in (records.dtype.names or ()) else None for name in Entries._fields[1:]
-    )
-    groups = backend.hold(Entries._make([np.arange(len(codes), dtype=np.int32), *fields]), size)
+    fields = (records[name].copy() for name in records.dtype.names or () if name.isdigit())
+    groups = backend.hold(like.with_arrays([np.arange(len(codes), dtype=np.int32), *fields]), size)
     items = items._replace(slots=np.where(items.slots < 0, ~lanes, lanes))
 
     def search_some(own: slice) -> Found:

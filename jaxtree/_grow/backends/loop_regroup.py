@@ -9,7 +9,8 @@ from jax import Array
 
 from ..._xla import at, kernel, native, stretch, take
 from ..entries import Entries
-from ..routes import are_divided, branches, draw, draws_for
+from ..routes import are_divided, branches, draws_for
+from ..shuffle import draw
 from .loop_sums import STRIDE, Call, Codes, codes_of, n_strides, rows_of_stride
 from .loop_tools import IN_LOOPS, Buffer, apart, fold, index, repeat
 
@@ -71,9 +72,8 @@ def regroup(
                             moved = (
                                 entry if fraction is None else entry._replace(fraction=at(fraction, place))
                             )
-                            for buffer, value in zip(buffers, moved, strict=True):
-                                if buffer is not None:
-                                    buffer[filled[side]] = value
+                            for buffer, value in zip(buffers.arrays(), moved.arrays(), strict=True):
+                                buffer[filled[side]] = value
                             filled[side] += at(goes[side], place)
                     return filled
 

@@ -11,6 +11,7 @@ from jax import Array
 from ..._binning import MISSING
 from ..._xla import at, kernel, native
 from ..entries import Entries
+from ..random_cuts import drawn_code, threshold_after
 from ..runs import Cells
 from ..scorer import NO_TEST, Candidates, Cut, Facts, Scorer, lowest_tie
 from .loop_sums import Call, Codes, Reader, Slots
@@ -77,6 +78,27 @@ def _best_thresholds(tile: Tile, facts: Facts, length: Array) -> Candidates:
     return candidates._replace(n_cuts=scan.n_cuts) if search.criterion.uses_ratio else candidates
 
 
+def _random_thresholds(tile: Tile, facts: Facts, length: Array) -> Candidates:
+    xp, search, none = IN_LOOPS, tile.layout.search, jnp.zeros_like(tile.sums_at(0))
+
+    def survey(position: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+        (total, lowest, highest), sums, code = state, tile.sums_at(position), index(tile.code_at(position))
+        is_known = (search.criterion.weight(xp, sums) > 0) & (code != MISSING)
+        ends = jnp.minimum(lowest, jnp.where(is_known, code, lowest)), jnp.maximum(highest, code * is_known)
+        return total + sums, *ends
+
+    def add(position: Array, parts: tuple[Array, Array]) -> tuple[Array, Array]:
+        sums, code = tile.sums_at(position), index(tile.code_at(position))
+        return parts[0] + jnp.where(code <= cut, sums, 0), parts[1] + jnp.where(code == MISSING, sums, 0)
+
+    zero = jnp.zeros(none.shape[1], jnp.uint32)
+    total, lowest, highest = fold(length, survey, (none, ~zero, zero))
+    cut = apart(lambda: index(drawn_code(facts, jnp.minimum(lowest, highest), highest)))
+    left, missing = fold(length, add, (none, none))
+    scorer = Scorer(xp, search, facts, total - missing, None if search.missing is None else missing, True)
+    return threshold_after(scorer, cut.astype(jnp.int32), left - missing)
+
+
 def _search_tiles(tile: Tile, fill: Callable[[Array], Array]) -> Found:
     layout = tile.layout
     found = Buffer(
@@ -85,7 +107,8 @@ def _search_tiles(tile: Tile, fill: Callable[[Array], Array]) -> Found:
     )
 
     def search_tile(number: Array) -> None:
-        candidates = _best_thresholds(tile, tile.facts(number), fill(number))
+        thresholds = _random_thresholds if layout.search.is_random else _best_thresholds
+        candidates = thresholds(tile, tile.facts(number), fill(number))
         for row, field in enumerate(candidates):
             found[row, number * (layout.n_items * layout.block.width)] = jnp.broadcast_to(
                 field, (layout.n_lanes,)

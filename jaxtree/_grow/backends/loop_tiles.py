@@ -17,7 +17,7 @@ from jax import Array, lax
 from ..._runtime import round_up
 from ..._xla import at, stretch, take
 from ..criteria import Term
-from ..scorer import Facts, Search
+from ..scorer import MOST_NODE_FACTS, Facts, Search
 from .interface import Block
 from .loop_sums import Call, Reader
 from .loop_tools import VECTOR, Buffer, Index, apart, index, repeat
@@ -70,12 +70,17 @@ class Tile:
     def n_items(self, number: Array) -> Array:
         return jnp.minimum(self.call.counts[0] - number * self.layout.n_items, self.layout.n_items)
 
-    def figure(self, row: int, number: Array) -> Annotated[Array, "lane"]:
+    def figure(self, row: int | np.ndarray, number: Array) -> Annotated[Array, "lane"]:
         first = row * self.call.figures.shape[1] + number * self.layout.n_items
         return apart(lambda: take(self.call.figures.ravel(), first + self.layout.item_of_lane))
 
     def facts(self, number: Array) -> Facts:
-        return Facts._make(self.figure(row, number) for row in range(2, len(self.call.figures)))
+        rows = range(2, len(self.call.figures))
+        facts = Facts(*(self.figure(row, number) for row in rows[:MOST_NODE_FACTS]))
+        if tags := rows[MOST_NODE_FACTS:]:
+            lane = np.arange(self.layout.n_lanes, dtype=np.uint32)
+            facts = facts._replace(tag=self.figure(tags.start + lane % len(tags), number))
+        return facts
 
     def sums_at(self, position: Index) -> Annotated[Array, "channel lane"]:
         return stretch(self.sums.value, index(position * self.channels.size), self.channels.size)
@@ -180,7 +185,8 @@ class EntryTile(Tile):
 
         repeat(length, clear)
         repeat(n_items, note_item)
-        _sort(self.keys, length, self.n_places)
+        if layout.block.is_categorical or not layout.search.is_random:  # one cut needs no order
+            _sort(self.keys, length, self.n_places)
         repeat(length, look_up)
 
 

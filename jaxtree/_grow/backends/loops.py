@@ -20,7 +20,7 @@ from ..fragments import budget_for
 from ..namespace import NUMPY, Floats, Ints
 from ..routes import Routes
 from ..runs import Cells
-from ..scorer import Search
+from ..scorer import Search, facts_by_lane
 from ..search import Found, search_cells
 from . import loop_regroup, loop_search, loop_sums
 from .arrays import ArraysBackend, check_level_size
@@ -166,7 +166,7 @@ class LoopsBackend(ArraysBackend):
             return Found(np.asarray(loop_search.search_entries(layout, *inputs))[:, : items.slots.size])
         cells, n_cells = loop_search.list_cells(layout, _most_cells(search, block), *inputs)
         cells = Cells._make(np.asarray(field)[: int(n_cells)].T for field in cells)
-        return search_cells(NUMPY, search, True, cells, items.facts.repeat(block.width, axis=1))
+        return search_cells(NUMPY, search, True, cells, facts_by_lane(NUMPY, items.facts, block.width))
 
     def code_capacity(self, n_codes: int) -> int:
         return round_up(n_codes, 32, 8) if n_codes <= 256 else round_up(n_codes, 2**10, 4)
@@ -268,6 +268,5 @@ def _gather(combine: np.ufunc, pieces: Pieces, part: np.ndarray, out: np.ndarray
 
 
 def _copy(source: Entries, count: int, target: Entries, position: int) -> None:
-    for old, new in zip(source, target, strict=True):
-        if old is not None and new is not None:
-            new[position : position + count] = old[:count]
+    for old, new in zip(source.arrays(), target.arrays(), strict=True):
+        new[position : position + count] = old[:count]

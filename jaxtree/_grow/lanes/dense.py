@@ -63,6 +63,7 @@ class DenseLanes:
     def _from_store(self, kind: Kind, facts: Floats, histograms: Histograms) -> Iterator[Task]:
         assert self.store is not None
         items, node = kind.items(self.store.nodes, facts, None)
+        items = items._replace(facts=self.draws.tagged(items.facts, items.slots))
         n_before, step = self.store.n_before * len(kind.every_slot), self._histograms_at_once(items)
 
         def search(own: slice) -> Lanes:
@@ -75,6 +76,7 @@ class DenseLanes:
 
     def _by_size(self, groups: Groups, items: Items, node: Ints) -> Iterator[Task]:
         backend, search, groups = self.backend, self.search, groups.take(node)
+        items = items._replace(facts=self.draws.tagged(items.facts, items.slots))
 
         def from_histograms(own: slice) -> Lanes:
             histograms = backend.histograms(search, groups.take(own), items.take(own))

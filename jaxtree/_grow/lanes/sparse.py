@@ -55,7 +55,9 @@ class SparseLanes:
     def _search(self, nodes: Ints, groups: Groups, facts: Floats, own: slice) -> Lanes:
         cells, node, column = self._cells(groups.take(own), Facts(*facts[:, own]))
         node += own.start
-        found = search_cells(NUMPY, self.search, False, cells, facts.take(node, axis=1))
+        found = search_cells(
+            NUMPY, self.search, False, cells, self.draws.tagged(facts.take(node, axis=1), column[:, None])
+        )
         gain = Candidates(*found.candidates).gain
         gain[self.draws.were_tested(nodes[node], column)] = NO_TEST
         if self.draws.n_rounds > 1:

@@ -1,0 +1,106 @@
+"""Extremely randomised trees."""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+from typing import Any
+
+from jaxtree._estimators import cart
+from jaxtree._estimators.base import Classifier, Regressor
+from jaxtree._estimators.docstrings import documented
+from jaxtree._estimators.forests import RandomForestClassifier, RandomForestRegressor
+from jaxtree._estimators.many_trees import Forest
+from jaxtree._grow import Criterion
+from jaxtree._runtime import Backend
+
+_RANDOM_CUTS = MappingProxyType({"splitter": "random"})
+
+
+@documented(criterion=cart.CLASS_CRITERION_TEXT)
+class ExtraTreesClassifier(Classifier, Forest):
+    """Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006), whose class shares are averaged.
+
+    Each drawn column offers one test at random, and the best of those is taken.
+    """
+
+    _member, _accepted = RandomForestClassifier._member, RandomForestClassifier._accepted
+    _fixed = _RANDOM_CUTS
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str | Criterion = "gini",
+        categorical_split: str = "subset",
+        bootstrap: bool = False,
+        max_samples: float | None = None,
+        oob_score: Any = False,
+        warm_start: bool = False,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        max_features: float | str | None = "sqrt",
+        class_weight: Any = None,
+        cost_matrix: Any = None,
+        categorical_features: Any = "from_dtype",
+        ordered_features: Any = None,
+        max_categories: int = 255,
+        max_bins: int | str | None = "auto",
+        missing: str = "learned",
+        reuse_features: bool = True,
+        monotonic_cst: Any = None,
+        ccp_alpha: float = 0.0,
+        random_state: Any = None,
+        backend: Backend = "auto",
+        device: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+
+@documented(criterion=cart.VALUE_CRITERION_TEXT)
+class ExtraTreesRegressor(Regressor, Forest):
+    """Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006), whose values are averaged.
+
+    Each drawn column offers one test at random, and the best of those is taken.
+    """
+
+    _member, _accepted = RandomForestRegressor._member, RandomForestRegressor._accepted
+    _fixed = _RANDOM_CUTS
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        *,
+        criterion: str | Criterion = "squared_error",
+        categorical_split: str = "subset",
+        bootstrap: bool = False,
+        max_samples: float | None = None,
+        oob_score: Any = False,
+        warm_start: bool = False,
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        min_impurity_decrease: float = 0.0,
+        max_leaf_nodes: int | None = None,
+        max_features: float | str | None = 1.0,
+        categorical_features: Any = "from_dtype",
+        ordered_features: Any = None,
+        max_categories: int = 255,
+        max_bins: int | str | None = "auto",
+        missing: str = "learned",
+        reuse_features: bool = True,
+        monotonic_cst: Any = None,
+        ccp_alpha: float = 0.0,
+        random_state: Any = None,
+        backend: Backend = "auto",
+        device: Any = None,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self._keep(locals())

@@ -1,0 +1,43 @@
+"""From the rules and the targets to a criterion."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .._processes import Processes
+from .adapted import adapt
+from .costs import Costly
+from .criteria import J48, ClassCriterion, Criterion, Entropy, GainRatio, Gini, SquaredError
+from .entries import Target
+from .namespace import Floats, Ints
+from .poisson import Poisson
+from .rules import Rules
+from .several import Several
+
+ClassCounts = int | tuple[int, ...]  # 0 for regression; a tuple for several outputs
+
+_OF_NUMBERS: dict[str, Criterion] = {"squared_error": SquaredError(), "poisson": Poisson()}
+_OF_CLASSES: dict[str, Callable[[int], ClassCriterion]] = {
+    "gini": Gini,
+    "entropy": Entropy,
+    "gain_ratio": GainRatio,
+    "j48": J48,
+}
+
+
+def criterion_for(
+    rules: Rules, targets: Ints | Floats, n_classes: ClassCounts, processes: Processes
+) -> tuple[Criterion, Target]:
+    """The criterion, and what the entries carry. `targets` is [row], or [row, output]."""
+    counts = n_classes if isinstance(n_classes, tuple) else (n_classes,)
+    if not isinstance(name := rules.criterion, str):
+        return adapt(name, targets, counts[0], processes)
+    each: list[Criterion]
+    if name in _OF_NUMBERS:
+        each = [_OF_NUMBERS[name]] * (1 if targets.ndim == 1 else targets.shape[1])
+    elif rules.cost_matrix is not None and counts[0] > 1:
+        each = [Costly.of(_OF_CLASSES[name](counts[0]), rules.cost_matrix)]
+    else:
+        each = [_OF_CLASSES[name](count) for count in counts]
+    criterion = each[0] if len(each) == 1 else Several(tuple(each))
+    return criterion, criterion.encode(targets)

@@ -1,0 +1,45 @@
+"""A cost matrix steers the splits as rpart's loss does: by weighing each class by the cost of missing it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .choice import Contest
+from .criteria import ClassCriterion, Description, Part, Totals, real
+from .namespace import NUMPY, Bools, Floats, Ints, Namespace
+
+
+@dataclass(frozen=True)
+class Costly(ClassCriterion):
+    """The sums, and so the shares and the limits, stay the real ones. Only the impurity sees the factors."""
+
+    plain: ClassCriterion
+    factors: tuple[float, ...]  # the least is 1
+
+    @classmethod
+    def of(cls, plain: ClassCriterion, cost_matrix: tuple[tuple[float, ...], ...]) -> Costly:
+        totals = np.sum(cost_matrix, axis=1)
+        return cls(plain.n_classes, plain, tuple((totals / totals.min()).tolist()))
+
+    @property
+    def uses_ratio(self) -> bool:  # type: ignore[override]
+        return self.plain.uses_ratio
+
+    def _weighed(self, xp: Namespace, sums: Ints) -> Part:
+        counts = real(sums[: self.n_classes]) * np.array(self.factors)[:, None]
+        return Part(counts, self.weight(xp, counts))
+
+    def impurity(self, counts: Ints, total: Ints) -> Floats:
+        weighed = self._weighed(NUMPY, counts)
+        return self.plain.impurity(weighed.sums, weighed.weight) * (weighed.weight / total)
+
+    def cost(self, xp: Namespace, part: Part, whole: Part) -> Floats:
+        return self.plain.cost(xp, self._weighed(xp, part.sums), whole)
+
+    def describe(self, totals: Totals) -> Description:
+        return super().describe(totals)._replace(is_pure=self.plain.describe(totals).is_pure)
+
+    def rank(self, xp: Namespace, contest: Contest) -> tuple[Floats, Bools]:
+        return self.plain.rank(xp, contest)
