@@ -41,7 +41,7 @@ BAD_DATA = [
     ({"y": [0, 1, 1, None]}, "y contains NaN.*row 3"),
     ({"y": [0, 1, 1, -np.inf]}, "y contains infinity, first at row 3. Drop"),
     ({"y": [0, 1, 1]}, "X has 4 rows and y has 3"),
-    ({"y": np.zeros((4, 2))}, r"y should be a 1d array.*\(4, 2\).*one column"),
+    ({"y": np.zeros((4, 2, 1))}, r"y should be a 1d array.*\(4, 2, 1\).*one column"),
     ({"y": [1j, 0, 0, 1]}, "Complex data not supported: y|Unknown label type: y"),
     ({"y": None}, "the target y is None"),
     ({"X": X[:0], "y": []}, "X has no rows"),

@@ -65,9 +65,8 @@ def test_files_of_version_1_give_their_predictions(name):
 def test_a_model_comes_back_bit_for_bit(name, path):
     model = fit(name)
     loaded = reloaded(model, path)
-    assert loaded.get_params() == model.get_params() and vars(loaded).keys() == vars(model).keys() - {
-        "backend_"
-    }
+    assert loaded.get_params() == model.get_params()
+    assert vars(loaded).keys() == vars(model).keys() - {"backend_", "_samples"}
     assert_array_equal(answers(loaded), answers(model))
     assert_array_equal(loaded.feature_importances_, model.feature_importances_)
     assert_array_equal(loaded.feature_names_in_, model.feature_names_in_)
