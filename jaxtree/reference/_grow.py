@@ -2,6 +2,9 @@
 
 from statistics import fmean
 
+from numpy.random import RandomState
+
+from jaxtree.reference._chance import mix
 from jaxtree.reference._prune import loss
 from jaxtree.reference._settings import TOLERANCE, Settings, reaches
 from jaxtree.reference._split import ColumnSearch, Split
@@ -11,14 +14,18 @@ from jaxtree.reference._tree import Node, make_leaf
 
 def grow(table: Table, settings: Settings, validation: Table) -> Node:
     def extend(node: Node, entries: Entries, held_out: Entries, columns: list[int], depth: int) -> None:
-        if depth == settings.max_depth or node.impurity == 0 or is_too_small(node, settings):
+        if depth == settings.max_depth or node.is_pure or is_too_small(node, settings):
             return
         splits = [ColumnSearch(table, settings, node, entries, column).best() for column in columns]
         split = choose([split for split in splits if split], node, table, settings)
         if split is None:
             return
         parts, _ = split.test.divide(table, entries)
-        children = [make_leaf(table, part, settings.criterion) for part in parts]
+        children = [make_leaf(table, part) for part in parts]
+        if settings.monotonic_cst is not None:
+            constrain(node, children, settings.monotonic_cst[split.test.column])
+        for branch, child in enumerate(children):
+            child.path = mix(node.path + branch)
         held_parts, stopped = split.test.divide(validation, held_out)
         if settings.pruning == "pre":
             ends = zip([node, *children], [stopped, *held_parts], strict=True)
@@ -30,11 +37,28 @@ def grow(table: Table, settings: Settings, validation: Table) -> Node:
         for child, part, held_part in zip(children, parts, held_parts, strict=True):
             extend(child, part, held_part, columns, depth + 1)
 
-    root = make_leaf(table, table.entries, settings.criterion)
+    root = make_leaf(table, table.entries)
+    root.path = mix(
+        0 if settings.random_state is None else int(RandomState(settings.random_state).randint(2**31))
+    )
     extend(root, table.entries, validation.entries, list(range(len(table.columns))), 0)
     if settings.max_leaf_nodes is not None:
         keep_best_splits(root, settings.max_leaf_nodes)
     return root
+
+
+def constrain(node: Node, children: list[Node], direction: int) -> None:
+    """Give the children their bounds, and bring their values within them."""
+    low, high = node.bounds
+    bounds = [node.bounds] * len(children)
+    if direction:
+        middle = min(max(fmean(child.value[-1] for child in children), low), high)
+        bounds = [(low, middle), (middle, high)][:: int(direction)]
+    for child, (low, high) in zip(children, bounds, strict=True):
+        level = min(max(child.value[-1], low), high)
+        child.bounds = low, high
+        if level != child.value[-1]:
+            child.value = [1 - level, level] if len(child.value) == 2 else [level]
 
 
 def is_too_small(node: Node, settings: Settings) -> bool:

@@ -2,22 +2,29 @@
 
 from copy import deepcopy
 from math import inf, sqrt
-from statistics import NormalDist
+from statistics import NormalDist, fmean
+from typing import Any
 
 from jaxtree.reference._settings import TOLERANCE, Settings, first_largest, reaches
-from jaxtree.reference._table import Entries, Table, in_order
+from jaxtree.reference._table import Entries, Outputs, Table, in_order
 from jaxtree.reference._tree import Node, Test, make_leaf
 
 
 def loss(node: Node, table: Table, entries: Entries, settings: Settings) -> float:
     """The loss of the entries if they end at this node."""
 
-    def of_row(y: float) -> float:
-        if not table.classes:
-            return (y - node.value[0]) ** 2
+    outputs = table.outputs
+
+    def of_output(y: Any, value: list[float]) -> float:
+        if not outputs.classes:
+            return (y - value[0]) ** 2
         if settings.pruning_loss == "brier":
-            return sum((share - (c == y)) ** 2 for c, share in enumerate(node.value)) + (y == -1)
-        return y != first_largest(node.value)
+            return sum((share - (c == y)) ** 2 for c, share in enumerate(value)) + (y == -1)
+        return outputs.cost(y, outputs.choose(value))
+
+    def of_row(y: Any) -> float:
+        values = outputs.shares(node.value) or [[mean] for mean in node.value]
+        return fmean(map(of_output, y if isinstance(y, tuple) else [y], values))
 
     return sum(fraction * table.weights[row] * of_row(table.targets[row]) for row, fraction in entries)
 
@@ -42,11 +49,14 @@ def errors(node: Node) -> float:
     return node.weight * sum(sorted(node.value)[:-1])
 
 
-def weakest_link_sequence(root: Node, ccp_cost: str) -> list[tuple[float, Node]]:
+def weakest_link_sequence(root: Node, outputs: Outputs, ccp_cost: str) -> list[tuple[float, Node]]:
     """Each alpha with its tree, from 0 until the root is a leaf."""
 
     def cost(node: Node) -> float:
-        return (errors(node) if ccp_cost == "error" else node.weight * node.impurity) / root.weight
+        rate = node.impurity
+        if ccp_cost == "error":
+            rate = fmean(min(outputs.expected_costs(shares)) for shares in outputs.shares(node.value))
+        return rate * node.weight / root.weight
 
     def strength(node: Node) -> float:
         return (cost(node) - sum(map(cost, node.leaves()))) / (len(node.leaves()) - 1)
@@ -61,13 +71,13 @@ def weakest_link_sequence(root: Node, ccp_cost: str) -> list[tuple[float, Node]]
         alpha = min(strength(node) for node in tree.nodes() if node.children)
 
 
-def cut_at_alpha(root: Node, settings: Settings) -> Node:
-    sequence = weakest_link_sequence(root, settings.ccp_cost)
+def cut_at_alpha(root: Node, outputs: Outputs, settings: Settings) -> Node:
+    sequence = weakest_link_sequence(root, outputs, settings.ccp_cost)
     return [tree for alpha, tree in sequence if reaches(settings.ccp_alpha, alpha)][-1]
 
 
 def best_of_sequence(root: Node, table: Table, settings: Settings) -> Node:
-    trees = [tree for _, tree in weakest_link_sequence(root, settings.ccp_cost)]
+    trees = [tree for _, tree in weakest_link_sequence(root, table.outputs, settings.ccp_cost)]
     losses = [subtree_loss(tree, table, table.entries, settings) for tree in trees]
     return [tree for tree, value in zip(trees, losses, strict=True) if reaches(min(losses), value)][-1]
 
@@ -112,7 +122,7 @@ def prune_pessimistically(node: Node, table: Table, entries: Entries, settings: 
 
 def spread(model: Node, table: Table, entries: Entries) -> Node:
     """A subtree with the tests of `model`, and all else computed anew from the entries."""
-    node = make_leaf(table, entries, "j48")
+    node = make_leaf(table, entries)
     if (old := model.test) is None:
         return node
     cells = table.cells[old.column]

@@ -5,8 +5,10 @@ from typing import Any
 
 TOLERANCE = 1e-10  # relative
 
+OF_NUMBERS = ("squared_error", "friedman_mse", "poisson")
 CHOICES = {
-    "criterion": ("gini", "entropy", "log_loss", "gain_ratio", "j48", "squared_error"),
+    "criterion": ("gini", "entropy", "log_loss", "gain_ratio", "j48", *OF_NUMBERS),
+    "splitter": ("best", "random"),
     "categorical_split": ("subset", "one_vs_rest", "multiway"),
     "missing": ("fractional", "learned"),
     "pruning": (None, "pre", "reduced_error", "cost_complexity", "pessimistic"),
@@ -17,11 +19,12 @@ CHOICES = {
 
 @dataclass
 class Settings:
-    criterion: str = "gini"
+    criterion: Any = "gini"
+    is_regression: bool = False  # needed only with a user's criterion
     categorical_split: str = "subset"
     categorical_features: Any = "from_dtype"
     missing: str = "fractional"
-    class_weight: dict[Any, float] | str | None = None
+    class_weight: Any = None
     max_depth: int | None = None
     min_samples_split: float = 2
     min_samples_leaf: float = 1
@@ -42,11 +45,14 @@ class Settings:
     splitter: str = "best"
     monotonic_cst: Any = None
     cost_matrix: Any = None
+    ordered_features: Any = None
+    random_state: int | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
-            if getattr(self, name) not in choices:
+            if getattr(self, name) not in choices and not hasattr(getattr(self, name), "sums"):
                 raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
+        self.is_regression |= self.criterion in OF_NUMBERS
         if self.criterion == "j48":
             self.categorical_split, self.missing = "multiway", "fractional"
 

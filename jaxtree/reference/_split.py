@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from math import inf, log2, sqrt, ulp
 from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxtree.reference._chance import draw
+from jaxtree.reference._criteria import Key, Summary, entropy
 from jaxtree.reference._settings import TOLERANCE, Settings, first_largest, reaches
 from jaxtree.reference._table import Column, Entries, Table, in_order
-from jaxtree.reference._tree import Node, Test, entropy, gini
+from jaxtree.reference._tree import Node, Test
 
-# Rows, weight, and then each class's weight, or the sums of w·d and w·d², d being y less the node's mean.
+# Rows, weight, and then the criterion's sums.
 Sums = list[float]
 ROWS, WEIGHT, MOMENTS = 0, 1, 2
 
@@ -48,16 +50,12 @@ class ColumnSearch:
         table, cells = self.table, self.table.cells[self.column]
         self.groups: dict[Any, Sums] = {}  # the sums of each value's rows
         for row, fraction in self.entries:
-            sums = self.groups.setdefault(cells[row], [0.0] * (MOMENTS + (len(table.classes) or 2)))
+            sums = self.groups.setdefault(cells[row], [0.0] * (MOMENTS + table.criterion.n_sums))
             weight = fraction * table.weights[row]
             sums[ROWS] += fraction
             sums[WEIGHT] += weight
-            if table.classes:
-                sums[MOMENTS + table.targets[row]] += weight
-            else:
-                deviation = table.targets[row] - self.node.value[0]
-                sums[MOMENTS] += weight * deviation
-                sums[MOMENTS + 1] += weight * deviation**2
+            for index, amount in table.criterion.terms(table.targets[row], self.node.value):
+                sums[MOMENTS + index] += weight * amount
         self.missing = self.groups.pop(None, [])
         self.values = in_order(self.groups)
         self.known = self.total(self.values)
@@ -72,9 +70,10 @@ class ColumnSearch:
         for divisions in self.rounds():
             allowed = [division for division in divisions if self.is_allowed(division)]
             gains = [(before - sum(map(self.cost, d.branches))) / self.node.weight for d in allowed]
-            if (top := max(gains, default=-inf)) > gain + tolerance:
-                chosen = next(d for d, g in zip(allowed, gains, strict=True) if g >= top - tolerance)
-                gain, n_tried = top, len(allowed)
+            # A criterion rules a test out by a gain that is NaN, or negative.
+            scored = [(d, g) for d, g in zip(allowed, gains, strict=True) if g >= -tolerance]
+            if (top := max((g for _, g in scored), default=-inf)) > gain + tolerance:
+                chosen, gain, n_tried = next(d for d, g in scored if g >= top - tolerance), top, len(scored)
         if chosen is None:
             return None
         gain = gain if gain > tolerance else 0.0
@@ -106,19 +105,34 @@ class ColumnSearch:
             yield [Division(kind, self.values, len(self.values), [self.known, self.missing], 1)]
 
     def binary_rounds(self, kind: str) -> list[list[Division]]:
-        values, n_classes = self.values, len(self.table.classes)
+        values, node = self.values, self.node
+        if self.settings.splitter == "random":
+            return [[self.drawn(kind)]]
         if kind == "numeric":
             return [self.prefixes(kind, values)]
         if kind == "one_vs_rest":
             return [[self.against_rest(kind, [value]) for value in values]]
-        if n_classes == 0:
-            return [self.prefixes(kind, self.by_mean(MOMENTS, sqrt(self.node.impurity)))]
-        if n_classes == 2:
-            return [self.prefixes(kind, self.by_mean(MOMENTS + 1))]
-        if len(values) > MOST_CATEGORIES_TRIED_IN_FULL:
-            return [self.prefixes(kind, self.by_mean(MOMENTS + c)) for c in range(n_classes)]
+        keys = self.table.criterion.line_ups(Summary(node.impurity, node.value, node.is_pure))
+        if len(keys) == 1 or len(values) > MOST_CATEGORIES_TRIED_IN_FULL:
+            return [self.prefixes(kind, self.lined_up(key)) for key in keys]
         masks = range(1, 2 ** (len(values) - 1))
         return [[self.against_rest(kind, [v for j, v in enumerate(values) if m >> j & 1]) for m in masks]]
+
+    def drawn(self, kind: str) -> Division:
+        """The one candidate of splitter="random"."""
+        values, everywhere = self.values, self.table.distinct[self.column]
+        chance = draw(self.column, self.node.path >> 32)
+        if kind == "numeric":
+            low, high = everywhere.index(values[0]), everywhere.index(values[-1])
+            last = low + chance * (high - low) // 2**32
+            left = [value for value in values if value <= everywhere[last]]
+            return self.against_rest(kind, left)._replace(order=everywhere, size=last + 1)
+        place = chance * len(values) // 2**32
+        left = [values[place]]
+        if kind == "subset":
+            others = [v for v in values if v not in (values[place], values[(place + 1) % len(values)])]
+            left += [value for value in others if draw(everywhere.index(value) + 1, chance) % 2]
+        return self.against_rest(kind, left)
 
     def prefixes(self, kind: str, order: list[Any]) -> list[Division]:
         """One sweep from each end, since subtracting from the total would lose small weights."""
@@ -131,10 +145,10 @@ class ColumnSearch:
         rest = [value for value in self.values if value not in chosen]
         return Division(kind, chosen, len(chosen), [self.total(chosen), self.total(rest)])
 
-    def by_mean(self, moment: int, unit: float = 1.0) -> list[Any]:
-        """Means are rounded, so that equal ones leave their categories in order."""
-        means = {value: sums[moment] / sums[WEIGHT] / unit for value, sums in self.groups.items()}
-        return sorted(self.values, key=lambda value: round(2**32 * means[value]))
+    def lined_up(self, key: Key) -> list[Any]:
+        """Keys are rounded, so that equal ones leave their categories in order."""
+        keys = {value: key(sums[WEIGHT], sums[MOMENTS:]) for value, sums in self.groups.items()}
+        return sorted(self.values, key=lambda value: round(2**32 * keys[value]))
 
     def place_missing(self, division: Division) -> list[Division]:
         if not self.places_missing:
@@ -146,12 +160,22 @@ class ColumnSearch:
         ]
 
     def is_allowed(self, division: Division) -> bool:
-        return sum(self.is_large_enough(branch, division.kind) for branch in division.branches) >= 2
+        n_large = sum(self.is_large_enough(branch, division.kind) for branch in division.branches)
+        return n_large >= 2 and self.keeps_order(division)
+
+    def keeps_order(self, division: Division) -> bool:
+        directions, node = self.settings.monotonic_cst, self.node
+        if directions is None or not directions[self.column]:
+            return True
+        value, slack = self.table.criterion.value, TOLERANCE * sqrt(node.impurity)
+        levels = [value(sums[WEIGHT], sums[MOMENTS:], node.value)[-1] for sums in division.branches]
+        rising = [node.bounds[0], *levels[:: int(directions[self.column])], node.bounds[1]]
+        return all(low <= high + slack for low, high in pairwise(rising))
 
     def is_large_enough(self, branch: Sums, kind: str) -> bool:
         settings, rows, weight = self.settings, branch[ROWS], branch[WEIGHT]
         if settings.criterion == "j48":
-            tenth = 0.1 * self.known[WEIGHT] / len(self.table.classes)
+            tenth = 0.1 * self.known[WEIGHT] / self.table.criterion.n_sums
             is_raised = kind == "numeric" and tenth > settings.min_objects
             return reaches(weight, min(tenth, 25) if is_raised else settings.min_objects)
         if self.missing and not self.places_missing:
@@ -165,9 +189,7 @@ class ColumnSearch:
 
     def cost(self, sums: Sums) -> float:
         """Weight times impurity."""
-        if self.settings.criterion == "squared_error":
-            return sums[MOMENTS + 1] - sums[MOMENTS] * (sums[MOMENTS] / sums[WEIGHT])
-        return sums[WEIGHT] * (gini if self.settings.criterion == "gini" else entropy)(sums[MOMENTS:])
+        return self.table.criterion.cost(sums[WEIGHT], sums[MOMENTS:])
 
     def test(self, division: Division) -> Test:
         kind, order, size, branches, missing_branch = division

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from math import fsum, log, log1p
+from math import fsum, inf
 from typing import Any
 
-from jaxtree.reference._settings import first_largest
-from jaxtree.reference._table import Column, Entries, Table, read_cells
+from jaxtree.reference._table import Column, Entries, Outputs, Table, read_cells
 
 
 @dataclass
@@ -52,6 +51,9 @@ class Node:
     test: Test | None = None
     children: list[Node] = field(default_factory=list)
     gain: float = 0.0  # of the test, when it was chosen
+    is_pure: bool = False
+    bounds: tuple[float, float] = (-inf, inf)  # on the last of its values, under monotonic constraints
+    path: int = 0  # a hash, for random cuts
 
     def make_leaf(self) -> None:
         self.test, self.children = None, []
@@ -81,10 +83,15 @@ class Tree:
 
     root: Node
     columns: list[Column]
-    classes: list[Any]
+    outputs: Outputs
+
+    @property
+    def classes(self) -> list[Any]:
+        each = self.outputs.classes
+        return each[0] if len(each) == 1 else each
 
     def predict_proba(self, X: Any) -> list[list[float]]:
-        """Each row's class shares; for regression, its mean alone."""
+        """Each row's class shares; for regression, its mean alone. Several outputs' lie side by side."""
         values = []
         for row in zip(*read_cells(X, self.columns), strict=True):
             parts = [[fraction * v for v in node.value] for node, fraction in self.root.ends(row)]
@@ -92,42 +99,12 @@ class Tree:
         return values
 
     def predict(self, X: Any) -> list[Any]:
-        """Each row's class or mean."""
-        values = self.predict_proba(X)
-        return [self.classes[first_largest(value)] if self.classes else value[0] for value in values]
+        """Each row's class or mean; with several outputs, a list of them."""
+        answers = map(self.outputs.answers, self.predict_proba(X))
+        return [own[0] if len(own) == 1 else own for own in answers]
 
 
-def make_leaf(table: Table, entries: Entries, criterion: str) -> Node:
-    rows = fsum(fraction for _, fraction in entries)
-    pairs = [(table.targets[row], fraction * table.weights[row]) for row, fraction in entries]
-    weight = fsum(w for _, w in pairs)
-    if table.classes:
-        counts = [0.0] * len(table.classes)
-        for y, w in pairs:
-            counts[y] += w
-        impurity = gini(counts) if criterion == "gini" else entropy(counts)
-        return Node(rows, weight, impurity, [count / weight for count in counts])
-    # Measured from one of the targets, so that equal targets give their exact value and no variance.
-    origin = max(pairs, key=lambda pair: pair[1])[0]
-    offset = fsum(w * (y - origin) for y, w in pairs) / weight
-    variance = fsum(w * (y - origin - offset) ** 2 for y, w in pairs) / weight
-    return Node(rows, weight, variance, [origin + offset])
-
-
-# Neither impurity subtracts from 1: in a nearly pure node that rounding would reach the tie tolerance.
-
-
-def gini(counts: list[float]) -> float:
-    total, before, pairs = sum(counts), 0.0, 0.0
-    for count in counts:
-        pairs += before * (count / total)
-        before += count / total
-    return 2 * pairs
-
-
-def entropy(counts: list[float]) -> float:
-    *others, largest = sorted(counts)
-    rest = sum(others)
-    total = largest + rest
-    nats = largest * log1p(rest / largest) + sum(count * log(total / count) for count in others if count)
-    return nats / total / log(2)
+def make_leaf(table: Table, entries: Entries) -> Node:
+    rows = [(table.targets[row], fraction * table.weights[row]) for row, fraction in entries]
+    impurity, value, is_pure = table.criterion.summarise(rows)
+    return Node(fsum(f for _, f in entries), fsum(w for _, w in rows), impurity, value, is_pure=is_pure)
