@@ -33,7 +33,7 @@ CASES = {
 OF_CLASSES = ("yes or no", "labels", "two labels")
 
 
-def table(seed, n_rows=150, missing=0.0):
+def table(seed, n_rows=110, missing=0.0):
     """Columns of every kind, with ties; and each kind of target."""
     rng = np.random.default_rng(seed)
     size, colour, town = rng.integers(0, [5, 4, 11], (n_rows, 3)).T

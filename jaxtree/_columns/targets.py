@@ -47,14 +47,16 @@ def learn_classes(y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.n
     return classes, _look_up(index_of, codes)
 
 
-def match_classes(y: Any, n_rows: int, classes: np.ndarray) -> np.ndarray:
+def match_classes(
+    y: Any, n_rows: int, classes: np.ndarray, label: str = "y_val", table: str = "X_val"
+) -> np.ndarray:
     """Each validation row's index in `classes`, or -1."""
-    codes, labels = _read_labels(_read_target(y, n_rows, "y_val", "X_val"), "y_val")
-    index_of = {label: index for index, label in enumerate(classes.tolist())}
-    indices = _look_up(np.array([index_of.get(label, -1) for label in labels.tolist()], np.int16), codes)
+    codes, labels = _read_labels(_read_target(y, n_rows, label, table), label)
+    index_of = {own: index for index, own in enumerate(classes.tolist())}
+    indices = _look_up(np.array([index_of.get(own, -1) for own in labels.tolist()], np.int16), codes)
     if (indices < 0).all():
         raise ValueError(
-            f"y_val has none of the classes of y: it holds {labels.tolist()[codes[0]]!r}, and y "
+            f"{label} has none of the classes of y: it holds {labels.tolist()[codes[0]]!r}, and y "
             f"holds {classes.tolist()[0]!r}. Give both the same labels, of the same type."
         )
     return indices
@@ -81,13 +83,15 @@ def read_numeric_target(y: Any, n_rows: int, label: str = "y", table: str = "X")
     return values
 
 
-def match_targets(y: Any, n_rows: int, classes: list[np.ndarray]) -> np.ndarray:
+def match_targets(
+    y: Any, n_rows: int, classes: list[np.ndarray], label: str = "y_val", table: str = "X_val"
+) -> np.ndarray:
     """Of validation rows. `classes` has each output's, and is empty for regression."""
     if not classes:
-        columns = split_outputs(y, "y_val")
-        return side_by_side([read_numeric_target(own, n_rows, "y_val", "X_val") for own in columns])
-    pairs = zip(expect_outputs(y, len(classes), "y_val"), classes, strict=True)
-    return side_by_side([match_classes(own, n_rows, labels) for own, labels in pairs])
+        columns = split_outputs(y, label)
+        return side_by_side([read_numeric_target(own, n_rows, label, table) for own in columns])
+    pairs = zip(expect_outputs(y, len(classes), label), classes, strict=True)
+    return side_by_side([match_classes(own, n_rows, labels, label, table) for own, labels in pairs])
 
 
 def read_floats(array: Any, label: str, fix: str) -> np.ndarray:

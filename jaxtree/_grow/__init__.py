@@ -3,7 +3,7 @@
 from .forest import grow
 from .roots import Sample
 from .rules import Rules
-from .scores import score_columns
+from .scores import ColumnScores
 from .user_criterion import AbsentCriterion, Criterion
 
-__all__ = ["AbsentCriterion", "Criterion", "Rules", "Sample", "grow", "score_columns"]
+__all__ = ["AbsentCriterion", "ColumnScores", "Criterion", "Rules", "Sample", "grow"]

@@ -20,6 +20,7 @@ class Sample:
 
     weights: Floats | None = None  # for each row; 0 leaves it out
     seed: int = 0  # for max_features and random cuts
+    fractions: Floats | None = None  # of each row, for a root that stands for a node further down
 
 
 class Roots(NamedTuple):
@@ -45,7 +46,7 @@ def make_roots(
     is_whole = not (criterion.sums_targets or divides or has_fractions or totals.max() >= 2**31)
 
     size, unit = np.array([len(part.row) for part in parts]), np.ones(len(parts))
-    bare = [part._replace(weight=None) for part in parts]
+    bare = [part._replace(weight=None, fraction=None) for part in parts]
     row, *arrays = map(_joined, zip(*(part.arrays() for part in bare), strict=True))
     if criterion.squares_targets:
         highest = [
@@ -59,17 +60,19 @@ def make_roots(
     if has_weights:
         weight = _joined([own if len(own) else np.ones(n) for own, n in zip(weights, size, strict=True)])
         weight = weight.astype(np.int32 if is_whole else np.float64, copy=False)
-    entries = Entries(
-        row, bare[0].with_arrays([row, *arrays]).target, weight, np.ones(len(row)) if divides else None
-    )
+    fraction = None
+    if divides:
+        fraction = _joined([np.ones(len(own.row)) if own.fraction is None else own.fraction for own in parts])
+    entries = Entries(row, bare[0].with_arrays([row, *arrays]).target, weight, fraction)
     return Roots(backend.hold(entries, size), is_whole, bool(has_weights), unit)
 
 
 def _entries_of(sample: Sample, targets: Target) -> Entries:
+    rows = np.arange(len(arrays_in(targets)[0]), dtype=np.int32)
+    entries = Entries(rows, targets, sample.weights, sample.fractions)
     if sample.weights is None or sample.weights.all():
-        return Entries(np.arange(len(arrays_in(targets)[0]), dtype=np.int32), targets, sample.weights, None)
-    rows = np.flatnonzero(sample.weights > 0)
-    return Entries(rows, targets, sample.weights, None).at(NUMPY, rows)._replace(row=rows.astype(np.int32))
+        return entries
+    return entries.at(NUMPY, np.flatnonzero(sample.weights > 0))
 
 
 def _joined(arrays: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,56 +1,84 @@
-"""Every column's score at the root."""
+"""Every column's score at a root."""
+
+from __future__ import annotations
 
 import numpy as np
 
 from .._binning import MISSING, BinnedTable
+from .._processes import Processes
 from .._runtime import Runtime
 from .backends import open_backend
-from .criteria import GainRatio
+from .catalogue import ClassCounts, criterion_for
 from .driver import Growth
+from .namespace import Floats, Ints
 from .roots import Sample
 from .rules import Rules
-from .scorer import NO_TEST, Candidates
-
-_NAMES = ("gain", "intrinsic_value", "gain_ratio", "gini_index", "threshold")
+from .scorer import ALL_KNOWN, NO_TEST, Candidates
 
 
-def score_columns(
-    table: BinnedTable, targets: np.ndarray, n_classes: int, weights: np.ndarray | None, runtime: Runtime
-) -> dict[str, np.ndarray]:
-    """Multiway on categories, at the threshold of best gain on numbers. NaN where a column has no test."""
-    with runtime.scope():
-        backend, root = open_backend(table, runtime, 1, table.has_missing), np.arange(1)
-        rules = Rules("gain_ratio", "multiway")
-        growth = Growth(table, backend, GainRatio(n_classes), rules, targets, [Sample(weights)])
-        batches = growth.finder.lanes.batches(
-            growth.level, root, growth.finder.facts(growth.level, root), root, 0
+class ColumnScores:
+    """Each column's best test under the rules. The results have NaN where a column has none."""
+
+    def __init__(
+        self,
+        table: BinnedTable,
+        targets: np.ndarray,
+        n_classes: ClassCounts,
+        rules: Rules,
+        sample: Sample,
+        runtime: Runtime,
+    ) -> None:
+        self.table, self.targets, self.weights, self.rules = table, targets, sample.weights, rules
+        criterion, target = criterion_for(rules, targets, n_classes, Processes.of(runtime))
+        with runtime.scope():
+            backend, root = open_backend(table, runtime, 1, table.has_missing), np.arange(1)
+            growth = Growth(table, backend, criterion, rules, target, [sample])
+            facts = growth.finder.facts(growth.level, root)
+            batches = growth.finder.lanes.batches(growth.level, root, facts, root, 0)
+            parts = backend.xp.read([part for batch in batches for part in batch])
+        fields = np.hstack(
+            [np.empty((len(Candidates._fields), 0)), *(part.found.candidates for part in parts)]
         )
-        parts, words = backend.xp.read(([part for batch in batches for part in batch], table.words))
-    fields = np.hstack([np.empty((len(Candidates._fields), 0)), *(part.found.candidates for part in parts)])
-    slots = np.concatenate([root[:0], *(part.slot for part in parts)])
-    has_test = (Candidates(*fields).gain != NO_TEST) & (slots >= 0)
-    found, slots = Candidates(*fields[:, has_test]), slots[has_test]
-    column, is_numeric = table.column_of_slot[slots], slots < table.n_numeric_slots
-    scores = {name: np.full(len(table.n_bins), np.nan) for name in _NAMES}
-    scores["gain"][column], scores["intrinsic_value"][column] = found.gain, found.information
-    scores["gain_ratio"][column] = found.gain / found.information
-    low, high = found.low_code.astype(np.int64), found.high_code.astype(np.int64)
-    scores["threshold"][column[is_numeric]] = table.thresholds(
-        column[is_numeric], low[is_numeric], high[is_numeric]
-    )
+        slots = np.concatenate([root[:0], *(part.slot for part in parts)])
+        has_test = (Candidates(*fields).gain != NO_TEST) & (slots >= 0)
+        self.found, self.slots = Candidates(*fields[:, has_test]), slots[has_test]
+        self.unit, self.weight = growth.record.target_unit, growth.roots.weight
 
-    codes = np.asarray(words)[: table.n_rows].view(table.code_type)
-    for index, slot in enumerate(slots):
-        is_known = codes[:, slot] != MISSING
-        branch = (codes[is_known, slot] > low[index] if is_numeric[index] else codes[is_known, slot]).astype(
-            np.int64
-        )
-        cells, own_weights = (
-            branch * n_classes + targets[is_known],
-            None if weights is None else weights[is_known],
-        )
-        counts = np.bincount(cells, own_weights, (branch.max() + 1) * n_classes).reshape(-1, n_classes)
+    def _by_column(self, values: Floats) -> Floats:
+        spread = np.full(len(self.table.n_bins), np.nan)
+        spread[self.table.column_of_slot[self.slots]] = values
+        return spread
+
+    def gain(self) -> Floats:
+        return self._by_column(self.found.gain * self.unit * self.unit)
+
+    def intrinsic_value(self) -> Floats:
+        return self._by_column(self.found.information)
+
+    def gain_ratio(self) -> Floats:
+        charge = np.log2(self.found.n_cuts.clip(1)) / self.weight if self.rules.criterion == "j48" else 0
+        return self._by_column((self.found.gain - charge) / self.found.information)
+
+    def threshold(self) -> Floats:
+        low, high = self.found.low_code.astype(np.int64), self.found.high_code.astype(np.int64)
+        is_numeric = self.slots < self.table.n_numeric_slots
+        thresholds, is_cut = np.where(is_numeric, np.inf, np.nan), is_numeric & (low != ALL_KNOWN)
+        column = self.table.column_of_slot[self.slots[is_cut]]
+        thresholds[is_cut] = self.table.thresholds(column, low[is_cut], high[is_cut])
+        return self._by_column(thresholds)
+
+    def gini_index(self) -> Floats:
+        """Over the known rows of a dense table of classes, with a branch for each category."""
+        codes = np.asarray(self.table.words)[: self.table.n_rows].view(self.table.code_type)
+        pairs = zip(self.slots, self.found.low_code, strict=True)
+        return self._by_column(np.array([self._gini_index(codes[:, slot], slot, low) for slot, low in pairs]))
+
+    def _gini_index(self, code: Ints, slot: int, low_code: float) -> float:
+        is_known, n_classes = code != MISSING, int(self.targets.max()) + 1
+        branch = (code > low_code if slot < self.table.n_numeric_slots else code)[is_known].astype(np.int64)
+        weights = None if self.weights is None else self.weights[is_known]
+        cells = branch * n_classes + self.targets[is_known]
+        counts = np.bincount(cells, weights, (branch.max() + 1) * n_classes).reshape(-1, n_classes)
         counts = counts[counts.any(axis=1)]
         sizes = counts.sum(axis=1, keepdims=True)
-        scores["gini_index"][column[index]] = (counts / sizes * (sizes - counts)).sum() / sizes.sum()
-    return scores
+        return float((counts / sizes * (sizes - counts)).sum() / sizes.sum())

@@ -49,13 +49,17 @@ def errors(node: Node) -> float:
     return node.weight * sum(sorted(node.value)[:-1])
 
 
-def weakest_link_sequence(root: Node, outputs: Outputs, ccp_cost: str) -> list[tuple[float, Node]]:
+def weakest_link_sequence(
+    root: Node, ccp_cost: str, outputs: Outputs | None = None
+) -> list[tuple[float, Node]]:
     """Each alpha with its tree, from 0 until the root is a leaf."""
 
     def cost(node: Node) -> float:
-        rate = node.impurity
-        if ccp_cost == "error":
-            rate = fmean(min(outputs.expected_costs(shares)) for shares in outputs.shares(node.value))
+        if ccp_cost == "impurity":
+            return node.impurity * node.weight / root.weight
+        if outputs is None:
+            return errors(node) / root.weight
+        rate = fmean(min(outputs.expected_costs(shares)) for shares in outputs.shares(node.value))
         return rate * node.weight / root.weight
 
     def strength(node: Node) -> float:
@@ -72,12 +76,12 @@ def weakest_link_sequence(root: Node, outputs: Outputs, ccp_cost: str) -> list[t
 
 
 def cut_at_alpha(root: Node, outputs: Outputs, settings: Settings) -> Node:
-    sequence = weakest_link_sequence(root, outputs, settings.ccp_cost)
+    sequence = weakest_link_sequence(root, settings.ccp_cost, outputs)
     return [tree for alpha, tree in sequence if reaches(settings.ccp_alpha, alpha)][-1]
 
 
 def best_of_sequence(root: Node, table: Table, settings: Settings) -> Node:
-    trees = [tree for _, tree in weakest_link_sequence(root, table.outputs, settings.ccp_cost)]
+    trees = [tree for _, tree in weakest_link_sequence(root, settings.ccp_cost, table.outputs)]
     losses = [subtree_loss(tree, table, table.entries, settings) for tree in trees]
     return [tree for tree, value in zip(trees, losses, strict=True) if reaches(min(losses), value)][-1]
 
