@@ -26,6 +26,7 @@ class Block:
     width: int
     n_codes: int  # a power of two that every code is below
     is_categorical: bool
+    is_consecutive: bool  # an item's slots follow one another
 
 
 class Items(NamedTuple):

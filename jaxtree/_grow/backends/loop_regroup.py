@@ -1,4 +1,4 @@
-"""The kernel that sends entries down two-way tests."""
+"""The kernel that says which way entries go at two-way tests."""
 
 from __future__ import annotations
 
@@ -8,15 +8,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..._xla import at, kernel, native, stretch, take
-from ..entries import Entries
 from ..routes import are_divided, branches, draws_for
 from ..shuffle import draw
-from .loop_sums import STRIDE, Call, Codes, codes_of, n_strides, rows_of_stride
-from .loop_tools import IN_LOOPS, Buffer, apart, fold, index, repeat
+from .loop_reader import STRIDE, Call, Codes, n_strides
+from .loop_tools import IN_LOOPS, Buffer, apart, index, repeat
 
 MOST_ENTRIES = 2**16  # in a call
 MOST_CODES = 2**16  # of a column of categories
-_UNROLLED = 8
 
 
 class Fork(NamedTuple):
@@ -33,20 +31,29 @@ class Fork(NamedTuple):
     salt: Array | float = 0.0
 
 
-@kernel()
-def regroup(
-    codes: Codes, entries: Entries, call: Call, listed: Annotated[Array, "category"] | None
-) -> tuple[list[Entries], Annotated[Array, "side piece"]]:
-    """The entries that go left, and right, in order; and how many have by each piece's end.
+class Sides(NamedTuple):
+    """For every entry from a call's first on."""
 
+    goes: Annotated[Array, "side entry"]
+    fraction: Annotated[Array, "side entry"] | None
+
+
+@kernel()
+def take_sides(
+    codes: Codes,
+    fragments: tuple[Annotated[Array, "entry"], Annotated[Array, "entry"]] | None,
+    call: Call,
+    listed: Annotated[Array, "category"] | None,
+) -> Sides:
+    """The pieces must be in the order of memory. `fragments` is the entries' rows and fractions, and
     `listed` holds 2 × code + branch.
     """
 
-    def send() -> tuple[list[Entries], Array]:
-        sides = [entries.map(lambda field: Buffer(MOST_ENTRIES + STRIDE, field.dtype)) for _ in range(2)]
-        ends, branch_of = Buffer((2, call.figures.shape[1]), jnp.uint32), Buffer(MOST_CODES, jnp.int8)
+    def of_pieces() -> Sides:
+        shape, origin = (2, MOST_ENTRIES + STRIDE), call.piece(index(0))[0]
+        goes, fractions, branch_of = Buffer(shape, bool), Buffer(shape, jnp.float64), Buffer(MOST_CODES, "i1")
 
-        def send_piece(piece: Array, filled: list[Array]) -> list[Array]:
+        def of_piece(piece: Array) -> None:
             start, size, figures = call.piece(piece)
             fork = Fork(*figures)
 
@@ -54,60 +61,39 @@ def regroup(
                 both = at(listed, index(fork.first_listed) + place)
                 branch_of[both >> 1] = both & 1
 
-            def send_stride(number: Array, filled: list[Array]) -> list[Array]:
-                first, n_left = start + number * STRIDE, size - number * STRIDE
-                rows = apart(lambda: rows_of_stride(entries, first, n_left))
-                code = apart(lambda: codes_of(codes, rows, index(fork.slot)))
-                table, own = branch_of.value, entries.map(lambda field: stretch(field, first, STRIDE))
-                goes, fractions = apart(
-                    lambda: _decide(fork, own, code, n_left, None if listed is None else table)
-                )
-
-                def place_some(turn: Array, filled: list[Array]) -> list[Array]:
-                    # Every entry is written to both sides, and is kept where it counts: no branch to predict.
-                    filled = list(filled)
-                    for place in (turn * _UNROLLED + step for step in range(_UNROLLED)):
-                        entry = entries.map(lambda field, place=place: at(field, first + place))
-                        for side, (buffers, fraction) in enumerate(zip(sides, fractions, strict=True)):
-                            moved = (
-                                entry if fraction is None else entry._replace(fraction=at(fraction, place))
-                            )
-                            for buffer, value in zip(buffers.arrays(), moved.arrays(), strict=True):
-                                buffer[filled[side]] = value
-                            filled[side] += at(goes[side], place)
-                    return filled
-
-                return fold((jnp.minimum(n_left, STRIDE) + (_UNROLLED - 1)) // _UNROLLED, place_some, filled)
+            def of_stride(number: Array) -> None:
+                first, n_entries = start + number * STRIDE, size - number * STRIDE
+                code = apart(lambda: codes.in_slot(index(fork.slot), first, n_entries))
+                own = fragments and [stretch(field, first, STRIDE) for field in fragments]
+                table = None if listed is None else branch_of.value
+                for side, (is_here, fraction) in enumerate(_decide(fork, code, n_entries, table, own)):
+                    goes[side, first - origin] = is_here
+                    if fraction is not None:
+                        fractions[side, first - origin] = fraction
 
             if listed is not None:
                 repeat(fork.n_listed, note_category)
-            filled = fold(n_strides(size), send_stride, filled)
-            ends[0, piece], ends[1, piece] = filled
-            return filled
+            repeat(n_strides(size), of_stride)
 
-        fold(call.counts[0], send_piece, [index(0), index(0)])
-        return [side.map(lambda buffer: buffer.value) for side in sides], ends.value
+        repeat(call.counts[0], of_piece)
+        return Sides(goes.value, fragments and fractions.value)
 
-    return native(send)()
+    return native(of_pieces)()
 
 
 def _decide(
-    fork: Fork, entries: Entries, code: Array, n_entries: Array, branch_of: Array | None
-) -> tuple[list[Array], list[Array | None]]:
-    """For each side, 1 for the entries that go there, and their fractions there."""
-    code, is_entry = code.astype(jnp.int32), jnp.arange(STRIDE, dtype=jnp.uint32) < n_entries
-    listed = (
-        None
-        if branch_of is None
-        else jnp.where(fork.n_listed > 0, take(branch_of, index(code) % MOST_CODES), -1)
-    )
+    fork: Fork, code: Array, n_entries: Array, branch_of: Array | None, fragments: list[Array] | None
+) -> list[tuple[Array, Array | None]]:
+    """For each side, which of a stride's entries go there, and their fractions there."""
+    code, listed = code.astype(jnp.int32), None
+    if branch_of is not None:
+        listed = jnp.where(fork.n_listed > 0, take(branch_of, index(code) % MOST_CODES), -1)
     if_missing, is_divided, fractions = fork.missing_branch > 0, False, [None, None]
-    if entries.fraction is not None:
-        if_missing = draw(entries.row, jnp.int64(fork.salt)) >= draws_for(IN_LOOPS, fork.left_share)
-        is_divided = are_divided(code, entries.fraction, fork.least_fraction)
-        fractions = [
-            entries.fraction * jnp.where(is_divided, share, 1)
-            for share in (fork.left_share, fork.right_share)
-        ]
+    if fragments is not None:
+        row, fraction = fragments
+        if_missing = draw(row, jnp.int64(fork.salt)) >= draws_for(IN_LOOPS, fork.left_share)
+        is_divided = are_divided(code, fraction, fork.least_fraction)
+        fractions = [fraction * jnp.where(is_divided, own, 1) for own in (fork.left_share, fork.right_share)]
     branch = branches(IN_LOOPS, code, fork.low_code.astype(jnp.int32), listed, if_missing.astype(jnp.int32))
-    return [index(is_entry & (is_divided | (branch == side))) for side in range(2)], fractions
+    is_entry = jnp.arange(STRIDE, dtype=jnp.uint32) < n_entries
+    return [(is_entry & (is_divided | (branch == side)), fractions[side]) for side in range(2)]

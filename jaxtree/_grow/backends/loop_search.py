@@ -14,20 +14,21 @@ from ..entries import Entries
 from ..random_cuts import drawn_code, threshold_after
 from ..runs import Cells
 from ..scorer import NO_TEST, Candidates, Cut, Facts, Scorer, lowest_tie
-from .loop_sums import Call, Codes, Reader, Slots
+from .loop_reader import Call, Codes, Reader, Slots
 from .loop_tiles import EntryTile, Layout, Tile
-from .loop_tools import IN_LOOPS, WIDE_VECTORS, Buffer, apart, block_of, fold, index, repeat
+from .loop_tools import IN_LOOPS, WIDE_VECTORS, Buffer, apart, block_of, fold, in_each_lane, index, repeat
 
 Found = Annotated[Array, "field lane"]  # `Candidates`, stacked
 
 
 class _Scan(NamedTuple):
+    """Each of these is a pass over the lanes at every position, so what a search does not need is None."""
+
     left: Annotated[Array, "channel lane"]
-    last_weight: Array  # on the left of the last cut
-    n_cuts: Array
-    best: Cut
-    low: Array  # the positions that the best cut parts
-    high: Array
+    best: Array
+    position: Array  # of the last code on the left of the best cut
+    missing_left: Array | None
+    n_cuts: Array | None
 
 
 def _best_thresholds(tile: Tile, facts: Facts, length: Array) -> Candidates:
@@ -42,40 +43,36 @@ def _best_thresholds(tile: Tile, facts: Facts, length: Array) -> Candidates:
     if search.missing is not None:
         known -= missing
     scorer = Scorer(xp, search, facts, known, None if search.missing is None else missing, is_numeric=True)
+    n_turns, left_weights = jnp.maximum(length, 1) - 1, tile.left_weights
 
     def try_cut(turn: Array, scan: _Scan) -> _Scan:
-        above = length - 1 - turn
-        left = scorer.part(scan.left - tile.sums_at(above))
-        is_cut = tile.code_at(above - 1) != tile.code_at(above)
+        position = n_turns - 1 - turn
+        passed = tile.sums_at(position + 1)
+        left = scorer.part(scan.left - passed)
+        left_weights[position] = left.weight
+        is_cut = tile.code_at(position) != tile.code_at(position + 1)
         missing_right, score = apart(
             lambda: [jnp.where(is_cut, own, NO_TEST) for own in scorer.cut_scores(left, None)]
         )
-        best = jnp.where(score > scan.best.score, score, scan.best.score)
+        best = apart(lambda: jnp.maximum(score, scan.best))
         bar = lowest_tie(xp, best, scorer.tolerance)
-        wins, is_new = score >= bar, is_cut & (left.weight < scan.last_weight)  # an empty bin repeats a cut
-        missing_left, left_weight = (
-            jnp.where(wins, new, old)
-            for new, old in zip((missing_right < bar, left.weight), scan.best[1:], strict=True)
-        )
-        return _Scan(
-            left.sums,
-            jnp.where(is_cut, left.weight, scan.last_weight),
-            scan.n_cuts + (is_new & (score != NO_TEST)),
-            Cut(best, missing_left, left_weight),
-            jnp.where(wins, above - 1, scan.low),
-            jnp.where(wins & is_new, above, scan.high),
-        )
+        scan = scan._replace(left=left.sums, best=best, position=jnp.minimum(scan.position, jnp.where(score >= bar, position, n_turns)))
+        if scan.missing_left is not None:
+            scan = scan._replace(missing_left=jnp.where(score >= bar, missing_right < bar, scan.missing_left))
+        if scan.n_cuts is not None:  # an empty bin repeats a cut
+            scan = scan._replace(n_cuts=scan.n_cuts + ((score != NO_TEST) & (scorer.part(passed).weight > 0)))
+        return scan
 
-    zero, weight = jnp.zeros(known.shape[1], jnp.uint32), scorer.known.weight
-    scan = fold(
-        jnp.maximum(length, 1) - 1,
-        try_cut,
-        _Scan(known, weight, zero, Cut(zero + NO_TEST, zero > 0, weight), zero, zero),
-    )
+    zero = jnp.zeros(known.shape[1], jnp.uint32)
+    extras = zero > 0 if scorer.places_missing else None, zero if search.criterion.uses_ratio else None
+    scan = fold(n_turns, try_cut, _Scan(known, zero + NO_TEST, zero + n_turns, *extras))
+    weight = in_each_lane(left_weights, scan.position)
+    following = fold(n_turns, lambda position, count: count + (left_weights[position] <= weight), zero)
+    cut = Cut(scan.best, zero > 0 if scan.missing_left is None else scan.missing_left, weight)
     candidates = scorer.two_way_candidates(
-        scan.best, tile.code_at(scan.low).astype(jnp.int32), tile.code_at(scan.high)
+        cut, tile.code_at(scan.position).astype(jnp.int32), tile.code_at(following)
     )
-    return candidates._replace(n_cuts=scan.n_cuts) if search.criterion.uses_ratio else candidates
+    return candidates if scan.n_cuts is None else candidates._replace(n_cuts=scan.n_cuts)
 
 
 def _random_thresholds(tile: Tile, facts: Facts, length: Array) -> Candidates:
@@ -132,7 +129,7 @@ def search_histograms(
 @kernel("layout", compiler_options=WIDE_VECTORS)
 def search_entries(layout: Layout, codes: Codes, entries: Entries, call: Call, slots: Slots) -> Found:
     def search() -> Found:
-        tile = EntryTile(layout, Reader(layout.search.channels, codes, entries, call, slots))
+        tile = EntryTile(layout, Reader(layout.search.channels, layout.block, codes, entries, call, slots))
         return _search_tiles(tile, tile.add_entries)
 
     return native(search)()
@@ -146,7 +143,7 @@ def list_cells(
     channels, width = layout.search.channels, layout.block.width
 
     def list_all() -> tuple[Cells, Array]:
-        tile = EntryTile(layout, Reader(channels, codes, entries, call, slots))
+        tile = EntryTile(layout, Reader(channels, layout.block, codes, entries, call, slots))
         cells = Cells(
             *(Buffer(most_cells + 1, jnp.int32) for _ in range(2)),
             Buffer((most_cells + 1, channels.size), channels.dtype),
@@ -158,9 +155,7 @@ def list_cells(
             def of_lane(lane: Array, n_cells: Array) -> Array:
                 def of_position(position: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
                     (n_cells, last_code), code = state, index(tile.keys[position, lane] >> tile.place_bits)
-                    sums = block_of(tile.sums.value, (position * channels.size, lane), (channels.size, 1))[
-                        :, 0
-                    ]
+                    sums = block_of(tile.sums.value, (position, 0, lane), (1, channels.size, 1)).ravel()
                     cell = n_cells - (code == last_code)
                     cells.lane[cell], cells.code[cell] = first_lane + lane, code
                     cells.sums[cell] += sums

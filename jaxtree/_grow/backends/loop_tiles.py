@@ -19,18 +19,19 @@ from ..._xla import at, stretch, take
 from ..criteria import Term
 from ..scorer import MOST_NODE_FACTS, Facts, Search
 from .interface import Block
-from .loop_sums import Call, Reader
-from .loop_tools import VECTOR, Buffer, Index, apart, index, repeat
+from .loop_reader import Call, Reader
+from .loop_tools import VECTOR, Buffer, Index, apart, in_each_lane, index, repeat
 
 _SUMS_IN_CACHE = 2**19
 _MOST_SUMS = 2**23
+_CODES_AT_ONCE = 32
 _SHORT_VECTOR = 32  # the shortest for which a long formula is still vectorised
 
 
 def most_to_sort(n_codes: Index) -> Index:
     """A larger node costs less to add into a histogram, and to scan that."""
     xp = np if isinstance(n_codes, int) else jnp
-    return xp.maximum(xp.minimum(n_codes // 2, 96), n_codes // 8)
+    return xp.maximum(xp.minimum(n_codes * 3 // 4, 176), n_codes // 8)
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,8 @@ class Tile:
 
     def __init__(self, layout: Layout, call: Call) -> None:
         self.layout, self.call, self.channels = layout, call, layout.search.channels
-        self.sums = Buffer((layout.n_positions * self.channels.size, layout.n_lanes), self.channels.dtype)
+        self.sums = Buffer((layout.n_positions, self.channels.size, layout.n_lanes), self.channels.dtype)
+        self.left_weights = Buffer((layout.n_positions, layout.n_lanes), self.channels.dtype)  # for the scan
         self.n_tiles, self.n_codes = (call.counts[0] + (layout.n_items - 1)) // layout.n_items, call.counts[1]
 
     def n_items(self, number: Array) -> Array:
@@ -83,7 +85,7 @@ class Tile:
         return facts
 
     def sums_at(self, position: Index) -> Annotated[Array, "channel lane"]:
-        return stretch(self.sums.value, index(position * self.channels.size), self.channels.size)
+        return self.sums[position]
 
     def code_at(self, position: Array) -> Array:
         """Of one position, or of one in each lane."""
@@ -94,9 +96,7 @@ class Tile:
         width = self.layout.block.width
 
         def copy(item: Array) -> None:
-            self.sums[0, item * width] = at(histograms, number * self.layout.n_items + item).reshape(
-                -1, width
-            )
+            self.sums[0, 0, item * width] = at(histograms, number * self.layout.n_items + item)
 
         repeat(self.n_items(number), copy)
         return self.n_codes
@@ -111,12 +111,14 @@ class EntryTile(Tile):
         self.n_places = round_up(min(most_to_sort(layout.block.n_codes), layout.n_positions) + 1)
         self.place_bits = self.n_places.bit_length() - 1
         self.key_type = np.min_scalar_type(max(layout.block.n_codes * self.n_places - 1, 2**8))
+        shape = layout.n_positions if self.has_histograms else 1, self.channels.size, layout.block.width
+        self.histogram = Buffer(shape, self.channels.dtype)
+        self.codes = Buffer((self.n_places, layout.n_lanes), reader.codes.table.dtype)
         self.keys = Buffer((layout.n_positions + 2, layout.n_lanes), self.key_type)
 
     def code_at(self, position: Array) -> Array:
         if position.ndim:
-            lane = np.arange(self.layout.n_lanes, dtype=np.uint32)
-            return take(self.keys.value.ravel(), position * self.layout.n_lanes + lane) >> self.place_bits
+            return in_each_lane(self.keys, position) >> self.place_bits
         return self.keys[position] >> self.place_bits
 
     def add_entries(self, number: Array) -> Array:
@@ -129,21 +131,25 @@ class EntryTile(Tile):
         return jnp.where(is_sorted, largest, self.n_codes)
 
     def _add_by_code(self, number: Array, n_items: Array, n_codes: Array) -> None:
-        n_lanes, n_channels = self.layout.n_lanes, self.channels.size
+        """An item is summed in a histogram of its own, which is far more compact, and then moved in."""
+        layout, n_channels, width = self.layout, self.channels.size, self.layout.block.width
+        own, step = self.histogram, _CODES_AT_ONCE
 
-        def clear(code: Array) -> None:
-            self.sums[code * n_channels] = jnp.zeros((n_channels, n_lanes))
-            self.keys[code] = jnp.full(n_lanes, code << self.place_bits)
+        def name(code: Array) -> None:
+            self.keys[code] = jnp.full(layout.n_lanes, code << self.place_bits)
 
         def add_item(item: Array) -> None:
-            def add(_: Array, codes: list[Array], terms: list[Term]) -> None:
-                for lane, code in enumerate(codes):
-                    for channel, amount in terms:
-                        self.sums[code * n_channels + index(channel), item * len(codes) + lane] += amount
+            def move_in(turn: Array) -> None:
+                self.sums[turn * step, 0, item * width] = stretch(own.value, turn * step, step)
 
-            self.reader.each_entry(number * self.layout.n_items + item, add)
+            def clear(turn: Array) -> None:
+                own[turn * step] = jnp.zeros((step, n_channels, width))
 
-        repeat(n_codes, clear)
+            repeat((n_codes + (step - 1)) // step, clear)
+            self.reader.add_by_code(number * layout.n_items + item, own)
+            repeat((n_codes + (step - 1)) // step, move_in)
+
+        repeat(n_codes, name)
         repeat(n_items, add_item)
 
     def _add_in_order(
@@ -156,15 +162,13 @@ class EntryTile(Tile):
             like,
         )
 
-        def clear(position: Array) -> None:
-            self.keys[position] = jnp.full(layout.n_lanes, np.iinfo(self.key_type).max, self.key_type)
+        def make_keys(place: Array) -> None:
+            keys = self.codes[place].astype(self.key_type) << self.place_bits | place.astype(self.key_type)
+            self.keys[place] = apart(lambda: jnp.where(place < size, keys, np.iinfo(self.key_type).max))
 
         def note_item(item: Array) -> None:
-            def note(place: Array, codes: list[Array], terms: list[Term]) -> None:
-                for lane, code in enumerate(codes):
-                    self.keys[place, item * len(codes) + lane] = code.astype(
-                        self.key_type
-                    ) << self.place_bits | place.astype(self.key_type)
+            def note(place: Array, codes: Array, terms: list[Term]) -> None:
+                self.codes[place, item * len(codes)] = codes
                 for buffer, value in zip(jax.tree.leaves(noted), jax.tree.leaves(terms), strict=True):
                     if isinstance(buffer, Buffer):
                         buffer[place * layout.n_items + item] = value
@@ -172,19 +176,20 @@ class EntryTile(Tile):
             self.reader.each_entry(number * layout.n_items + item, note)
 
         def look_up(position: Array) -> None:
-            entry = index(self.keys[position] & (self.n_places - 1)) * layout.n_items + layout.item_of_lane
+            keys = self.keys[position]
+            entry = apart(lambda: index(keys & (self.n_places - 1)) * layout.n_items + layout.item_of_lane)
             values = jax.tree.map(lambda own: own.value if isinstance(own, Buffer) else own, noted)
             terms = apart(
                 lambda: jax.tree.map(lambda own: own if isinstance(own, int) else take(own, entry), values)
             )
             channel = jnp.arange(self.channels.size, dtype=jnp.int32)[:, None]
             sums = sum(jnp.where(channel == own, amount, 0) for own, amount in terms)
-            self.sums[position * self.channels.size] = apart(
+            self.sums[position] = apart(
                 lambda: jnp.where(position < size, sums, 0).astype(self.channels.dtype)
             )
 
-        repeat(length, clear)
         repeat(n_items, note_item)
+        repeat(length, make_keys)
         if layout.block.is_categorical or not layout.search.is_random:  # one cut needs no order
             _sort(self.keys, length, self.n_places)
         repeat(length, look_up)

@@ -7,7 +7,7 @@ vector of at least `VECTOR` values is worked on with vector instructions.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,14 +15,14 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import DTypeLike
 
-from ..._xla import at, native
+from ..._xla import at, native, take
 from .jax_namespace import JaxNamespace
 
 State = TypeVar("State")
 Index = Array | int
 
 VECTOR = 128
-WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512}  # where the processor has them
+WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_enable_fast_min_max": True}
 _UNROLLED = 4
 
 
@@ -75,6 +75,12 @@ class Buffer:
     def _start(self, position: Index | tuple[Index, ...]) -> tuple[Array, ...]:
         given = position if isinstance(position, tuple) else (position,)
         return tuple(map(index, given + (0,) * (self._ref.ndim - len(given))))
+
+
+def in_each_lane(buffer: Buffer, position: Annotated[Array, "lane"]) -> Array:
+    """From a buffer [position, lane]."""
+    whole, lane = buffer.value, np.arange(len(position), dtype=np.uint32)
+    return apart(lambda: take(whole.ravel(), position * len(lane) + lane))
 
 
 class LoopNamespace(JaxNamespace):

@@ -16,20 +16,20 @@ from ..._tree import ranges
 from ..channels import Channels
 from ..entries import Entries, Groups
 from ..fixed_point import Extremes
-from ..fragments import budget_for
 from ..namespace import NUMPY, Floats, Ints
 from ..routes import Routes
 from ..runs import Cells
 from ..scorer import Search, facts_by_lane
 from ..search import Found, search_cells
 from . import loop_regroup, loop_search, loop_sums
-from .arrays import ArraysBackend, check_level_size
+from .arrays import ArraysBackend
 from .codes import PackedCodes
 from .cutting import Pieces, cut_by_load, cut_into_pieces, entries_per_call
 from .interface import Block, Histograms, Items
-from .loop_sums import Call
+from .loop_memory import Memory, Move
+from .loop_reader import Call
+from .loop_regroup import Fork, Sides
 from .loop_tiles import Layout, most_to_sort
-from .loop_tools import VECTOR
 
 Result = TypeVar("Result")
 
@@ -39,7 +39,6 @@ _MOST_LISTED_SUMS = 2**17
 _HISTOGRAM_BYTES = 2**20
 _ENTRIES_WORTH_A_THREAD = 2**14
 _CELLS_WORTH_A_THREAD, _MOST_CELLS = 2**15, 2**20
-_LARGEST_HALF = 2**30 - 2**10
 
 
 class LoopsBackend(ArraysBackend):
@@ -47,25 +46,10 @@ class LoopsBackend(ArraysBackend):
 
     def __init__(self, codes: PackedCodes, runtime: Runtime, n_entries: int, divides: bool) -> None:
         super().__init__(codes, runtime)
-        self.table = codes.words.view(codes.like.dtype)
-        # A kernel is compiled for the length of its entries. Pages that are never touched cost nothing.
-        self._expected = 2 * int(budget_for(n_entries)) if divides else n_entries
-        self._spare: Entries | None = None
+        self.memory = Memory(codes.words.view(codes.like.dtype), runtime, n_entries, divides)
 
     def hold(self, entries: Entries, size: Ints) -> Groups:
-        held = self._room_for(entries, len(entries.row))
-        _copy(entries, len(entries.row), held, 0)
-        return Groups(held, size.cumsum() - size, size)
-
-    def _room_for(self, like: Entries, n_entries: int) -> Entries:
-        """Two halves, each of which holds that many. The last level's memory is used again."""
-        check_level_size(n_entries)
-        self._expected = max(self._expected, n_entries)
-        capacity = 2 * min(round_up(self._expected + VECTOR, 2**17 + 2**10, 8), _LARGEST_HALF)
-        spare, self._spare = self._spare, None
-        if spare is not None and len(spare.row) == capacity:
-            return spare
-        return like.map(lambda field: aligned_empty((capacity,), field.dtype))
+        return Groups(self.memory.hold(entries), size.cumsum() - size, size)
 
     # Sums
 
@@ -86,7 +70,7 @@ class LoopsBackend(ArraysBackend):
 
     def count_missing(self, groups: Groups, slot: Ints) -> Ints:
         return self._fold(
-            np.add, groups, [slot], lambda call: loop_sums.count_missing(self.table, groups.entries, call)
+            np.add, groups, [slot], lambda call: loop_sums.count_missing(self.memory.codes, call)
         )[0]
 
     def _fold(
@@ -115,7 +99,7 @@ class LoopsBackend(ArraysBackend):
         def run(pieces: Pieces) -> Histograms:
             call, slots = _call(pieces, items.facts, at_once), _slots(items.slots[pieces.nodes], at_once)
             return np.asarray(
-                loop_sums.histograms(search.channels, block, self.table, groups.entries, call, slots)
+                loop_sums.histograms(search.channels, block, self.memory.codes, groups.entries, call, slots)
             )
 
         calls = self._cut(groups, _ENTRIES_WORTH_A_THREAD // 2, 2**17, at_once)
@@ -160,7 +144,7 @@ class LoopsBackend(ArraysBackend):
         )
         layout, inputs = (
             Layout(search, block, n_positions),
-            (self.table, groups.entries, call, _slots(items.slots, most_items)),
+            (self.memory.codes, groups.entries, call, _slots(items.slots, most_items)),
         )
         if not block.is_categorical:
             return Found(np.asarray(loop_search.search_entries(layout, *inputs))[:, : items.slots.size])
@@ -192,52 +176,67 @@ class LoopsBackend(ArraysBackend):
     # Regrouping
 
     def regroup(self, groups: Groups, routes: Routes) -> Groups:
-        if routes.most_children > 2 * len(groups.size):
-            children = super().regroup(groups, routes)
-            children = self.hold(children.entries, children.size)
-        else:
-            children = self._regroup_in_two(groups, routes)
-        self._spare = groups.entries
-        return children
+        if routes.most_children == 2 * len(groups.size):
+            return self._regroup_in_two(groups, routes)
+        children = super().regroup(groups, routes)
+        return self.hold(children.entries, children.size)
 
     def _regroup_in_two(self, groups: Groups, routes: Routes) -> Groups:
-        """The left children fill the first half of the new entries, and the right ones the second."""
-        held = self._room_for(groups.entries, int(groups.size.sum()))
-        start, size = np.empty((2, len(groups.size), 2), np.int64)
-        filled = [0, len(held.row) // 2]
-        for pieces, sides, ends in self._send_in_two(groups, routes):
-            for side, (entries, end) in enumerate(zip(sides, ends, strict=True)):
-                _copy(entries, int(end[-1]), held, filled[side])
-                size[pieces.nodes, side] = end + filled[side]
-                filled[side] += int(end[-1])
-        start[0], start[1:] = (0, len(held.row) // 2), size[:-1]
-        return Groups(held, start.ravel(), (size - start).ravel())
+        """All the left children come first, and then the right ones, each in their parents' order in memory."""
+        order = (2 * groups.start + groups.size).argsort()
+        start, end = groups.start[order], (groups.start + groups.size)[order]
+        # A node's pieces reach to the next node, over the entries of any leaves between them.
+        reaches = Groups(groups.entries, start, np.append(start[1:], end[-1]) - start)
+        calls = self._cut(reaches, _ENTRIES_WORTH_A_THREAD, loop_regroup.MOST_ENTRIES, _MOST_PIECES)
+        decide = self._decider(groups.entries, routes, order)
 
-    def _send_in_two(self, groups: Groups, routes: Routes) -> Iterator[tuple[Pieces, list[Entries], Ints]]:
-        tests, division, lists = routes.tests, routes.division, routes.tests.lists
-        figures = [
-            tests.slot,
-            tests.low_code,
-            tests.missing_branch,
-            tests.n_listed.cumsum() - tests.n_listed,
-            tests.n_listed,
-        ]
+        def take_sides(pieces: Pieces) -> tuple[Sides, list[int]]:
+            sides = decide(pieces._replace(size=(end[pieces.nodes] - pieces.start).clip(0, pieces.size)))
+            goes = sides.goes[:, : pieces.size.sum()]
+            return sides._replace(goes=goes), [np.count_nonzero(side) for side in goes]
+
+        def move(number: int) -> list[Ints]:
+            """It gives the ends of the nodes' children on each side."""
+            (goes, fraction), origin = decided[number][0], calls[number].start[0]
+            moves = [
+                Move(origin, goes[side].nonzero()[0], first, None if fraction is None else fraction[side])
+                for side, first in enumerate(firsts[:, number])
+            ]
+            self.memory.move(moves)
+            ends = end[calls[number].nodes] - origin
+            return [own.destination + own.source.searchsorted(ends) for own in moves]
+
+        decided = self.runtime.map(take_sides, calls)
+        counts = np.array([counts for _, counts in decided]).T
+        firsts = counts.cumsum().reshape(2, -1) - counts
+        entries = self.memory.begin_level(groups.entries, int(counts.sum())).entries
+        bounds = np.zeros(2 * len(order) + 1, np.int64)
+        for pieces, ends in zip(calls, self.runtime.map(move, range(len(calls))), strict=True):
+            bounds[1:].reshape(2, -1)[:, pieces.nodes] = ends
+        child = (order.argsort()[:, None] + [0, len(order)]).ravel()
+        return Groups(entries, bounds[child], bounds[child + 1] - bounds[child])
+
+    def _decider(self, entries: Entries, routes: Routes, order: Ints) -> Callable[[Pieces], Sides]:
+        """For pieces of the nodes in that order."""
+        tests, division, codes = routes.tests, routes.division, self.memory.codes
+        figures = [tests.slot, tests.low_code, tests.missing_branch, tests.first_listed, tests.n_listed]
         if division is not None:
             figures += [division.share[::2], division.share[1::2], division.least_fraction, division.salt]
+        ordered = np.array(figures, np.float64).take(order, axis=1)
+        fragments = None if entries.fraction is None else (entries.row, entries.fraction)
 
-        def run(pieces: Pieces) -> tuple[Pieces, list[Entries], Ints]:
-            call, listed = _call(pieces, figures, _MOST_PIECES), None
-            if lists is not None:
-                own = ranges(tests.first_listed[pieces.nodes], tests.n_listed[pieces.nodes])
+        def decide(pieces: Pieces) -> Sides:
+            call, listed = _call(pieces, ordered, _MOST_PIECES), None
+            if tests.lists is not None:
+                first, n_listed = (own[order[pieces.nodes]] for own in (tests.first_listed, tests.n_listed))
+                lists = tests.lists.take(ranges(first, n_listed))
                 listed = aligned_empty((loop_regroup.MOST_ENTRIES + 2 * loop_regroup.MOST_CODES,), np.uint32)
-                listed[: len(own)] = 2 * lists.take(own).code + lists.branch[own]
-                call.figures[5] -= call.figures[5, 0]
-            sides, ends = loop_regroup.regroup(self.table, groups.entries, call, listed)
-            return pieces, [side.map(np.asarray) for side in sides], np.asarray(ends)[:, : len(pieces.size)]
+                listed[: len(lists.key)] = 2 * lists.code + lists.branch
+                Fork(*call.figures[2:]).first_listed[: len(first)] = n_listed.cumsum() - n_listed
+            goes, fraction = loop_regroup.take_sides(codes, fragments, call, listed)
+            return Sides(np.asarray(goes), None if fraction is None else np.asarray(fraction))
 
-        return self.runtime.stream(
-            run, self._cut(groups, _ENTRIES_WORTH_A_THREAD, loop_regroup.MOST_ENTRIES, _MOST_PIECES)
-        )
+        return decide
 
 
 def _call(pieces: Pieces, figures: Sequence[np.ndarray] | Floats, capacity: int, n_codes: int = 0) -> Call:
@@ -265,8 +264,3 @@ def _gather(combine: np.ufunc, pieces: Pieces, part: np.ndarray, out: np.ndarray
     if pieces.continues:
         combine(own[0], part[0], out=own[0])
     own[pieces.continues :] = part[pieces.continues :]
-
-
-def _copy(source: Entries, count: int, target: Entries, position: int) -> None:
-    for old, new in zip(source.arrays(), target.arrays(), strict=True):
-        new[position : position + count] = old[:count]

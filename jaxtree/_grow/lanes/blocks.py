@@ -9,7 +9,7 @@ import numpy as np
 from ..._binning import BinnedTable
 from ..._runtime import round_up
 from ..backends import Backend, Block, Items
-from ..draws import ABSENT
+from ..draws import ABSENT, ColumnDraws
 from ..namespace import Floats, Ints
 
 _MOST_SUMS = 2**26  # of one column's histogram
@@ -45,7 +45,7 @@ class Kind(NamedTuple):
         return Items(self.block, self.n_codes, slots, facts.take(node, axis=1)), node
 
 
-def kinds_of(table: BinnedTable, backend: Backend, n_channels: int, n_drawn: int) -> list[Kind]:
+def kinds_of(table: BinnedTable, backend: Backend, n_channels: int, draws: ColumnDraws) -> list[Kind]:
     kinds, column = [], table.column_of_slot
     for is_categorical, (first, stop) in enumerate(
         [(0, table.n_numeric_slots), (table.n_numeric_slots, None)]
@@ -58,12 +58,19 @@ def kinds_of(table: BinnedTable, backend: Backend, n_channels: int, n_drawn: int
                 f"A column has {n_codes - 1:,} bins or categories, too many for {n_channels:,} sums in each: "
                 f"the limit is {_MOST_SUMS:,} in all. Lower max_bins or max_categories."
             )
-        capacity, n_lanes = backend.code_capacity(n_codes), min(len(slots), n_drawn)
+        capacity, n_lanes = backend.code_capacity(n_codes), min(len(slots), draws.n_drawn)
         widest = min(max(_MOST_CELLS // (capacity * n_channels), 1), backend.widest_block)
         width = -(-n_lanes // -(-n_lanes // widest))
-        every_slot = _in_blocks(np.array([slots], np.int32), slots, width)
-        kinds.append(Kind(slots, n_codes, Block(width, capacity, bool(is_categorical)), every_slot))
+        block = Block(width, capacity, bool(is_categorical), is_consecutive=draws.is_every_column)
+        kinds.append(Kind(slots, n_codes, block, _consecutive_blocks(slots, width)))
     return kinds
+
+
+def _consecutive_blocks(slots: range, width: int) -> Annotated[Ints, "block lane"]:
+    """The last one ends with the last slot, and has no lanes where it overlaps the one before."""
+    first = np.arange(slots.start, slots.stop, width, np.int32)[:, None]
+    own = np.minimum(first, slots.stop - width) + np.arange(width, dtype=np.int32)
+    return np.where(own < first, ~own, own)
 
 
 def _in_blocks(slots: Annotated[Ints, "node slot"], kind: range, width: int) -> Annotated[Ints, "item lane"]:

@@ -29,7 +29,7 @@ Task = Callable[[], Lanes]
 class DenseLanes:
     def __init__(self, table: BinnedTable, backend: Backend, search: Search, draws: ColumnDraws) -> None:
         self.backend, self.search, self.draws, self.n_rounds = backend, search, draws, draws.n_rounds
-        self.kinds = kinds_of(table, backend, search.channels.size, draws.n_drawn)
+        self.kinds = kinds_of(table, backend, search.channels.size, draws)
         self.store = HistogramStore(backend, search, self.kinds) if draws.is_every_column else None
         listed = sum(
             kind.n_codes * min(len(kind.slots), draws.n_drawn)
