@@ -290,7 +290,7 @@ class SquaredError(Criterion):
                 far, Scales(scales.weight[far], scales.rows[far], centre[far], deviation[far])
             )
             offset[far], square[far] = again[1:3] / again[0]
-        mean = np.minimum(np.maximum(centre + offset / deviation, low), high)
+        mean = np.minimum(np.maximum(centre + offset / deviation, low), high) + 0.0  # never -0
         return Description(
             np.maximum(square - offset**2, 0) / deviation**2 * (high > low), mean[:, None], high == low
         )

@@ -88,7 +88,9 @@ class Reader:
             return self.codes.in_block(self.block, slots, start + place)
 
         if self.codes.rows is None:
-            return repeat(size, lambda place: visit(place, codes_of(place), self._terms(start + place, figures)))
+            return repeat(
+                size, lambda place: visit(place, codes_of(place), self._terms(start + place, figures))
+            )
 
         fetched = Buffer((STRIDE, self.block.width), self.codes.table.dtype)
 

@@ -56,7 +56,11 @@ def _best_thresholds(tile: Tile, facts: Facts, length: Array) -> Candidates:
         )
         best = apart(lambda: jnp.maximum(score, scan.best))
         bar = lowest_tie(xp, best, scorer.tolerance)
-        scan = scan._replace(left=left.sums, best=best, position=jnp.minimum(scan.position, jnp.where(score >= bar, position, n_turns)))
+        scan = scan._replace(
+            left=left.sums,
+            best=best,
+            position=jnp.minimum(scan.position, jnp.where(score >= bar, position, n_turns)),
+        )
         if scan.missing_left is not None:
             scan = scan._replace(missing_left=jnp.where(score >= bar, missing_right < bar, scan.missing_left))
         if scan.n_cuts is not None:  # an empty bin repeats a cut
