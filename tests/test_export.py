@@ -39,19 +39,19 @@ def conditions(model, **options):
 
 def test_text(tennis):
     assert export_text(tennis) == (
-        "outlook = overcast [29% of missing] -> yes (4 rows, 100%)\n"
-        "outlook = rain [36% of missing]\n"
-        "|   wind = strong [40% of missing] -> no (2 rows, 100%)\n"
-        "|   wind = weak [60% of missing] -> yes (3 rows, 100%)\n"
-        "outlook = sunny [36% of missing]\n"
-        "|   humidity = high [60% of missing] -> no (3 rows, 100%)\n"
-        "|   humidity = normal [40% of missing] -> yes (2 rows, 100%)\n"
+        "outlook = overcast -> yes (4 rows, 100%)\n"
+        "outlook = rain (5 rows, 60% yes)\n"
+        "|   wind = strong -> no (2 rows, 100%)\n"
+        "|   wind = weak -> yes (3 rows, 100%)\n"
+        "outlook = sunny (5 rows, 60% no)\n"
+        "|   humidity = high -> no (3 rows, 100%)\n"
+        "|   humidity = normal -> yes (2 rows, 100%)\n"
     )
 
 
 def test_names_and_a_marked_cut(tennis):
     text = export_text(tennis, feature_names=list("abcd"), class_names=["stay", "go"], max_depth=1)
-    assert text.splitlines()[1] == "a = rain [36% of missing] -> go (5 rows, 60%) ... 2 leaves below"
+    assert text.splitlines()[1] == "a = rain -> go (5 rows, 60%) ... 2 leaves below"
     assert export_text(tennis, max_depth=0) == "all rows -> yes (14 rows, 64.3%) ... 5 leaves below\n"
     rules = export_rules(tennis, class_names=["stay", "go"], max_depth=1)
     assert list(rules) == ["leaf", "conditions", "n_samples", "prediction", "rate"]
@@ -61,8 +61,7 @@ def test_names_and_a_marked_cut(tennis):
 def test_a_regressors_leaves_can_be_told_apart():
     model = DecisionTreeRegressor(max_depth=1).fit([[0], [1], [2], [3]], 1e9 + np.array([0, 0.5, 4, 4]))
     assert export_text(model) == (
-        "x0 <= 1.5 [50% of missing] -> 1000000000.25 (2 rows, std 0.25)\n"
-        "x0 > 1.5 [50% of missing] -> 1000000004 (2 rows, std 0)\n"
+        "x0 <= 1.5 -> 1000000000.25 (2 rows, std 0.25)\nx0 > 1.5 -> 1000000004 (2 rows, std 0)\n"
     )
     assert list(export_rules(model)["std"]) == pytest.approx([0.25, 0])
 
@@ -81,7 +80,7 @@ def test_a_regressors_leaves_can_be_told_apart():
     ],
 )
 def test_thresholds_print_in_full_and_no_longer(x, threshold):
-    assert export_text(fit(x, [0, 1])).startswith(f"x <= {threshold} [")
+    assert export_text(fit(x, [0, 1])).startswith(f"x <= {threshold} ->")
 
 
 def test_decimals():

@@ -14,7 +14,7 @@ from matplotlib import font_manager, pyplot
 
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, plot_pruning_path, plot_tree
 from jaxtree._export.cards import wrap
-from jaxtree._export.drawing import CHINESE_FONTS
+from jaxtree._export.fonts import CHINESE_FONTS
 from jaxtree._export.layout import place_across
 from jaxtree.datasets import load_watermelon
 
@@ -62,9 +62,9 @@ def drawn_texts(ax):
 
 def test_a_multiway_tree_is_drawn_whole():
     X, y = load_watermelon()
-    ax = plot_tree(ID3Classifier().fit(X.iloc[:, :6], y))
+    ax = plot_tree(ID3Classifier().fit(X.iloc[:, :6], y), legend=False)
     texts = drawn_texts(ax)
-    assert {"texture", "slightly blurry", "53% of missing", "9 rows"} <= set(texts)
+    assert {"texture", "slightly blurry", "9 rows", "77.8% yes"} <= set(texts)
     assert texts.count("yes") + texts.count("no") == 8
 
 
@@ -112,7 +112,7 @@ def test_a_very_wide_test_shows_its_heaviest_branches():
 
 
 def test_a_single_leaf():
-    assert drawn_texts(plot_tree(ID3Classifier().fit([["a"]], ["only"]))) == ["only", "1 row", "100%"]
+    assert drawn_texts(plot_tree(ID3Classifier().fit([["a"]], ["only"])))[:3] == ["only", "1 row", "100%"]
 
 
 @settings(derandomize=True, deadline=None)

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
+from bisect import bisect_right
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxtree._export.wording import Wording
-from jaxtree._tree.arrays import Kind
+from jaxtree._export.arguments import check_flags
+from jaxtree._export.colours import WHITE, colour_nodes
+from jaxtree._export.legend import caveats, how_to_read_boxes
+from jaxtree._export.outcomes import impurity_name, percent
+from jaxtree._export.wording import Condition, Wording, count_of_rows
 
 LINE_WIDTH = 24  # in Latin letters
 THRESHOLD_WIDTH = 26  # any number after its sign of comparison, so that none is broken
@@ -17,9 +22,24 @@ MOST_LINES = 4
 MOST_LISTED = 8  # categories on a branch
 KEPT_TOGETHER = 6  # a test is shown with at least this many of its heaviest branches
 
-INK, FAINT_INK, LINE = "#1f2933", "#3e4c59", "#9aa5b1"
-# Okabe and Ito's colours, which stay apart for colour-blind readers, then a few more.
-COLOURS = ("#E69F00", "#56B4E9", "#009E73", "#CC79A7", "#F0E442", "#0072B2", "#D55E00", "#8E6BBF", "#8C8C8C")
+
+@dataclass(frozen=True)
+class Look:
+    """The keywords that `plot_tree` and `export_graphviz` share."""
+
+    label: str = "all"
+    filled: bool = True
+    impurity: bool = False
+    node_ids: bool = False
+    proportion: bool = False
+    rounded: bool = True
+    legend: bool = True
+    special_characters: bool = True
+
+    def __post_init__(self) -> None:
+        if self.label not in ("all", "root", "none"):
+            raise ValueError(f'label must be "all", "root" or "none", not {self.label!r}.')
+        check_flags(**{name: value for name, value in vars(self).items() if name != "label"})
 
 
 @dataclass(frozen=True)
@@ -30,15 +50,27 @@ class Card:
     missing: list[str]
     title: list[str]
     details: list[str]
-    fill: str = "#ffffff"
+    fill: str = WHITE
+    is_test: bool = False
     is_cut: bool = False
 
 
-class Deck:
-    """The cards of a tree at any level of detail, from the root alone at step 0 to all at `n_steps`."""
+class Legend(NamedTuple):
+    swatches: list[tuple[str | None, str]]  # a colour and its label; the first is the heading, and has none
+    notes: list[str]
 
-    def __init__(self, wording: Wording) -> None:
-        self.wording = wording
+
+class Picture(NamedTuple):
+    cards: list[Card]
+    legend: Legend
+
+
+class Deck:
+    """The pictures of a tree at any level of detail, from the root alone at step 0 to all at `n_steps`."""
+
+    def __init__(self, wording: Wording, look: Look) -> None:
+        self.wording, self.look = wording, look
+        self._ellipsis = "…" if look.special_characters else "..."
         tree = wording.tree
         # Each step opens the heaviest closed test, or adds one more of a wide test's branches.
         nodes = np.arange(1, wording.n_shown)
@@ -50,78 +82,111 @@ class Deck:
         turn = np.argsort(np.argsort(-tree.weight[comes_with], kind="stable"))
         self.n_steps = len(comes_with)
         self._step_of = np.r_[0, turn[which] + 1]
-        self._mean_range = float(np.abs(tree.value[: wording.n_shown, 0] - tree.value[0, 0]).max())
 
-    def cards(self, step: int, depth: int | None = None) -> list[Card]:
+    def picture(self, step: int, depth: int | None = None) -> Picture:
         """The cards of that step, but none below `depth`."""
-        end = self.wording.n_shown if depth is None else self.wording.tree.levels[depth].stop
+        wording = self.wording
         is_shown = self._step_of <= step
-        is_shown[end:] = False
-        cards: list[Card] = []
-        queue = [(0, -1)]
-        for node, parent in queue:
-            children = self.wording.children(node)
-            shown = [child for child in children if is_shown[child]]
-            queue.extend((child, len(cards)) for child in shown)
-            cards.append(self._card(node, parent, is_open=bool(shown)))
+        is_shown[wording.n_shown if depth is None else wording.tree.levels[depth].stop :] = False
+        nodes, parents = [0], [-1]
+        for index, node in enumerate(nodes):
+            shown = [child for child in wording.children(node) if is_shown[child]]
+            nodes += shown
+            parents += [index] * len(shown)
+        colouring, tests = colour_nodes(wording.outcomes, nodes), set(parents[1:])
+        cards = [
+            self._card(node, parents[index], colouring.fills[index], is_test=index in tests)
+            for index, node in enumerate(nodes)
+        ]
         # These come last, so that each is drawn after its brothers.
-        for index, (node, _) in enumerate(queue):
-            children = self.wording.children(node)
-            hidden = [child for child in children if not is_shown[child]]
-            if 0 < len(hidden) < len(children):
-                title = f"… {len(hidden):,} more {'branch' if len(hidden) == 1 else 'branches'}"
-                rows = f"{self.wording.tree.n_samples[hidden].sum():,.0f} rows"
-                cards.append(Card(f"{node}+", index, [], [], [title], [rows], is_cut=True))
-        return cards
+        for index in sorted(tests):
+            if hidden := [child for child in wording.children(nodes[index]) if not is_shown[child]]:
+                title = f"{self._ellipsis} {len(hidden):,} more branch{'es' * (len(hidden) > 1)}"
+                rows = self._rows(wording.tree.n_samples[hidden].sum())
+                cards.append(Card(f"{nodes[index]}+", index, [], [], [title], [rows], is_cut=True))
 
-    def _card(self, node: int, parent: int, is_open: bool) -> Card:
+        legend = Legend([], [])
+        if self.look.legend and self.look.filled:
+            key = [(None, colouring.meaning + ":"), *colouring.swatches]
+            legend.swatches.extend((colour, self._clip(label, 2 * LINE_WIDTH)) for colour, label in key)
+        if self.look.legend:
+            cuts = " A dashed box hides more of the tree." * any(card.is_cut for card in cards)
+            legend.notes.extend(
+                [how_to_read_boxes(wording) + cuts, *caveats(wording, [nodes[i] for i in tests])]
+            )
+        return Picture(cards, legend)
+
+    def _card(self, node: int, parent: int, fill: str, is_test: bool) -> Card:
         wording, tree = self.wording, self.wording.tree
-        branch, missing, width = "", "", LINE_WIDTH
+        branch, missing = [], []
         if node:
             feature, condition = wording.branch(node)
-            branch = wording.comparison(feature, condition, MOST_LISTED).removeprefix("= ")
-            missing = wording.missing(node, condition)
-            if condition.among is None:
-                branch = re.sub("^!=", "≠", re.sub("^<=", "≤", branch))
-            if tree.kind[tree.parent[node]] == Kind.NUMERIC:
-                width = THRESHOLD_WIDTH
-        labels = wrap(branch, width), wrap(missing)
-        rows, spread = wording.support(node)
-        if is_open:
-            return Card(str(node), parent, *labels, wrap(wording.names[tree.feature[node]]), [rows])
-        is_cut = not tree.is_leaf[node]
-        details = [rows, spread, *([f"… {wording.leaves_below[node]:,} leaves"] if is_cut else [])]
-        return Card(
-            str(node), parent, *labels, wrap(wording.prediction(node)), details, self._fill(node), is_cut
+            branch = branch_lines(wording, feature, condition, MOST_LINES, self.look.special_characters)
+            missing = wrap(wording.missing(node, condition))
+        title = wording.names[tree.feature[node]] if is_test else wording.prediction(node)
+        lines = [line for fact in self._facts(node, is_test) for line in self._wrap(fact)]
+        if is_cut := not (is_test or tree.is_leaf[node]):
+            lines.append(f"{self._ellipsis} {wording.leaves_below[node]:,} leaves")
+        fill = fill if self.look.filled else WHITE
+        return Card(str(node), parent, branch, missing, self._wrap(title), lines, fill, is_test, is_cut)
+
+    def _facts(self, node: int, is_test: bool) -> list[str]:
+        wording, look = self.wording, self.look
+        is_labelled = look.label == "all" or (look.label == "root" and node == 0)
+        rows = self._rows(wording.tree.n_samples[node])
+        facts = [
+            rows if is_labelled else rows.split()[0],
+            wording.summary(node) if is_test else wording.support(node)[1],
+        ]
+        if look.impurity:
+            impurity = abs(wording.tree.impurity[node])
+            value = f"{impurity:.3g}" if impurity < 1000 else f"{impurity:,.0f}"
+            value = value if wording.decimals is None else f"{impurity:,.{wording.decimals}f}"
+            facts.append(f"{impurity_name(wording.source.model)} {value}" if is_labelled else value)
+        if look.node_ids:
+            facts.append(f"node {node}" if is_labelled else f"#{node}")
+        return facts
+
+    def _rows(self, n_rows: float) -> str:
+        if self.look.proportion:
+            return f"{percent(n_rows / self.wording.tree.n_samples[0], 1)} of rows"
+        return count_of_rows(n_rows)
+
+    def _wrap(self, text: str) -> list[str]:
+        return wrap(text, ellipsis=self._ellipsis)
+
+    def _clip(self, text: str, width: int) -> str:
+        return text if len(text) <= width else text[:width] + self._ellipsis
+
+
+def branch_lines(
+    wording: Wording, feature: int, condition: Condition, most_lines: int, special_characters: bool = True
+) -> list[str]:
+    """The label of a branch. It lists fewer categories until the count of the rest has room."""
+    ellipsis, signs = ("…", {"<=": "≤", "!=": "≠"}) if special_characters else ("...", {})
+    width = LINE_WIDTH if condition.among or condition.excluded else THRESHOLD_WIDTH
+    for most_listed in range(MOST_LISTED, 0, -1):
+        sign, _, value = wording.comparison(feature, condition, most_listed, ellipsis).partition(" ")
+        lines = wrap(
+            value if sign == "=" else f"{signs.get(sign, sign)} {value}", width, most_lines, ellipsis
         )
-
-    def _fill(self, node: int) -> str:
-        """A class's colour, deeper for a purer node; or blue below the overall mean and orange above it."""
-        values = self.wording.tree.value
-        if self.wording.classes is None:
-            offset = (values[node, 0] - values[0, 0]) / (self._mean_range or 1.0)
-            colour, strength = COLOURS[int(offset < 0)], abs(offset)
-        else:
-            index, even = self.wording.class_index(node), 1 / max(values.shape[1], 2)
-            colour, strength = COLOURS[index % len(COLOURS)], (values[node, index] - even) / (1 - even)
-        opacity = 0.1 + 0.5 * strength
-        return "#" + "".join(
-            f"{round(255 - opacity * (255 - part)):02x}" for part in bytes.fromhex(colour[1:])
-        )
+        if not lines[-1].endswith(ellipsis):
+            break
+    return lines
 
 
-def wrap(text: str, width: int = LINE_WIDTH) -> list[str]:
+def wrap(text: str, width: int = LINE_WIDTH, most_lines: int = MOST_LINES, ellipsis: str = "…") -> list[str]:
     """Short lines, broken at spaces where possible. What does not fit in them gives way to an ellipsis."""
     lines: list[str] = []
-    while text and len(lines) < MOST_LINES:
+    while text and len(lines) < most_lines:
         head = text[: width + 1]
-        widths = np.cumsum([1 + (unicodedata.east_asian_width(letter) in "WF") for letter in head])
-        end = int((widths <= width).sum())
+        ends = accumulate(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in head)
+        end = bisect_right(list(ends), width)
         if end < len(text):
             after_gap = max(head.rfind(" ", 3, end + 1), head.rfind("_", 3, end)) + 1
             end = after_gap or end
         lines.append(text[:end].rstrip())
         text = text[end:]
     if text:
-        lines[-1] += "…"
+        lines[-1] += ellipsis
     return lines

@@ -3,40 +3,33 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import LineCollection
-from matplotlib.font_manager import FontProperties, fontManager
-from matplotlib.patches import FancyBboxPatch
+from matplotlib.patches import FancyBboxPatch, Rectangle
 from matplotlib.text import Text
-from matplotlib.textpath import text_to_path
+from matplotlib.transforms import Bbox
 
-from jaxtree._export.cards import FAINT_INK, INK, LINE, Card, Deck
+from jaxtree._export.cards import Deck, Legend, Picture
+from jaxtree._export.colours import FAINT_INK, INK, LINE
+from jaxtree._export.fonts import Fonts, Style, no_glyph_warnings
 from jaxtree._export.layout import place_across
 
 LINE_HEIGHT = 12.5
 PADDING = 5.0  # within a box
 GAP = 11.0  # between boxes
 DROP = 9.0  # from a box down to the line that joins its children, and from that line to their labels
+SWATCH = 9.0
+LEGEND_WIDTHS = 260.0, 620.0  # it is as wide as the tree, within these
 MOST_STEPS = 2_000
-
-CHINESE_FONTS = (
-    "Noto Sans CJK SC", "Noto Sans CJK JP", "Noto Sans SC", "Source Han Sans SC", "Source Han Sans CN",
-    "Microsoft YaHei", "PingFang SC", "Hiragino Sans GB", "Heiti TC", "SimHei", "WenQuanYi Zen Hei",
-    "WenQuanYi Micro Hei", "Droid Sans Fallback", "Arial Unicode MS",
-)  # fmt: skip
-
-
-class Style(NamedTuple):
-    size: float
-    weight: str
-    colour: str
-
 
 BRANCH, MISSING = Style(9, "normal", INK), Style(7, "normal", FAINT_INK)
 TITLE, DETAIL = Style(9.5, "bold", INK), Style(8, "normal", FAINT_INK)
+KEY, NOTE = Style(8, "normal", INK), Style(7.5, "normal", "#52606d")
 
 
 class ScaledText(Text):
@@ -44,36 +37,30 @@ class ScaledText(Text):
 
     full_size = 10.0
 
-    def draw(self, renderer: Any) -> None:
+    def draw(self, renderer: RendererBase) -> None:
         assert self.axes is not None
         (left, _), (right, _) = self.axes.transData.transform([(0, 0), (1, 0)])
         self.get_fontproperties().set_size(self.full_size * (right - left) * 72 / self.axes.figure.dpi)
-        super().draw(renderer)
+        with no_glyph_warnings(self.get_text()):
+            super().draw(renderer)
+
+    def get_window_extent(self, *arguments: Any, **keywords: Any) -> Bbox:
+        with no_glyph_warnings(self.get_text()):
+            return super().get_window_extent(*arguments, **keywords)
 
 
-class Fonts:
-    """The user's fonts, then one with Chinese characters if any is installed."""
-
-    def __init__(self) -> None:
-        installed = set(fontManager.get_font_names())
-        chinese = [name for name in CHINESE_FONTS if name in installed]
-        self._families = [*matplotlib.rcParams["font.family"], *chinese[:1]]
-        self._widths: dict[tuple[str, Style], float] = {}
-
-    def of(self, text: str, style: Style) -> FontProperties:
-        families = matplotlib.rcParams["font.family"] if text.isascii() else self._families
-        return FontProperties(family=families, size=style.size, weight=style.weight)
-
-    def width(self, text: str, style: Style) -> float:
-        if (text, style) not in self._widths:
-            width, _, _ = text_to_path.get_text_width_height_descent(text, self.of(text, style), ismath=False)
-            self._widths[text, style] = 1.06 * width  # small text is set a little wider
-        return self._widths[text, style]
+class LegendItem(NamedTuple):
+    left: float
+    line: int
+    text: str
+    style: Style
+    swatch: str | None = None
 
 
 class Drawing:
-    def __init__(self, cards: list[Card], fonts: Fonts) -> None:
-        self.cards, self.fonts = cards, fonts
+    def __init__(self, picture: Picture, fonts: Fonts) -> None:
+        self.cards = cards = picture.cards
+        self.fonts = fonts
         self.labels = [_styled(card.branch, BRANCH) + _styled(card.missing, MISSING) for card in cards]
         self.contents = [_styled(card.title, TITLE) + _styled(card.details, DETAIL) for card in cards]
         self.box_width, label_width = (
@@ -96,6 +83,16 @@ class Drawing:
         self.top = (bottoms - tallest_box)[depth]  # y runs downwards
         self.rail = self.top - tallest_label[depth] - DROP
         self.width, self.height = float((self.x + widths / 2).max()), float(bottoms[-1] + GAP / 2)
+        self._add_legend(picture.legend)
+
+    def _add_legend(self, legend: Legend) -> None:
+        self.legend_top = self.height + GAP / 2
+        self.legend = list(_flow(legend, self.fonts, float(np.clip(self.width - GAP, *LEGEND_WIDTHS))))
+        if self.legend:
+            widest = max(item.left + self.fonts.width(item.text, item.style) for item in self.legend) + GAP
+            self.x += max(widest - self.width, 0) / 2
+            self.width = max(self.width, widest)
+            self.height = self.legend_top + LINE_HEIGHT * (self.legend[-1].line + 1) + GAP / 2
 
     @classmethod
     def within(cls, deck: Deck, width: float, height: float) -> Drawing:
@@ -104,7 +101,7 @@ class Drawing:
 
         def largest(depth: int | None) -> Drawing:
             def overflows(step: int) -> bool:
-                drawing = cls(deck.cards(step, depth), fonts)
+                drawing = cls(deck.picture(step, depth), fonts)
                 return drawing.width > width or drawing.height > height
 
             last, bound = min(deck.n_steps, MOST_STEPS), 16
@@ -113,19 +110,20 @@ class Drawing:
             step = min(bound, last)
             if overflows(step):
                 step = max(bisect_left(range(step), True, key=overflows) - 1, 1)
-            return cls(deck.cards(step, depth), fonts)
+            return cls(deck.picture(step, depth), fonts)
 
         # If the height runs out first, there may still be room for lighter tests higher up.
         drawing = largest(None)
         return largest(drawing.depth) if any(card.is_cut for card in drawing.cards) else drawing
 
-    def draw(self, ax: Any, width: float, height: float) -> None:
-        """Fill axes of that size, but do not blow a small tree up."""
-        spare = max(width / 1.25 - self.width, 0) / 2
-        ax.set(xlim=(-spare, self.width + spare), ylim=(max(self.height, height / 1.25), 0))
+    def draw(self, ax: Axes, width: float, height: float, largest_scale: float, rounded: bool) -> None:
+        """Fill axes of that size, but blow nothing up beyond `largest_scale`."""
+        scale = min(width / self.width, height / self.height, largest_scale)
+        spare = (width / scale - self.width) / 2
+        ax.set(xlim=(-spare, self.width + spare), ylim=(height / scale, 0))
         ax.set_aspect("equal", anchor="N")
         ax.set_axis_off()
-        lines = []
+        lines, texts = [], []
         for index, card in enumerate(self.cards):
             x, top, box_width = self.x[index], self.top[index], self.box_width[index]
             label_top = top - LINE_HEIGHT * len(self.labels[index]) - 1
@@ -137,33 +135,62 @@ class Drawing:
                     (x - box_width / 2, top),
                     box_width,
                     self.box_height[index],
-                    boxstyle="round,pad=0,rounding_size=4",
+                    boxstyle="round,pad=0,rounding_size=4" if rounded else "square,pad=0",
                     facecolor=card.fill,
-                    edgecolor=FAINT_INK if card.is_cut else LINE,
+                    edgecolor=LINE if card.is_test else INK,
                     linestyle="--" if card.is_cut else "-",
-                    linewidth=0.8,
+                    linewidth=scale * (0.7 if card.is_test else 1.0),
                 )
             )
-            self._write(ax, self.labels[index], x, label_top)
-            self._write(ax, self.contents[index], x, top + PADDING / 2)
-        ax.add_collection(LineCollection(lines, colors=LINE, linewidths=0.8), autolim=False)
-
-    def _write(self, ax: Any, lines: list[tuple[str, Style]], x: float, top: float) -> None:
-        for number, (line, style) in enumerate(lines):
-            text = ScaledText(
-                x,
-                top + (number + 0.75) * LINE_HEIGHT,
-                line,
-                color=style.colour,
-                fontproperties=self.fonts.of(line, style),
-                horizontalalignment="center",
-                parse_math=False,
-                usetex=False,
-                in_layout=False,
-            )
-            text.full_size = style.size
+            for styled, y in (self.labels[index], label_top), (self.contents[index], top + PADDING / 2):
+                for number, line in enumerate(styled):
+                    texts.append(self._text(x, y + number * LINE_HEIGHT, *line, "center"))
+        ax.add_collection(LineCollection(lines, colors=LINE, linewidths=0.8 * scale), autolim=False)
+        for item in self.legend:
+            x, y = GAP / 2 + item.left, self.legend_top + item.line * LINE_HEIGHT
+            texts.append(self._text(x, y, item.text, item.style, "left"))
+            if item.swatch is not None:
+                corner = x - SWATCH - 3, y + 2
+                ax.add_artist(Rectangle(corner, SWATCH, SWATCH, fc=item.swatch, ec=LINE, lw=0.5 * scale))
+        for text in texts:
+            text.set_fontsize(text.full_size * scale)
             ax.add_artist(text)
+        self.fonts.warn_of_missing_glyphs(text.get_text() for text in texts)
+
+    def _text(self, x: float, top: float, line: str, style: Style, alignment: str) -> ScaledText:
+        text = ScaledText(
+            x,
+            top + 0.75 * LINE_HEIGHT,
+            line,
+            color=style.colour,
+            fontproperties=self.fonts.of(line, style),
+            horizontalalignment=alignment,
+            parse_math=False,
+            usetex=False,
+            in_layout=False,
+        )
+        text.full_size = style.size
+        return text
 
 
 def _styled(lines: list[str], style: Style) -> list[tuple[str, Style]]:
     return [(line, style) for line in lines]
+
+
+def _flow(legend: Legend, fonts: Fonts, width: float) -> Iterator[LegendItem]:
+    """The swatches and then each note, broken into lines of that width."""
+    line, left = 0, 0.0
+    for colour, label in legend.swatches:
+        indent, label_width = (0 if colour is None else SWATCH + 3), fonts.width(label, KEY)
+        if left and left + indent + label_width > width:
+            line, left = line + 1, 0.0
+        yield LegendItem(left + indent, line, label, KEY, colour)
+        left += indent + label_width + 7
+    line += bool(legend.swatches)
+    for note in legend.notes:
+        words = note.split(" ")
+        while words:
+            ends = np.cumsum([fonts.width(word, NOTE) + NOTE.size / 2.8 for word in words])
+            n_words = max(int((ends <= width).sum()), 1)
+            yield LegendItem(0, line, " ".join(words[:n_words]), NOTE)
+            line, words = line + 1, words[n_words:]

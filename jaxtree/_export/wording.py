@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import numbers
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -11,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxtree._columns.column import Column, shortest
+from jaxtree._columns.column import Column
+from jaxtree._export.arguments import check_count, check_flags, check_names
+from jaxtree._export.outcomes import Classes, outcomes_of, percent
 from jaxtree._export.unwrap import unwrap
 from jaxtree._printable import told_apart
-from jaxtree._tree.arrays import FRACTIONAL, Kind, first_largest
+from jaxtree._tree.arrays import FRACTIONAL, Kind
 from jaxtree._tree.node import FittedTree
 
 
@@ -48,23 +49,26 @@ class Wording:
 
     def __init__(
         self,
-        model: Any,
-        feature_names: Iterable[Any] | None,
-        class_names: Iterable[Any] | None,
-        max_depth: int | None,
-        decimals: int | None,
+        model: object,
+        feature_names: Iterable[object] | None = None,
+        class_names: Iterable[object] | bool | None = None,
+        max_depth: int | None = None,
+        decimals: int | None = None,
+        *,
+        target_class: object = None,
+        missing_notes: bool = False,
     ) -> None:
         self.source = source = unwrap(model)
-        self.tree = tree = _tree_of(source.model)
-        self.max_depth = _check_count(max_depth, "max_depth")
-        self.decimals = _check_count(decimals, "decimals")
-        self.names = told_apart(_check_names(feature_names, source.names, "feature_names"))
-        self.classes = None
-        if tree.classes is not None:
-            self.classes = _check_names(class_names, tree.classes.tolist(), "class_names")
-            self._class_labels = told_apart(self.classes)
-        elif class_names is not None:
-            raise ValueError("class_names was given, but the model is a regressor. Leave it out.")
+        if hasattr(source.model, "estimators_"):
+            raise TypeError("The model has many trees. Pass one of them, such as model.estimators_[0].")
+        self.tree = tree = source.model._trees[0]
+        self.max_depth = check_count(max_depth, "max_depth")
+        self.decimals = check_count(decimals, "decimals")
+        check_flags(missing_notes=missing_notes)
+        self._noted = set(tree.feature[(tree.saw_missing > 0) | missing_notes].tolist())
+        self.names = told_apart(check_names(feature_names, source.names, "feature_names"))
+        self.outcomes = outcomes_of(source, class_names, target_class, self.decimals)
+        self.classes = self.outcomes[0].names if isinstance(self.outcomes[0], Classes) else None
         self.is_weighted = _is_weighted(tree, source.model._class_weights)
         self._category_labels = cache(_category_labels)
         # Nodes are in level order, so those within max_depth come first.
@@ -98,8 +102,7 @@ class Wording:
         parent = tree.parent[node]
         branch, missing_branch = node - tree.first_child[parent], tree.missing_branch[parent]
         missing = None if missing_branch == FRACTIONAL else bool(missing_branch == branch)
-        if tree.kind[parent] == Kind.NUMERIC:
-            threshold = float(tree.threshold[parent])
+        if (threshold := self._cut(parent)) is not None:
             if threshold == math.inf:
                 condition = Condition(takes_known=bool(branch == 0), takes_missing=missing)
             elif branch == 0:
@@ -117,7 +120,19 @@ class Wording:
                 condition = Condition(among=codes, takes_known=bool(codes), takes_missing=missing)
         return int(tree.feature[parent]), condition
 
-    def comparison(self, feature: int, condition: Condition, most_listed: int | None = None) -> str:
+    def _cut(self, node: int) -> float | None:
+        """The threshold of a numeric test. In an ordered column, the code of the last category below it."""
+        tree = self.tree
+        if tree.kind[node] == Kind.NUMERIC:
+            return float(tree.threshold[node])
+        if not (column := tree.schema.columns[tree.feature[node]]).is_ordered:
+            return None
+        last = tree.last_category(node)
+        return math.inf if last is None else column.codes_of([last])[0]
+
+    def comparison(
+        self, feature: int, condition: Condition, most_listed: int | None = None, ellipsis: str = "…"
+    ) -> str:
         """What follows the column's name, such as `<= 2.5` or `in {a, b}`. A range gives its upper end."""
         if not condition.takes_known:
             return "is missing"
@@ -136,56 +151,53 @@ class Wording:
         if len(labels) == 1:
             return f"{one} {labels[0]}"
         if most_listed is not None and len(labels) > most_listed:
-            labels[most_listed - 1 :] = [f"… {len(labels) - most_listed + 1:,} more"]
+            n_more = len(labels) - most_listed + 1
+            labels[-n_more:] = [
+                f"{ellipsis} {n_more:,} more" if most_listed > 1 else f"{n_more:,} categories"
+            ]
         return f"{several} {{{', '.join(labels)}}}"
 
     def threshold(self, feature: int, threshold: float) -> str:
-        return self.tree.schema.columns[feature].threshold_label(threshold, self.decimals)
+        column = self.tree.schema.columns[feature]
+        if column.is_ordered:
+            return self._category_labels(column)[int(threshold)]
+        return column.threshold_label(threshold, self.decimals)
+
+    def notes_missing(self, feature: int) -> bool:
+        """Whether to say where a row that lacks the column goes."""
+        return feature in self._noted
 
     def missing(self, node: int, condition: Condition) -> str:
         """How much of a row that lacks the tested column comes to this node; empty for none of it."""
+        if not self.notes_missing(self.tree.feature[self.tree.parent[node]]):
+            return ""
         if condition.takes_missing is None:
-            return f"{_percent(self.tree.share[node], 0)} of missing"
+            return f"{percent(self.tree.share[node], 0)} of missing"
         return "or missing" if condition.takes_missing and condition.takes_known else ""
 
     def class_index(self, node: int) -> int:
-        cutoff = self.source.cutoff
-        return int((first_largest if cutoff is None else cutoff.choose)(self.tree.value[node]))
+        assert isinstance(self.outcomes[0], Classes)
+        return int(self.outcomes[0].chosen[node])
 
     def prediction(self, node: int) -> str:
-        if self.classes is None:
-            return self._quantity(self.tree.value[node, 0])
-        return self._class_labels[self.class_index(node)]
+        return " / ".join(outcome.prediction(node) for outcome in self.outcomes)
+
+    def summary(self, node: int) -> str:
+        """The rate or the mean of a node that does not show its prediction."""
+        return self._by_weight(" / ".join(outcome.summary(node) for outcome in self.outcomes))
 
     def support(self, node: int) -> tuple[str, str]:
         """The node's rows, and its rate or deviation."""
-        n_rows = float(self.tree.n_samples[node])
-        rows = f"{n_rows:.2g}" if n_rows < 0.95 else f"{n_rows:,.1f}".removesuffix(".0")
-        rows += " row" if rows == "1" else " rows"
-        if self.classes is None:
-            spread = f"std {self._quantity(math.sqrt(max(self.tree.impurity[node], 0)))}"
-        else:
-            spread = _percent(self.tree.value[node, self.class_index(node)], 1)
-        return rows, f"{spread} by weight" if self.is_weighted else spread
+        spread = " / ".join(filter(None, (outcome.spread(node) for outcome in self.outcomes)))
+        return count_of_rows(self.tree.n_samples[node]), self._by_weight(spread)
 
-    def _quantity(self, value: float) -> str:
-        """Four digits, or as many as tell the leaves apart when the target is far from zero."""
-        if self.decimals is not None:
-            return shortest(round(float(value), self.decimals))
-        unit = min(math.sqrt(max(self.tree.impurity[0], 0)) / 100, 1.0)
-        digits = 15
-        if unit and value and math.isfinite(value):
-            digits = min(max(math.floor(math.log10(abs(value))) - math.floor(math.log10(unit)) + 1, 4), 15)
-        return f"{float(f'{value:.{digits}g}') + 0.0:.15g}"
+    def _by_weight(self, measure: str) -> str:
+        return measure + " by weight" if measure and self.is_weighted else measure
 
 
-def _percent(share: float, decimals: int) -> str:
-    """Only all is 100%, and only none is 0%."""
-    step = 10.0**-decimals
-    percent = round(100 * share, decimals)
-    if percent == 100 and share < 1 - 1e-12:
-        return f">{100 - step:g}%"
-    return f"<{step:g}%" if percent == 0 and share > 0 else f"{percent:g}%"
+def count_of_rows(n_rows: float) -> str:
+    count = f"{n_rows:.2g}" if n_rows < 0.95 else f"{n_rows:,.1f}".removesuffix(".0")
+    return count + (" row" if count == "1" else " rows")
 
 
 def _category_labels(column: Column) -> list[str]:
@@ -215,28 +227,3 @@ def _is_weighted(tree: FittedTree, class_weights: np.ndarray | None) -> bool:
         return True
     in_each_class = tree.value[0] * tree.n_samples[0]  # weights may average 1, but the root has whole rows
     return tree.classes is not None and not np.allclose(in_each_class, in_each_class.round(), 0, 1e-3)
-
-
-def _tree_of(model: Any) -> FittedTree:
-    if hasattr(model, "estimators_"):
-        raise TypeError("The model has many trees. Pass one of them, such as model.estimators_[0].")
-    return model._trees[0]
-
-
-def _check_count(value: Any, parameter: str) -> int | None:
-    if value is None or (isinstance(value, numbers.Integral) and int(value) >= 0):
-        return None if value is None else int(value)
-    raise ValueError(f"{parameter} must be None or a whole number from 0 up, not {value!r}.")
-
-
-def _check_names(given: Iterable[Any] | None, own: list[Any], parameter: str) -> list[Any]:
-    if given is None:
-        return own
-    names = [given] if isinstance(given, str) else list(given)
-    if len(names) != len(own):
-        what = "columns" if parameter == "feature_names" else "classes"
-        raise ValueError(
-            f"{parameter} has {len(names)} names, but the model has {len(own)} {what}. "
-            "Give one for each, in the model's order."
-        )
-    return names

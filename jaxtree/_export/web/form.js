@@ -1,0 +1,95 @@
+// The form for a row, its answer, and its path.
+
+const MOST_CHOICES = 100; // with more categories, one is typed
+const MOST_SUGGESTIONS = 2000;
+const ANOTHER = "\0"; // no label holds this character
+const LEAST_SHOWN = 0.2; // the tree unfolds for parts of the row that are this large, and for the largest
+
+function fieldFor(column, index) {
+  const field = element("label", {}, element("span", {}, column.name));
+  if (column.categories?.length <= MOST_CHOICES) {
+    const choices = column.categories.map((label) => new Option(label, label));
+    field.append(element("select", {}, new Option("(missing)", ""), ...choices, new Option("(another)", ANOTHER)));
+  } else {
+    const format = { datetime: "YYYY-MM-DD hh:mm:ss", duration: "D days hh:mm:ss" }[column.kind];
+    const placeholder = format ? format + (column.hasZone ? " (UTC, or +hh:mm)" : "") : "(missing)";
+    field.append(element("input", { placeholder, autocomplete: "off", spellcheck: false }));
+    field.classList.toggle("wide", Boolean(format));
+  }
+  field.control.name = column.name;
+  if (column.categories?.length > MOST_CHOICES) {
+    const suggestions = column.categories.slice(0, MOST_SUGGESTIONS).map((label) => new Option(label, label));
+    document.body.append(element("datalist", { id: `categories-${index}` }, ...suggestions));
+    field.control.setAttribute("list", `categories-${index}`);
+  }
+  field.append(element("small"));
+  return field;
+}
+
+function readField(field, column) {
+  const value = readValue(field.control.value, column);
+  field.control.ariaInvalid = value === undefined;
+  const isUnseen = column.kind === "category" && value === UNSEEN;
+  field.lastChild.textContent = value === undefined ? formatHint(column) : isUnseen ? "Not seen in training" : "";
+  return value;
+}
+
+function describeEnds({ reached, ends }) {
+  const parts = ends.filter((node) => reached.get(node) > 0);
+  if (parts.length > 1) {
+    return `A value is missing or unknown, so the row is divided ${parts.length.toLocaleString("en")} ways. This is the mix.`;
+  }
+  const why = isLeaf(parts[0]) ? "" : `, whose test never saw this ${titleOf(parts[0])}`;
+  return `The row ends in node ${parts[0]}${why}.`;
+}
+
+function setUpForm(view) {
+  const fields = columns.map(fieldFor);
+  let unfoldedForRow = [];
+
+  function showPath(walk) {
+    view.setOpen(unfoldedForRow, false);
+    view.reached = walk?.reached ?? null;
+    unfoldedForRow = [];
+    const asked = new Set([...(view.reached?.keys() ?? [])].map((node) => nodes.column[node]));
+    fields.forEach((field, index) => field.classList.toggle("asked", asked.has(index)));
+    if (!walk) return showDetails(view.selected);
+
+    const { reached, ends } = walk;
+    const heaviest = ends.reduce((best, node) => (reached.get(node) > reached.get(best) ? node : best));
+    const large = [heaviest, ...ends.filter((node) => reached.get(node) >= LEAST_SHOWN)];
+    const above = [...new Set(large.flatMap((node) => pathTo(parent[node])))];
+    unfoldedForRow = above.filter((node) => !view.isOpen[node]);
+    view.setOpen(unfoldedForRow, true);
+    const { camera } = view;
+    const bounds = [camera.whole, view.boundsOf([...above, ...large])].find((b) => camera.zoomToFit(b) >= FAIR_ZOOM);
+    if (bounds) camera.centre(bounds);
+    view.select(heaviest);
+  }
+
+  function update() {
+    const row = fields.map((field, index) => readField(field, columns[index]));
+    if (row.includes(undefined)) {
+      const name = columns[row.indexOf(undefined)].name;
+      byId("answer").replaceChildren(`No answer yet: the value of ${name} cannot be read.`);
+      view.reached = null;
+      return view.redraw();
+    }
+    const walk = follow(row);
+    const isEmpty = row.every(Number.isNaN);
+    const note = isEmpty ? "That is with every value missing. Fill some in to see their path." : describeEnds(walk);
+    byId("answer").replaceChildren(
+      ...outcomes.map((outcome) => outcomePanel(outcome, mix(outcome, walk))),
+      element("p.faint", {}, fields.length ? note : "The tree has no test, so every row gets this."),
+    );
+    showPath(isEmpty ? null : walk);
+  }
+
+  byId("fields").append(...fields);
+  byId("fields").addEventListener("input", update);
+  byId("clear").addEventListener("click", () => {
+    for (const field of fields) field.control.value = "";
+    update();
+  });
+  update();
+}

@@ -1,0 +1,51 @@
+// Typed text as the numbers that the tree compares. A reader gives undefined for text that it cannot read.
+
+const CLOCK = String.raw`(?<hours>\d\d?):(?<minutes>\d\d)(?::(?<seconds>\d\d)(?:\.(?<decimals>\d{1,9}))?)?`;
+const ZONE = String.raw`(?<zone>Z|(?<sign>[+-])(?<offset>\d\d:\d\d(?::\d\d)?))`;
+const DATE = new RegExp(String.raw`^(?<day>\d{4}-\d\d-\d\d)(?:[ T]${CLOCK} ?${ZONE}?)?$`);
+const DURATION = new RegExp(String.raw`^(?:(?<days>-?\d+) days?,? ?\+?)?(?:${CLOCK})?$`);
+const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
+
+/** Microseconds, rounded as the library rounds them. */
+function addClock(startSeconds, { hours = 0, minutes = 0, seconds = 0, decimals = "" }) {
+  if (minutes > 59 || seconds > 59) return undefined;
+  const nanoseconds = Number(decimals.padEnd(9, "0"));
+  const whole = startSeconds + 3600 * hours + 60 * minutes + Number(seconds);
+  return whole * 1e6 + Math.floor(nanoseconds / 1000) + (nanoseconds % 1000) / 1000;
+}
+
+function readNumber(text, column) {
+  if (!NUMBER.test(text)) return undefined;
+  return column.isFloat32 ? Math.fround(text) : Number(text);
+}
+
+function readDate(text, column) {
+  const parts = DATE.exec(text)?.groups;
+  if (!parts || parts.hours > 23 || (parts.zone && !column.hasZone)) return undefined;
+  const midnight = new Date(parts.day);
+  if (!midnight.toJSON()?.startsWith(parts.day)) return undefined; // such as February 30
+  const [hours, minutes, seconds = 0] = (parts.offset ?? "0:0").split(":").map(Number);
+  const ahead = (parts.sign === "-" ? -1 : 1) * (3600 * hours + 60 * minutes + seconds);
+  return addClock(midnight / 1000 - ahead, parts);
+}
+
+function readDuration(text) {
+  const parts = DURATION.exec(text)?.groups;
+  return parts && addClock(86400 * (parts.days ?? 0), parts);
+}
+
+function readCategory(text, column) {
+  return column.codes[column.categories.indexOf(text)] ?? UNSEEN;
+}
+
+const READERS = { number: readNumber, datetime: readDate, duration: readDuration, category: readCategory };
+
+function readValue(text, column) {
+  return text.trim() === "" ? NaN : READERS[column.kind](text.trim(), column);
+}
+
+function formatHint(column) {
+  if (column.kind === "number") return "Write a number, such as 1250.5";
+  if (column.kind === "duration") return "Write a duration, such as 2 days 04:30:00";
+  return `Write a date, such as 2024-03-31 or 2024-03-31 14:30${column.hasZone ? "+02:00" : ""}`;
+}
