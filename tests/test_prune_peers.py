@@ -1,15 +1,12 @@
 """Pruned trees against Weka, rpart and scikit-learn, each run live."""
 
-import shutil
-import subprocess
-
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import tree as sklearn_tree
 
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, J48Classifier, reference
-from tests import weka
+from tests import rpart, weka
 
 
 def leaves_with_empty_branches(model, X):
@@ -88,11 +85,7 @@ write.csv(leaves, "leaves.csv", row.names = FALSE)
 
 def run_rpart(X, y, folder):
     """Its table of steps and each step's leaf for every row, from the largest tree to the root."""
-    if not shutil.which("Rscript") or subprocess.run(["Rscript", "-e", "library(rpart)"]).returncode:
-        pytest.skip("r-cran-rpart is not installed")
-    X.assign(target=y).to_csv(folder / "rows.csv", index=False)
-    (folder / "fit.R").write_text(RPART)
-    subprocess.run(["Rscript", "fit.R"], cwd=folder, check=True)
+    rpart.run(RPART, X, y, folder)
     return pd.read_csv(folder / "steps.csv")[::-1], pd.read_csv(folder / "leaves.csv").to_numpy().T[::-1]
 
 

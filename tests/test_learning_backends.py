@@ -1,0 +1,33 @@
+"""Every way of learning gives the same bits on every back end."""
+
+import pytest
+from sklearn.base import clone
+
+from tests.learning_cases import estimator, table
+from tests.mixed_table import assert_same_tree
+
+NUMBERS = ["a", "b", "size"]
+
+
+# Each case compiles its own kernels, so each joins several features.
+@pytest.mark.parametrize(
+    ("backend", "name", "columns", "more"),
+    [
+        ("loops", "several counts", NUMBERS, {"missing": "fractional"}),
+        ("loops", "random monotonic", [*NUMBERS, "town"], {}),
+        ("loops", "own uplift", NUMBERS, {"monotonic_cst": {"a": 1}}),
+        ("loops", "costs of three", NUMBERS, {}),
+        (
+            "arrays",
+            "own variance",
+            NUMBERS,
+            {"splitter": "random", "random_state": 0, "monotonic_cst": {"a": 1}},
+        ),
+    ],
+)
+def test_the_same_bits(backend, name, columns, more):
+    X, targets = table(0, n_rows=250, missing=0.1)
+    model, kind = estimator(name, **{"max_depth": 4, "missing": "learned", "backend": "numpy", **more})
+    other = clone(model).set_params(backend=backend).fit(X[columns], targets[kind])
+    assert other.get_n_leaves() > 4
+    assert_same_tree(other, model.fit(X[columns], targets[kind]))
