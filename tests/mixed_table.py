@@ -62,5 +62,5 @@ MIXED_FORMS = {
 
 
 def assert_same_tree(model, other):
-    for name, array in model.tree_.arrays().items():
-        np.testing.assert_array_equal(array, getattr(other.tree_, name), err_msg=name)
+    for name, array in model._trees[0].arrays().items():
+        np.testing.assert_array_equal(array, getattr(other._trees[0], name), err_msg=name)

@@ -2,7 +2,8 @@
 
     python -m tests.sklearn_suite [pytest's options]
 
-It prints each failure, and fails if under 90% of the cases that use only public names pass.
+It prints each failure, and fails if under 90% pass of the cases that use only public names and do not ask
+for the absolute error, which jaxtree refuses.
 """
 
 import ast
@@ -21,6 +22,7 @@ import jaxtree
 from jaxtree._estimators.base import Model
 
 LEAST_SHARE = 0.9
+REFUSED = "ask for the absolute error"
 SKLEARN = Path(sklearn.__file__).parent
 PATHS = [SKLEARN / "tree" / "tests", SKLEARN / "ensemble" / "tests" / "test_forest.py"]
 TEST_TOOLS = ("sklearn.utils._testing", "sklearn.utils.fixes", "sklearn.utils._array_api")  # no part of trees
@@ -96,7 +98,9 @@ class Tally:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(self, item, call):
         report = yield
-        if report.failed:
+        if report.failed and "not a sum over rows" in str(call.excinfo.value):
+            self.counts[REFUSED] += 1
+        elif report.failed:
             self.counts["fail"] += 1
             cause = str(call.excinfo.value).strip().partition("\n")[0]
             self.failures[f"{item.originalname}: {call.excinfo.typename}: {cause[:150]}"] += 1
@@ -127,9 +131,12 @@ def main(options):
         print(f"{count:4} × {failure}")
     for outcome, count in tally.counts.items():
         print(f"{count:4} {outcome}")
-    share = tally.counts["pass"] / max(tally.counts["pass"] + tally.counts["fail"], 1)
-    print(f"scikit-learn {sklearn.__version__}: {share:.1%} of the public cases on our classes pass")
-    return share < LEAST_SHARE
+    passed, tried = tally.counts["pass"], max(tally.counts["pass"] + tally.counts["fail"], 1)
+    print(
+        f"scikit-learn {sklearn.__version__}: {passed / tried:.1%} of the public cases pass, "
+        f"or {passed / (tried + tally.counts[REFUSED]):.1%} with those that {REFUSED}"
+    )
+    return passed / tried < LEAST_SHARE
 
 
 if __name__ == "__main__":

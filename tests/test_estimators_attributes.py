@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import jaxtree
@@ -27,7 +28,11 @@ def test_walking_the_arrays_gives_the_predictions():
         return node
 
     leaves = list(map(leaf_of, HOLED))
-    assert_array_equal(leaves, model.apply(HOLED))
+    assert leaves == model.apply(HOLED).tolist() == tree.apply(HOLED).tolist()
+    assert_array_equal(tree.decision_path(HOLED).sum(axis=0), [tree.n_node_samples])
+    assert tree.compute_feature_importances(normalize=False).sum() == pytest.approx(
+        tree.impurity[0], abs=0.02
+    )
     assert_array_equal(tree.value[leaves, 0], model.predict_proba(HOLED))
     assert set(tree.feature[leaves]) == set(tree.threshold[leaves]) == {-2}
     assert tree.n_node_samples.dtype == np.intp and tree.root.id == 0
@@ -63,12 +68,12 @@ def test_counts():
 
 @pytest.mark.parametrize("weights", [None, np.arange(150) % 4])
 def test_each_tree_is_that_of_its_samples(weights, tmp_path):
-    forest = jaxtree.RandomForestRegressor(3, max_samples=60, max_depth=2).fit(X, y, weights)
+    forest = jaxtree.RandomForestRegressor(3, max_samples=60, max_features=1, max_depth=2).fit(X, y, weights)
     for tree, rows in zip(forest, forest.estimators_samples_, strict=True):
         assert len(rows) == 60
         assert_allclose(
             tree.predict(X[rows]),
-            jaxtree.DecisionTreeRegressor(max_depth=2).fit(X[rows], y[rows]).predict(X[rows]),
+            clone(tree).fit(X[rows], y[rows]).predict(X[rows]),
         )
     assert_array_equal(jaxtree.ExtraTreesRegressor(1).fit(X, y).estimators_samples_, [np.arange(150)])
     forest.save(tmp_path / "forest")

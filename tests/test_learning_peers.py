@@ -127,7 +127,8 @@ def test_extra_trees_are_as_accurate(name, load):
 RPART = """
 rows <- read.csv("rows.csv", stringsAsFactors = TRUE)
 rows$size <- ordered(rows$size, c("tiny", "small", "medium", "large", "huge"))
-limits <- rpart::rpart.control(maxdepth = 4, minsplit = 40, minbucket = 20, cp = 0, xval = 0, maxsurrogate = 0)
+limits <- rpart::rpart.control(maxdepth = 4, minbucket = 20, minsplit = 40,
+                               cp = 0, xval = 0, maxsurrogate = 0)
 loss <- matrix(c(0, 1.3, 4.1, 0), 2, byrow = TRUE)
 fit <- rpart::rpart(target ~ ., rows, control = limits, parms = list(loss = loss, split = "%s"))
 write.csv(data.frame(leaf = fit$where, class = predict(fit, type = "class")), "answers.csv")

@@ -19,6 +19,10 @@ CHUNK = 1 << 16  # rows; temporaries of this size stay in the cache
 NARROW_SPAN = 1 << 15  # whole labels this close together index a table, and need no hashing
 
 
+class SparseTarget(ValueError, TypeError):
+    """scikit-learn's forests raise the first of these, and its trees the second."""
+
+
 def learn_classes(y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """The sorted classes of the rows of positive weight, and each row's index among them."""
     codes, labels = _read_labels(_read_target(y, n_rows, "y", "X"), "y")
@@ -118,7 +122,9 @@ def _read_target(y: Any, n_rows: int, label: str, table: str) -> Any:
     if y is None:
         raise ValueError(f"This estimator requires {label} to be passed, but the target {label} is None.")
     if sparse.issparse(y):
-        raise ValueError(f"{label} is sparse, which is not supported. Pass one dense column.")
+        raise SparseTarget(
+            f"{label} is sparse: a sparse multilabel-indicator for y is not supported. Make it dense."
+        )
     array = read_vector(y)
     if array.ndim == 2 and array.shape[1] == 1:
         warnings.warn(

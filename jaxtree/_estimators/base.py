@@ -23,6 +23,7 @@ from jaxtree._estimators.explaining import Explains
 from jaxtree._estimators.parameters import Accepts, check_parameters, count_features, make_rules
 from jaxtree._estimators.settling import settle_fit
 from jaxtree._estimators.training import Training
+from jaxtree._estimators.tree_view import TreeView
 from jaxtree._files.model import SavedModel, write_model
 from jaxtree._grow import Rules
 from jaxtree._predict import Predictor
@@ -30,7 +31,6 @@ from jaxtree._processes import Processes
 from jaxtree._runtime import Backend, Runtime, is_device
 from jaxtree._tree import Outputs
 from jaxtree._tree.node import FittedTree
-from jaxtree._tree.view import TreeView
 
 if TYPE_CHECKING:
     import jax
@@ -167,7 +167,10 @@ class Model(FitsBatches, Explains, BaseEstimator):
     def _check_fitted(self) -> None:
         # check_is_fitted builds the tags first, which costs more than predicting a row.
         if not self.__sklearn_is_fitted__():
-            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. "
+                "Call 'fit' with appropriate arguments before using this estimator."
+            )
 
     @property
     def _trees(self) -> list[FittedTree]:

@@ -60,6 +60,12 @@ def directions_of(monotonic_cst: Any, training: Training) -> tuple[int, ...] | N
     """For each column. None if none is constrained."""
     if monotonic_cst is None:
         return None
+    if training.targets.ndim > 1 or training.n_classes not in (0, 1, 2):
+        what = "multiple outputs" if training.targets.ndim > 1 else "multiclass classification"
+        raise ValueError(
+            f"Monotonicity constraints are not supported with {what}: monotonic_cst needs one number to "
+            "keep in order. Leave it out, or predict one value or two classes."
+        )
     columns = training.schema.columns
     if isinstance(monotonic_cst, Mapping | pd.Series):
         names, directions = [column.name for column in columns], [0] * len(columns)
@@ -69,12 +75,6 @@ def directions_of(monotonic_cst: Any, training: Training) -> tuple[int, ...] | N
         raise ValueError(
             f"monotonic_cst has shape {len(directions)} but the input data X has {len(columns)} features. "
             "Give a number for each column, or a dict by name."
-        )
-    if training.targets.ndim > 1 or training.n_classes not in (0, 1, 2):
-        what = "multiple outputs" if training.targets.ndim > 1 else "multiclass classification"
-        raise ValueError(
-            f"Monotonicity constraints are not supported with {what}: monotonic_cst needs one number to "
-            "keep in order. Leave it out, or predict one value or two classes."
         )
     for j in np.flatnonzero(training.schema.n_unordered * np.array(directions)).tolist():
         raise ValueError(

@@ -15,8 +15,9 @@ from jaxtree._estimators import warm_start
 from jaxtree._estimators.base import Model
 from jaxtree._estimators.bootstrap import Bootstrap
 from jaxtree._estimators.progress import progress_bar
-from jaxtree._estimators.single_tree import SingleTree, as_marks
+from jaxtree._estimators.single_tree import SingleTree, TreeSeed
 from jaxtree._estimators.training import Training
+from jaxtree._estimators.tree_view import as_marks
 from jaxtree._grow import grow
 from jaxtree._prune import cut_at_alpha
 from jaxtree._tree import Tree
@@ -60,7 +61,10 @@ class Forest(Model):
         super()._begin_fit(has_validation)
         if not self.bootstrap and (self.oob_score or self.max_samples is not None):
             name = "oob_score" if self.oob_score else "max_samples"
-            raise ValueError(f"{name} needs bootstrap=True. Turn that on, or leave {name} at its default.")
+            known = "Out of bag estimation only available if bootstrap=True. " * bool(self.oob_score)
+            raise ValueError(
+                f"{known}{name} needs bootstrap=True. Turn that on, or leave {name} at its default."
+            )
         if kept := self._kept_trees:
             warm_start.check_count(len(kept), self.n_estimators)
 
@@ -83,6 +87,8 @@ class Forest(Model):
 
     def _learn(self, training: Training) -> Self:
         kept, outputs = self._kept_trees, self._outputs(training)
+        if len(kept) == self.n_estimators and not self.oob_score:
+            return self
         if self.oob_score and len(outputs.n_classes) > 1 and set(outputs.n_classes) != {2}:
             raise ValueError(
                 "The type of target cannot be used to compute OOB estimates: with several outputs, "
@@ -106,7 +112,10 @@ class Forest(Model):
         results: dict[str, Any] = {"_samples": dict(zip(trees, samples, strict=True))}
         if self.oob_score:
             results |= bootstrap.out_of_bag(trees, [seed for _, seed in samples], self.oob_score)
-        return self._set_fitted(trees, training.class_weights, backend_=training.runtime.backend, **results)
+        self._set_fitted(trees, training.class_weights, backend_=training.runtime.backend, **results)
+        for member, sample in zip(self.estimators_, samples, strict=True):
+            vars(member)["random_state"] = sample and TreeSeed(sample[1])
+        return self
 
     def _grow(self, training: Training, bootstrap: Bootstrap, seeds: list[int]) -> list[Tree]:
         with progress_bar(self.verbose, f"Growing {len(seeds):,} trees", len(seeds)) as on_progress:
@@ -123,7 +132,7 @@ class Forest(Model):
         return [cut_at_alpha(tree, self.ccp_alpha) for tree in grown]
 
     def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
-        # A member's weights and seed came from the forest, so it has neither parameter.
+        # A member's weights and seed came from the forest, so it does not share those parameters.
         shared = {**vars(self), **self._fixed, "class_weight": None, "random_state": None, "verbose": False}
         member = self._member()._set_own(**shared)
         return {"estimators_": [copy.copy(member)._set_fitted([tree], None) for tree in trees]}

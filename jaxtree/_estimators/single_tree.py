@@ -16,10 +16,14 @@ from jaxtree._estimators.base import Model
 from jaxtree._estimators.progress import progress_bar
 from jaxtree._estimators.pruning import Pruning, Rows, cost_complexity_path, grow_pruned, prune_fitted
 from jaxtree._estimators.training import Training
+from jaxtree._estimators.tree_view import TreeView, as_marks
 from jaxtree._processes import Processes
 from jaxtree._tree import Outputs
 from jaxtree._tree.node import FittedTree
-from jaxtree._tree.view import TreeView
+
+
+class TreeSeed(int):
+    """The `random_state` of a forest's tree. It is used as it is, so that a refit draws the same columns."""
 
 
 class SingleTree(Model):
@@ -74,7 +78,8 @@ class SingleTree(Model):
         rules, outputs, seed = self._rules(training), self._outputs(training), 0
         pruning = Pruning.of(self, outputs)
         if rules.max_features is not None or rules.splitter == "random":
-            seed = int(check_random_state(vars(self)["random_state"]).randint(2**31))
+            state = vars(self)["random_state"]
+            seed = int(state if isinstance(state, TreeSeed) else check_random_state(state).randint(2**31))
             seed = training.processes.gather(seed)[0]
         with progress_bar(self.verbose, "Growing the tree", 1) as on_progress:
             fitted = grow_pruned(
@@ -223,7 +228,9 @@ class SingleTree(Model):
                 X_val, y_val, sample_weight_val, whole.schema, whole.outputs, self._class_weights
             ),
         )
-        pruned = copy.copy(self)._set_fitted([FittedTree.of(tree, whole.schema, whole.classes, whole.costs)], self._class_weights)
+        pruned = copy.copy(self)._set_fitted(
+            [FittedTree.of(tree, whole.schema, whole.classes, whole.costs)], self._class_weights
+        )
         if self._cli_settings is not None:
             pruned._cli_settings = self._cli_settings
         return pruned
@@ -232,8 +239,3 @@ class SingleTree(Model):
         """Set those of the parameters that this class has."""
         self.__dict__.update({name: parameters[name] for name in parameters.keys() & vars(self)})
         return self
-
-
-def as_marks(visits: Any) -> sparse.csr_matrix:
-    """A 1 for each stored fraction, in the type that scikit-learn's `decision_path` has."""
-    return sparse.csr_matrix((np.ones(visits.nnz, np.intp), visits.indices, visits.indptr), visits.shape)

@@ -14,13 +14,14 @@ def constrain(above: Level, below: Level, direction: Ints) -> Level:
     """The children with bounds, and their values within them. `direction` is that of each one's parent."""
     bounds = (UNBOUNDED if above.bounds is None else above.bounds).take(below.parent, axis=1, mode="clip")
     value = below.summary.value.copy()
-    level = value[:, -1]  # the mean, or the second class's share
+    level = value[:, -1].clip(*bounds)  # the mean, or the second class's share
     left = np.flatnonzero(direction)[::2]  # a constrained test has two branches
-    middle = (level[left] / 2 + level[left + 1] / 2).clip(*bounds[:, left])
+    middle = level[left] / 2 + level[left + 1] / 2
     is_rising = direction[left] > 0
     bounds[1, left + ~is_rising] = bounds[0, left + is_rising] = middle
 
-    moved = np.flatnonzero((level < bounds[0]) | (level > bounds[1]))
-    value[moved, -1] = level[moved].clip(*bounds[:, moved])
+    level = level.clip(*bounds)
+    moved = np.flatnonzero(level != value[:, -1])
+    value[moved, -1] = level[moved]
     value[moved, :-1] = 1 - value[moved, -1:]
     return below._replace(summary=below.summary._replace(value=value), bounds=bounds)

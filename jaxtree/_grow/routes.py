@@ -35,7 +35,7 @@ class Tests(NamedTuple):
 
 
 def tests_of(xp: Namespace, _: None, chosen: Chosen) -> Tests:
-    *fields, slot = chosen.fields.astype(np.int64)
+    *fields, slot = xp.minimum(chosen.fields, 2.0**62).astype(np.int64)
     whole, real = Candidates(*fields), Candidates(*chosen.fields[:-1])
     codes = whole.low_code, whole.high_code, whole.n_listed, chosen.first_listed
     weights = real.left_weight, real.right_weight

@@ -52,7 +52,7 @@ def constrain(node: Node, children: list[Node], direction: int) -> None:
     low, high = node.bounds
     bounds = [node.bounds] * len(children)
     if direction:
-        middle = min(max(fmean(child.value[-1] for child in children), low), high)
+        middle = fmean(min(max(child.value[-1], low), high) for child in children)
         bounds = [(low, middle), (middle, high)][:: int(direction)]
     for child, (low, high) in zip(children, bounds, strict=True):
         level = min(max(child.value[-1], low), high)

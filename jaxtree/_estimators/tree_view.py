@@ -7,7 +7,10 @@ from functools import cached_property, wraps
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from jaxtree._predict import Predictor
+from jaxtree._runtime import Runtime
 from jaxtree._tree.arrays import FRACTIONAL, TOLERANCE, Kind
 from jaxtree._tree.node import FittedTree, Node
 
@@ -131,6 +134,23 @@ class TreeView:
         levels = self._fitted.levels
         return np.arange(1, len(levels) + 1).repeat([level.stop - level.start for level in levels])
 
+    def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
+        """Give each column's fall in weighted impurity, or its share of that."""
+        tree, shares = self._fitted, self._fitted.importances()
+        return shares if normalize else shares * (tree.weight / tree.weight[0] @ tree.fall_in_impurity())
+
+    def apply(self, X: Any) -> np.ndarray:
+        """As the estimator's."""
+        return self._predictor.apply(self._fitted.schema.encode(X))[:, 0]
+
+    def decision_path(self, X: Any) -> sparse.csr_matrix:
+        """As the estimator's."""
+        return as_marks(self._predictor.visits(self._fitted.schema.encode(X)))
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor([self._fitted], Runtime.of())
+
     def _of_thresholds(self, name: str) -> FittedTree:
         if (self._fitted.kind > Kind.NUMERIC).any():
             raise NotDescribable(
@@ -138,3 +158,8 @@ class TreeView:
                 "Use tree_.root, whose nodes have children and categories."
             )
         return self._fitted
+
+
+def as_marks(visits: sparse.csr_matrix) -> sparse.csr_matrix:
+    """A 1 for each stored fraction, in the type that scikit-learn's `decision_path` has."""
+    return sparse.csr_matrix((np.ones(visits.nnz, np.intp), visits.indices, visits.indptr), visits.shape)
