@@ -8,6 +8,7 @@ from itertools import count
 import jax
 import numpy as np
 import pytest
+from scipy import sparse
 from sklearn.base import clone
 
 import jaxtree
@@ -17,6 +18,7 @@ from jaxtree._runtime import Runtime
 
 X = np.random.default_rng(0).normal(size=(60, 3))
 Y = (X[:, 0] * X[:, 1] > 0).astype(int)
+X[::7, 0] = np.nan
 ESTIMATORS = [name for name in jaxtree.__all__ if name.endswith(("Classifier", "Regressor"))]
 
 
@@ -105,6 +107,12 @@ def test_a_backend_that_is_asked_for_is_used_and_saved(backend, tmp_path, monkey
     assert np.array_equal(model.predict_proba(X), expected.predict_proba(X))
     model.save(tmp_path / "model")
     assert jaxtree.load(tmp_path / "model").backend == backend
+
+
+@pytest.mark.parametrize("backend", ["auto", "loops", "arrays"])
+def test_a_sparse_table_is_fitted_on_numpy(backend):
+    model = jaxtree.DecisionTreeClassifier(backend=backend, device=jax.devices("cpu")[1])
+    assert model.fit(sparse.csr_array(X), Y).backend_ == "numpy"
 
 
 def test_files_and_pickles_without_the_parameter_load_with_auto(tmp_path):

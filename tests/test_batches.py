@@ -77,7 +77,9 @@ def assert_same_model(model, expected):
         "oob_prediction_",
     ):
         if hasattr(expected, name):
-            assert_array_equal(getattr(model, name), getattr(expected, name), strict=True)
+            pairs = [(getattr(model, name), getattr(expected, name))]
+            for one, other in zip(*pairs[0], strict=True) if isinstance(pairs[0][0], list) else pairs:
+                assert_array_equal(one, other, strict=True)
 
 
 def fit_both(model, table, target, weight=None, batches=None, **validation):
@@ -105,6 +107,9 @@ def fit_both(model, table, target, weight=None, batches=None, **validation):
         Regressor(pruning="cost_complexity", cv=2, max_depth=5, random_state=0),
         Regressor(pruning="reduced_error", max_depth=8, random_state=0),
         jaxtree.J48Classifier(),
+        jaxtree.ExtraTreesClassifier(
+            n_estimators=2, max_depth=7, bootstrap=True, oob_score=True, random_state=0
+        ),
         jaxtree.RandomForestClassifier(n_estimators=3, max_depth=7, oob_score=True, random_state=0),
         jaxtree.RandomForestRegressor(n_estimators=3, max_depth=7, oob_score=True, random_state=0),
     ],
@@ -115,6 +120,41 @@ def test_batches_give_the_model_of_the_whole_table(model, max_bins, weight):
     table = TABLE[[*X, target, *filter(None, [weight])]]
     fitted = fit_both(clone(model).set_params(max_bins=max_bins), table, target, weight)
     assert fitted._trees[0].n_nodes > 1
+
+
+@pytest.mark.parametrize(
+    ("model", "targets"),
+    [
+        (Classifier(max_depth=4, class_weight="balanced"), ["label", "is_new"]),
+        (Regressor(max_depth=4), ["amount", "narrow"]),
+    ],
+)
+def test_several_outputs(model, targets):
+    assert fit_both(model, TABLE, targets, "w").n_outputs_ == 2
+
+
+def test_ordered_categories():
+    order = ["top", "low", "mid"]
+    table = X.assign(y=TABLE["amount"], size=pd.Categorical(TABLE["label"], order, ordered=True))
+    for ordered in ("from_dtype", {"size": order}):
+        assert fit_both(Regressor(max_depth=3, ordered_features=ordered), table, "y")._schema.is_ordered[-1]
+    other = table.assign(size=table["size"].cat.reorder_categories(sorted(order)))
+    with pytest.raises(ValueError, match="column 'size' has another order of categories in batch 2"):
+        Regressor(ordered_features="from_dtype").fit_batches(lambda: [table, other], "y")
+
+
+@pytest.mark.filterwarnings("ignore:.* drawn for every tree")
+def test_warm_start_scores_the_earlier_trees_on_the_real_values():
+    model, expected = (
+        jaxtree.RandomForestRegressor(
+            n_estimators=2, max_depth=4, oob_score=True, warm_start=True, random_state=0
+        )
+        .fit(X, TABLE["amount"])
+        .set_params(n_estimators=3, max_bins=8)
+        for _ in range(2)
+    )
+    model.fit_batches(in_batches(X.assign(y=TABLE["amount"])), "y")
+    assert_same_model(model, expected.fit(X, TABLE["amount"]))
 
 
 def with_own_types(frame):

@@ -55,7 +55,8 @@ def survey_stream(
     drawn = np.arange(matrix.shape[0]) if drawn is None else drawn
     sample = np.empty((matrix.shape[1], len(drawn)), matrix.dtype)
     # A column's values are listed for as long as its sample may turn out to have few.
-    listed = {column: _Listing(matrix.dtype) for column in np.flatnonzero(n_categories == 0) if needs_strays}
+    numeric = np.flatnonzero(n_categories == 0).tolist()
+    listed = {column: _Listing(matrix.dtype) for column in numeric if needs_strays}
 
     def list_values(block: np.ndarray, present: slice | np.ndarray, n_drawn: int, column: int) -> None:
         listing = listed[column]

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from jaxtree._binning import most_bins
-from jaxtree._columns import learn_classes, read_numeric_target, read_weights, weigh_classes, weigh_rows
-from jaxtree._estimators.settling import settle_fit
-from jaxtree._estimators.training import Training
+from jaxtree._columns import read_weights
+from jaxtree._estimators.training import Training, read_targets
 from jaxtree._predict import Predictor
 from jaxtree._processes import Processes
 from jaxtree._runtime import Runtime
-from jaxtree._tree import Tree
+from jaxtree._tree import Outputs, Tree
 
 if TYPE_CHECKING:
     from jaxtree._estimators.base import Model
@@ -66,14 +65,23 @@ class FitsBatches:
         training = _read_batches(self, batches, target, weight)
         if read_validation is None:
             return self._learn(training)
-        rows = read_validation(*validation, training.schema, training.classes, training.class_weights)
+        rows = read_validation(
+            *validation, training.schema, Outputs(training.classes), training.class_weights
+        )
         return self._learn(training, rows)  # type: ignore[call-arg]
 
 
+@dataclass(frozen=True, eq=False)
 class _StreamedTraining(Training):
+    has_earlier_trees: bool  # by warm_start. They grew on other bins, so they need the real values
+
     def predict(self, tree: Tree) -> np.ndarray:
-        """Only NumPy reads a table's codes as its values."""
-        return Predictor([tree], Runtime("cpu", self.runtime.n_threads, "numpy")).values(self.matrix)
+        predictor = Predictor(
+            [tree], Runtime("cpu", self.runtime.n_threads, "numpy")
+        )  # no kernel reads codes
+        if self.has_earlier_trees:
+            return np.concatenate([predictor.values(block) for _, block in self.matrix.blocks()])
+        return predictor.values(self.matrix)
 
 
 def _read_batches(
@@ -94,14 +102,11 @@ def _read_batches(
     outline = Outline(source, model.categorical_features, vars(model).get("ordered_features"), runtime)
     n_rows, (y, weights) = outline.n_rows, outline.take_outcomes()
     weights = read_weights(weights, n_rows, f"the weight column {weight!r}")
-    if model._has_classes:
-        classes, targets = learn_classes(y, n_rows, weights)
-        class_weights = weigh_classes(model._class_weight_of_table(), classes, targets, weights)
-        weights = weigh_rows(weights, class_weights, targets)
-    else:
-        classes, class_weights, targets = None, None, read_numeric_target(y, n_rows)
-    schema, matrix = outline.learn_schema(weights, model.max_categories)
-    training = _StreamedTraining(schema, matrix, targets, weights, classes, class_weights, runtime)
-    n_codes = max(most_bins(model.max_bins, training.n_present), schema.n_categories.max())
+    read = read_targets(
+        y, weights, n_rows, model._has_classes, model._class_weight_of_table(), model._takes_several
+    )
+    schema, matrix = outline.learn_schema(read.weights, model.max_categories)
+    training = _StreamedTraining(schema, matrix, *read, runtime, bool(getattr(model, "_kept_trees", None)))
+    n_codes = max(most_bins(model.max_bins, training.n_present), schema.n_unordered.max())
     require_room(n_rows, outline.n_columns, np.min_scalar_type(n_codes).itemsize)
-    return replace(training, runtime=settle_fit(training, model._rules(training), model._count_trees()))
+    return model._settle(training)
