@@ -13,7 +13,7 @@ from sklearn.base import clone
 
 import jaxtree
 from jaxtree import _costs, _devices
-from jaxtree._files.model import read_model
+from jaxtree._files.model import read_model, write_model
 from jaxtree._runtime import Runtime
 
 X = np.random.default_rng(0).normal(size=(60, 3))
@@ -118,7 +118,9 @@ def test_a_sparse_table_is_fitted_on_numpy(backend):
 def test_files_and_pickles_without_the_parameter_load_with_auto(tmp_path):
     model = jaxtree.DecisionTreeClassifier().fit(X, Y)
     model.save(tmp_path / "model")
-    assert "backend" not in read_model(tmp_path / "model").parameters
+    saved = read_model(tmp_path / "model")
+    del saved.parameters["backend"]
+    write_model(tmp_path / "model", saved)
     del model.backend, model.backend_
     for old in (jaxtree.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         assert old.get_params()["backend"] == "auto"

@@ -33,9 +33,11 @@ def two_values(first, second, **options):
 
 def printed_thresholds(model):
     """The root's, from each export."""
-    label = re.search(r'-> "1" \[label=" ≤ (.*?) \\n \d+% of', jaxtree.export_graphviz(model))[1]
+    label = re.search(
+        r'-> "1" \[label=" ≤ (.*?) \\n \d+% of', jaxtree.export_graphviz(model, missing_notes=True)
+    )[1]
     return {
-        re.match(r"x <= (.*?) \[", jaxtree.export_text(model))[1],
+        re.match(r"x <= (.*?) \[", jaxtree.export_text(model, missing_notes=True))[1],
         jaxtree.export_rules(model)["conditions"][0].removeprefix("x <= "),
         label.replace(" \\n ", " "),
     }
