@@ -60,5 +60,7 @@ def best_cuts(scorer: Scorer, lane: Ints, left_sums: Annotated[Ints, "channel ca
     tied_lane, tied = xp.only(score >= xp.pick(bar, lane), lane, n_lanes, xp.arange(len(lane)))
     index = xp.min_at(xp.full(n_lanes, len(lane), tied.dtype), tied_lane, tied)
     return Cuts(
-        Cut(best, xp.pick(missing_right, index) < bar, xp.pick(left.weight, index)), index, score >= 0
+        Cut(best, xp.pick(missing_right, index) < bar, xp.pick(left.weight, index) * (best != NO_TEST)),
+        index,
+        score >= 0,
     )

@@ -10,12 +10,12 @@ from ..entries import Groups
 from ..namespace import Floats, Ints
 
 
-def cut_by_load(load: Floats) -> list[slice]:
-    """Consecutive parts whose loads add up to at most 1, unless one alone is more."""
+def cut_by_load(load: Floats, start: int = 0) -> list[slice]:
+    """Consecutive parts whose loads add up to at most 1, unless one alone is more. They count from `start`."""
     below, parts, first = load.cumsum(), [], 0
     while first < len(load):
         stop = max(int(below.searchsorted(below[first] - load[first] + 1, "right")), first + 1)
-        parts.append(slice(first, stop))
+        parts.append(slice(start + first, start + stop))
         first = stop
     return parts
 

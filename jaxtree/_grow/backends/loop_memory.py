@@ -20,7 +20,7 @@ from .loop_reader import Codes
 from .loop_tools import VECTOR
 
 _CACHED_BYTES, _MOST_CARRIED_BYTES, _WIDEST_CARRIED_ROW = 2**20, 2**27, 64
-_ROWS_PER_TASK = 2**17
+_ROWS_PER_TASK, _LEAST_CAPACITY = 2**17, 2**17 + 2**10
 
 
 class Held(NamedTuple):
@@ -51,6 +51,7 @@ class Memory:
             and not divides
         )
         self._levels: list[Held] = []
+        self.is_small = self._expected + VECTOR <= _LEAST_CAPACITY
 
     @property
     def codes(self) -> Codes:
@@ -75,7 +76,7 @@ class Memory:
     def begin_level(self, like: Entries, n_entries: int) -> Held:
         check_level_size(n_entries)
         self._expected = max(self._expected, n_entries)
-        capacity, spare = round_up(self._expected + VECTOR, 2**17 + 2**10, 8), self._levels[:-1]
+        capacity, spare = round_up(self._expected + VECTOR, _LEAST_CAPACITY, 8), self._levels[:-1]
         if not spare or len(spare[0].entries.row) != capacity:
             shape = capacity, self._row_bytes // self.table.itemsize
             codes = aligned_empty(shape, self.table.dtype) if self._carries else None

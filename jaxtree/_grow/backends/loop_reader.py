@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Annotated, NamedTuple
 
@@ -17,6 +18,7 @@ from .interface import Block
 from .loop_tools import IN_LOOPS, Buffer, apart, block_of, index, repeat
 
 STRIDE = 64  # entries whose rows are fetched together
+CODES_AT_ONCE = 32
 
 Slots = Annotated[Array, "item lane"]
 Visit = Callable[[Array, Annotated[Array, "lane"], list[Term]], None]
@@ -48,15 +50,22 @@ class Codes(NamedTuple):
         rows = apart(lambda: jnp.where(jnp.arange(STRIDE, dtype=jnp.uint32) < n_entries, rows, rows[0]))
         return take(self.table.ravel(), rows.astype(jnp.uint64) * self.table.shape[1] + slot)
 
-    def in_block(self, block: Block, slots: Annotated[Array, "lane"], entry: Array) -> Array:
-        row = entry if self.rows is None else at(self.rows, entry)
-        if block.is_consecutive:
-            return block_of(self.table, (row, slots[0]), (1, block.width))[0]
-        return jnp.concatenate([block_of(self.table, (row, slot), (1, 1))[0] for slot in slots])
+    def at(self, entry: Array, slot: Array) -> Array:
+        return self.from_slot(entry, slot, 1)[0]
+
+    def from_slot(self, entry: Array, slot: Array, count: int) -> Array:
+        return block_of(self.table, (entry if self.rows is None else at(self.rows, entry), slot), (1, count))[
+            0
+        ]
 
 
 def scales_among(channels: Channels, figures: Sequence[Array]) -> Scales | None:
     return None if channels.is_whole else Scales._make(figures[: len(Scales._fields)])
+
+
+def terms_at(channels: Channels, entries: Entries, position: Array, figures: Sequence[Array]) -> list[Term]:
+    entry = entries.map(lambda field: at(field, position))
+    return channels.terms(IN_LOOPS, entry, scales_among(channels, figures))
 
 
 def n_strides(size: Array) -> Array:
@@ -73,11 +82,7 @@ class Reader:
         self.entries, self.call, self.slots = entries, call, slots
 
     def terms_like(self) -> list[Term]:
-        return self._terms(index(0), self.call.piece(index(0))[2])
-
-    def _terms(self, position: Array, figures: list[Array]) -> list[Term]:
-        entry = self.entries.map(lambda field: at(field, position))
-        return self.channels.terms(IN_LOOPS, entry, scales_among(self.channels, figures))
+        return terms_at(self.channels, self.entries, index(0), self.call.piece(index(0))[2])
 
     def each_entry(self, item: Array, visit: Visit) -> None:
         """`visit` is given an entry's place in its node, its codes and its terms."""
@@ -85,12 +90,15 @@ class Reader:
         slots = apart(lambda: index(jnp.maximum(slots, ~slots)))
 
         def codes_of(place: Array) -> Array:
-            return self.codes.in_block(self.block, slots, start + place)
+            if self.block.is_consecutive:
+                return self.codes.from_slot(start + place, slots[0], self.block.width)
+            return jnp.stack([self.codes.at(start + place, slot) for slot in slots])
+
+        def visit_entry(place: Array, codes: Array) -> None:
+            visit(place, codes, terms_at(self.channels, self.entries, start + place, figures))
 
         if self.codes.rows is None:
-            return repeat(
-                size, lambda place: visit(place, codes_of(place), self._terms(start + place, figures))
-            )
+            return repeat(size, lambda place: visit_entry(place, codes_of(place)))
 
         fetched = Buffer((STRIDE, self.block.width), self.codes.table.dtype)
 
@@ -101,19 +109,36 @@ class Reader:
                 fetched[turn] = codes_of(first + turn)
 
             repeat(n_entries, fetch)  # in a tight loop of its own, so that the rows' cache misses overlap
-            repeat(
-                n_entries,
-                lambda turn: visit(first + turn, fetched[turn], self._terms(start + first + turn, figures)),
-            )
+            repeat(n_entries, lambda turn: visit_entry(first + turn, fetched[turn]))
 
         repeat(n_strides(size), visit_stride)
 
-    def add_by_code(self, item: Array, sums: Buffer, *corner: Array) -> None:
-        """To the histogram [code, channel, lane] at that corner of `sums`."""
+
+class Histogram:
+    """One item's sums [code, channel, lane] at a time."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self.shape = reader, (CODES_AT_ONCE, reader.channels.size, reader.block.width)
+        self._per_code = reader.channels.size * reader.block.width
+        self._sums = Buffer(reader.block.n_codes * self._per_code, reader.channels.dtype)
+
+    def fill(self, item: Array, n_codes: Array, hand_over: Callable[[Array, Array], None]) -> None:
+        """`hand_over` is given a code, and the sums of `CODES_AT_ONCE` from that one on."""
+        block, size, n_turns = self.reader.block, math.prod(self.shape), (n_codes - 1) // CODES_AT_ONCE + 1
+
+        def clear(turn: Array) -> None:
+            self._sums[turn * size] = jnp.zeros(size)
 
         def add(_: Array, codes: Array, terms: list[Term]) -> None:
-            for lane in range(self.block.width):
-                for channel, amount in terms:
-                    sums[*corner, codes[lane], channel, lane] += amount
+            # With both parts of an index bounded, the compiler drops its own check of each.
+            firsts = [jnp.minimum(index(channel), self.shape[1] - 1) * block.width for channel, _ in terms]
+            for lane, code in enumerate(codes):
+                for first, term in zip(firsts, terms, strict=True):
+                    self._sums[index(code) % block.n_codes * self._per_code + first + lane] += term.amount
 
-        self.each_entry(item, add)
+        def copy_out(turn: Array) -> None:
+            hand_over(turn * CODES_AT_ONCE, stretch(self._sums.value, turn * size, size).reshape(self.shape))
+
+        repeat(n_turns, clear)
+        self.reader.each_entry(item, add)
+        repeat(n_turns, copy_out)

@@ -9,14 +9,13 @@ import jax.numpy as jnp
 from jax import Array
 
 from ..._binning import MISSING
-from ..._xla import at, kernel, native
+from ..._xla import kernel, native
 from ..entries import Entries
 from ..random_cuts import drawn_code, threshold_after
-from ..runs import Cells
 from ..scorer import NO_TEST, Candidates, Cut, Facts, Scorer, lowest_tie
 from .loop_reader import Call, Codes, Reader, Slots
 from .loop_tiles import EntryTile, Layout, Tile
-from .loop_tools import IN_LOOPS, WIDE_VECTORS, Buffer, apart, block_of, fold, in_each_lane, index, repeat
+from .loop_tools import IN_LOOPS, WIDE_VECTORS, Buffer, apart, fold, in_each_lane, index, repeat
 
 Found = Annotated[Array, "field lane"]  # `Candidates`, stacked
 
@@ -137,41 +136,3 @@ def search_entries(layout: Layout, codes: Codes, entries: Entries, call: Call, s
         return _search_tiles(tile, tile.add_entries)
 
     return native(search)()
-
-
-@kernel("layout", "most_cells")
-def list_cells(
-    layout: Layout, most_cells: int, codes: Codes, entries: Entries, call: Call, slots: Slots
-) -> tuple[Cells, Array]:
-    """The items' cells that are not empty, and how many there are."""
-    channels, width = layout.search.channels, layout.block.width
-
-    def list_all() -> tuple[Cells, Array]:
-        tile = EntryTile(layout, Reader(channels, layout.block, codes, entries, call, slots))
-        cells = Cells(
-            *(Buffer(most_cells + 1, jnp.int32) for _ in range(2)),
-            Buffer((most_cells + 1, channels.size), channels.dtype),
-        )
-
-        def of_tile(number: Array, n_cells: Array) -> Array:
-            length, first_lane = tile.add_entries(number), number * (layout.n_items * width)
-
-            def of_lane(lane: Array, n_cells: Array) -> Array:
-                def of_position(position: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-                    (n_cells, last_code), code = state, index(tile.keys[position, lane] >> tile.place_bits)
-                    sums = block_of(tile.sums.value, (position, 0, lane), (1, channels.size, 1)).ravel()
-                    cell = n_cells - (code == last_code)
-                    cells.lane[cell], cells.code[cell] = first_lane + lane, code
-                    cells.sums[cell] += sums
-                    is_filled = jnp.any(sums != 0)
-                    return jnp.where(is_filled, cell + 1, n_cells), jnp.where(is_filled, code, last_code)
-
-                is_present = at(slots.ravel(), first_lane + lane) >= 0
-                return fold(length * is_present, of_position, (n_cells, index(layout.block.n_codes)))[0]
-
-            return fold(tile.n_items(number) * width, of_lane, n_cells)
-
-        n_cells = fold(tile.n_tiles, of_tile, index(0))
-        return Cells._make(buffer.value for buffer in cells), n_cells
-
-    return native(list_all)()

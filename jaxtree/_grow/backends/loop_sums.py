@@ -10,12 +10,12 @@ import numpy as np
 from jax import Array, lax
 
 from ..._binning import MISSING
-from ..._xla import at, kernel, native, stretch
+from ..._xla import kernel, native, stretch
 from ..channels import Channels
 from ..entries import Entries
 from .interface import Block
 from .jax_namespace import ordered
-from .loop_reader import STRIDE, Call, Codes, Reader, Slots, n_strides, scales_among
+from .loop_reader import STRIDE, Call, Codes, Histogram, Reader, Slots, n_strides, scales_among, terms_at
 from .loop_tools import IN_LOOPS, VECTOR, WIDE_VECTORS, Buffer, apart, fold, index, repeat
 
 _MOST_CHANNELS_AS_VECTORS = 4
@@ -26,9 +26,16 @@ def histograms(
     channels: Channels, block: Block, codes: Codes, entries: Entries, call: Call, slots: Slots
 ) -> Annotated[Array, "item code channel lane"]:
     def sum_by_code() -> Array:
-        reader = Reader(channels, block, codes, entries, call, slots)
+        histogram = Histogram(Reader(channels, block, codes, entries, call, slots))
         sums = Buffer((len(slots), block.n_codes, channels.size, block.width), channels.dtype)
-        repeat(call.counts[0], lambda item: reader.add_by_code(item, sums, item))
+
+        def sum_item(item: Array) -> None:
+            def write(code: Array, own: Array) -> None:
+                sums[item, code] = own
+
+            histogram.fill(item, index(block.n_codes), write)
+
+        repeat(call.counts[0], sum_item)
         return sums.value
 
     return native(sum_by_code)()
@@ -77,20 +84,19 @@ def totals(channels: Channels, entries: Entries, call: Call) -> Annotated[Array,
         ]
 
     def one_by_one() -> Array:
-        sums = Buffer((call.figures.shape[1], channels.size), channels.dtype)
+        sums = Buffer(call.figures.shape[1] * channels.size, channels.dtype)
 
         def add_piece(piece: Array) -> None:
             start, size, figures = call.piece(piece)
 
             def add(place: Array) -> None:
-                entry = entries.map(lambda field: at(field, start + place))
-                for channel, amount in channels.terms(IN_LOOPS, entry, scales_among(channels, figures)):
-                    sums[piece, channel] += amount
+                for channel, amount in terms_at(channels, entries, start + place, figures):
+                    sums[piece * channels.size + index(channel)] += amount
 
             repeat(size, add)
 
         repeat(call.counts[0], add_piece)
-        return sums.value
+        return sums.value.reshape(-1, channels.size)
 
     if channels.size > _MOST_CHANNELS_AS_VECTORS:
         return native(one_by_one)()

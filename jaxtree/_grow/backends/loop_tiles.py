@@ -19,19 +19,18 @@ from ..._xla import at, stretch, take
 from ..criteria import Term
 from ..scorer import MOST_NODE_FACTS, Facts, Search
 from .interface import Block
-from .loop_reader import Call, Reader
+from .loop_reader import Call, Histogram, Reader
 from .loop_tools import VECTOR, Buffer, Index, apart, in_each_lane, index, repeat
 
 _SUMS_IN_CACHE = 2**19
 _MOST_SUMS = 2**23
-_CODES_AT_ONCE = 32
+_LONGEST_SORT = 176
 _SHORT_VECTOR = 32  # the shortest for which a long formula is still vectorised
 
 
 def most_to_sort(n_codes: Index) -> Index:
     """A larger node costs less to add into a histogram, and to scan that."""
-    xp = np if isinstance(n_codes, int) else jnp
-    return xp.maximum(xp.minimum(n_codes * 3 // 4, 176), n_codes // 8)
+    return (min if isinstance(n_codes, int) else jnp.minimum)(n_codes * 3 // 4, _LONGEST_SORT)
 
 
 @dataclass(frozen=True)
@@ -111,8 +110,7 @@ class EntryTile(Tile):
         self.n_places = round_up(min(most_to_sort(layout.block.n_codes), layout.n_positions) + 1)
         self.place_bits = self.n_places.bit_length() - 1
         self.key_type = np.min_scalar_type(max(layout.block.n_codes * self.n_places - 1, 2**8))
-        shape = layout.n_positions if self.has_histograms else 1, self.channels.size, layout.block.width
-        self.histogram = Buffer(shape, self.channels.dtype)
+        self.histogram = Histogram(reader) if self.has_histograms else None
         self.codes = Buffer((self.n_places, layout.n_lanes), reader.codes.table.dtype)
         self.keys = Buffer((layout.n_positions + 2, layout.n_lanes), self.key_type)
 
@@ -132,22 +130,17 @@ class EntryTile(Tile):
 
     def _add_by_code(self, number: Array, n_items: Array, n_codes: Array) -> None:
         """An item is summed in a histogram of its own, which is far more compact, and then moved in."""
-        layout, n_channels, width = self.layout, self.channels.size, self.layout.block.width
-        own, step = self.histogram, _CODES_AT_ONCE
+        layout, histogram = self.layout, self.histogram
+        assert histogram is not None
 
         def name(code: Array) -> None:
             self.keys[code] = jnp.full(layout.n_lanes, code << self.place_bits)
 
         def add_item(item: Array) -> None:
-            def move_in(turn: Array) -> None:
-                self.sums[turn * step, 0, item * width] = stretch(own.value, turn * step, step)
+            def move_in(code: Array, sums: Array) -> None:
+                self.sums[code, 0, item * layout.block.width] = sums
 
-            def clear(turn: Array) -> None:
-                own[turn * step] = jnp.zeros((step, n_channels, width))
-
-            repeat((n_codes + (step - 1)) // step, clear)
-            self.reader.add_by_code(number * layout.n_items + item, own)
-            repeat((n_codes + (step - 1)) // step, move_in)
+            histogram.fill(number * layout.n_items + item, self.n_codes, move_in)
 
         repeat(n_codes, name)
         repeat(n_items, add_item)
@@ -190,7 +183,7 @@ class EntryTile(Tile):
 
         repeat(n_items, note_item)
         repeat(length, make_keys)
-        if layout.block.is_categorical or not layout.search.is_random:  # one cut needs no order
+        if not layout.search.is_random:  # one cut needs no order
             _sort(self.keys, length, self.n_places)
         repeat(length, look_up)
 

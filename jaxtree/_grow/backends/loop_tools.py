@@ -50,7 +50,10 @@ def block_of(array: Array, start: tuple[Index, ...], shape: tuple[int, ...]) -> 
 
 
 class Buffer:
-    """An array that loops change in place. It begins as zeros."""
+    """An array that loops change in place. It begins as zeros.
+
+    One that is added to must be flat. With more axes, XLA may copy all of it for each addition.
+    """
 
     def __init__(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> None:
         self._ref = jax.new_ref(jnp.zeros(shape, dtype))

@@ -6,7 +6,7 @@ is left to NumPy's array code: tests on categories, which have few cells, and le
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, TypeVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..._tree import ranges
 from ..channels import Channels
 from ..entries import Entries, Groups
 from ..fixed_point import Extremes
-from ..namespace import NUMPY, Floats, Ints
+from ..namespace import NUMPY, Bools, Floats, Ints
 from ..routes import Routes
 from ..runs import Cells
 from ..scorer import Search, facts_by_lane
@@ -26,6 +26,7 @@ from .arrays import ArraysBackend
 from .codes import PackedCodes
 from .cutting import Pieces, cut_by_load, cut_into_pieces, entries_per_call
 from .interface import Block, Histograms, Items
+from .loop_cells import list_cells
 from .loop_memory import Memory, Move
 from .loop_reader import Call
 from .loop_regroup import Fork, Sides
@@ -36,9 +37,11 @@ Result = TypeVar("Result")
 _MOST_PIECES = 2**11  # in a call, like the next three
 _MOST_LANES = 2**13
 _MOST_LISTED_SUMS = 2**17
+_TILE_CODES = 256
+_LEAST_WORK = 2**12  # entries or cells. NumPy is done with fewer before a kernel would have started
 _HISTOGRAM_BYTES = 2**20
 _ENTRIES_WORTH_A_THREAD = 2**14
-_CELLS_WORTH_A_THREAD, _MOST_CELLS = 2**15, 2**20
+_CELLS_WORTH_A_THREAD, _MOST_CELLS = 2**17, 2**20
 
 
 class LoopsBackend(ArraysBackend):
@@ -54,11 +57,15 @@ class LoopsBackend(ArraysBackend):
     # Sums
 
     def extremes(self, channels: Channels, groups: Groups) -> Extremes:
+        if groups.size.sum() < _LEAST_WORK:
+            return super().extremes(channels, groups)
         return self._fold(
             np.maximum, groups, (), lambda call: loop_sums.extremes(channels, groups.entries, call)
         )
 
     def totals(self, channels: Channels, groups: Groups, scales: Floats | None) -> Ints:
+        if groups.size.sum() < _LEAST_WORK:
+            return super().totals(channels, groups, scales)
         figures, most_pieces = () if scales is None else scales, min(_MOST_PIECES, 2**18 // channels.size)
         return self._fold(
             np.add,
@@ -135,27 +142,31 @@ class LoopsBackend(ArraysBackend):
         return Found(np.asarray(found)[:, : items.slots.size])
 
     def search_entries(self, search: Search, groups: Groups, items: Items) -> Found:
-        block, most_items = items.block, _MOST_LANES // items.block.width
-        n_positions, largest = block.n_codes, int(groups.size.max())
-        if largest <= most_to_sort(items.n_codes):
-            n_positions = min(round_up(largest, 2**9, 16), n_positions)
-        call = _call(
-            Pieces(slice(None), groups.start, groups.size, False), items.facts, most_items, items.n_codes
-        )
-        layout, inputs = (
-            Layout(search, block, n_positions),
-            (self.memory.codes, groups.entries, call, _slots(items.slots, most_items)),
-        )
-        if not block.is_categorical:
-            return Found(np.asarray(loop_search.search_entries(layout, *inputs))[:, : items.slots.size])
-        cells, n_cells = loop_search.list_cells(layout, _most_cells(search, block), *inputs)
-        cells = Cells._make(np.asarray(field)[: int(n_cells)].T for field in cells)
-        return search_cells(NUMPY, search, True, cells, facts_by_lane(NUMPY, items.facts, block.width))
+        block, most_items = items.block, self._most_items(items.block)
+        if groups.size.sum() * block.width < _LEAST_WORK:
+            return super().search_entries(search, groups, items)
+        pieces = Pieces(slice(None), groups.start, groups.size, False)
+        call = _call(pieces, items.facts, most_items, items.n_codes)
+        inputs = self.memory.codes, groups.entries, call, _slots(items.slots, most_items)
+        if _suit_tiles(items, groups.size).all():
+            found = loop_search.search_entries(
+                Layout(search, block, min(block.n_codes, _TILE_CODES)), *inputs
+            )
+            return Found(np.asarray(found)[:, : items.slots.size])
+        cells, n_cells = list_cells(search.channels, block.n_codes, _most_cells(search, block), *inputs)
+        cells = Cells._make(np.ascontiguousarray(np.asarray(field)[: int(n_cells)].T) for field in cells)
+        facts = facts_by_lane(NUMPY, items.facts, block.width)
+        return search_cells(NUMPY, search, block.is_categorical, cells, facts)
+
+    def _most_items(self, block: Block) -> int:
+        return (_MOST_LANES // 4 if self.memory.is_small else _MOST_LANES) // block.width
 
     def code_capacity(self, n_codes: int) -> int:
         return round_up(n_codes, 32, 8) if n_codes <= 256 else round_up(n_codes, 2**10, 4)
 
     def largest_small_node(self, search: Search, block: Block) -> int:
+        if block.is_categorical or block.n_codes > _TILE_CODES:
+            return max(4 * block.n_codes, 2**13)
         return 2**17
 
     def histograms_at_once(self, search: Search, block: Block) -> int:
@@ -166,17 +177,17 @@ class LoopsBackend(ArraysBackend):
         block = items.block
         cells = (size + 8) * block.width
         most = entries_per_call(int(cells.sum()), self.runtime.n_threads, _CELLS_WORTH_A_THREAD, _MOST_CELLS)
-        load = np.maximum(cells / (1.05 * most), 1.001 / (_MOST_LANES // block.width))
-        if block.is_categorical:
-            load = np.maximum(
-                load, np.minimum(size + 1, items.n_codes) * (1.001 * block.width / _most_cells(search, block))
-            )
-        return cut_by_load(load)
+        load = np.maximum(cells / (1.05 * most), 1.001 / self._most_items(block))
+        n_listed = len(size) - np.count_nonzero(_suit_tiles(items, size))  # the largest, which come first
+        listed = np.minimum(size[:n_listed], items.n_codes) * (
+            1.001 * block.width / _most_cells(search, block)
+        )
+        return cut_by_load(np.maximum(load[:n_listed], listed)) + cut_by_load(load[n_listed:], n_listed)
 
     # Regrouping
 
     def regroup(self, groups: Groups, routes: Routes) -> Groups:
-        if routes.most_children == 2 * len(groups.size):
+        if routes.most_children == 2 * len(groups.size) and groups.size.sum() >= _LEAST_WORK:
             return self._regroup_in_two(groups, routes)
         children = super().regroup(groups, routes)
         return self.hold(children.entries, children.size)
@@ -252,6 +263,12 @@ def _slots(slots: Ints, capacity: int) -> Ints:
     padded = np.zeros((capacity, slots.shape[1]), np.int32)
     padded[: len(slots)] = slots
     return padded
+
+
+def _suit_tiles(items: Items, size: Ints) -> Bools:
+    """Which items are searched in tiles. The cells of the others are listed, and left to NumPy."""
+    is_short = items.block.n_codes <= _TILE_CODES
+    return (is_short | (size <= most_to_sort(items.n_codes))) & (not items.block.is_categorical)
 
 
 def _most_cells(search: Search, block: Block) -> int:
