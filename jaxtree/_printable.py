@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from unicodedata import normalize
 
 # Control characters, line separators, the marks that reorder text, and code points that cannot be encoded.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -18,6 +19,10 @@ def told_apart(values: Sequence[object], needs_quotes: Callable[[str], bool] = l
     texts = {value for value in values if isinstance(value, str)}
     others = {printable(value) for value in values if not isinstance(value, str)}
     label_of = {text: _in_quotes(text) if needs_quotes(text) else printable(text) for text in texts}
+    # An accent may be part of its letter, or follow it. The rarer spelling is shown.
+    label_of |= {
+        text: ascii(text) for text in texts if text != (usual := normalize("NFC", text)) and usual in texts
+    }
     while True:
         times = Counter([*label_of.values(), *others])
         alike = [text for text, label in label_of.items() if times[label] > 1 and label != _in_quotes(text)]

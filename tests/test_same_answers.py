@@ -116,6 +116,11 @@ def test_every_method_takes_the_labels_that_fit_takes(seed, form, tmp_path):
     assert jaxtree.split_scores(X, y)["gain"][0] == pytest.approx(1)
 
 
+def test_two_spellings_of_an_accent_are_told_apart():
+    model = jaxtree.DecisionTreeClassifier().fit([["\xe9"], ["e\u0301"]], [0, 1])
+    assert set(jaxtree.export_rules(model)["conditions"]) == {"x0 = \xe9", "x0 = 'e\\u0301'"}
+
+
 def test_a_regressor_scores_what_it_fits():
     y = [decimal.Decimal(int(label)) / 4 for label in Y]
     assert DecisionTreeRegressor().fit(Y[:, None], y).score(Y[:, None], y) == 1
