@@ -112,6 +112,10 @@ class EntryTile(Tile):
         self.key_type = np.min_scalar_type(max(layout.block.n_codes * self.n_places - 1, 2**8))
         self.histogram = Histogram(reader) if self.has_histograms else None
         self.codes = Buffer((self.n_places, layout.n_lanes), reader.codes.table.dtype)
+        self.terms = jax.tree.map(  # each one's channel and amount, where they differ between entries
+            lambda own: own if isinstance(own, int) else Buffer(self.n_places * layout.n_items, own.dtype),
+            reader.terms_like(),
+        )
         self.keys = Buffer((layout.n_positions + 2, layout.n_lanes), self.key_type)
 
     def code_at(self, position: Array) -> Array:
@@ -148,12 +152,7 @@ class EntryTile(Tile):
     def _add_in_order(
         self, number: Array, n_items: Array, length: Array, size: Annotated[Array, "lane"]
     ) -> None:
-        layout, like = self.layout, self.reader.terms_like()
-        # Each term's channel and amount, where they differ between entries.
-        noted = jax.tree.map(
-            lambda own: own if isinstance(own, int) else Buffer(self.n_places * layout.n_items, own.dtype),
-            like,
-        )
+        layout, noted = self.layout, self.terms
 
         def make_keys(place: Array) -> None:
             keys = self.codes[place].astype(self.key_type) << self.place_bits | place.astype(self.key_type)
