@@ -6,13 +6,17 @@ NEWEST_PYTHON ?= python3.13
 QUICK_TESTS := $(addprefix tests/test_,$(addsuffix .py,\
 	columns same_answers cli_reading cli_process export files estimators_watermelon))
 
-.PHONY: demo test test-lowest test-newest lint benchmark
+.PHONY: demo test test-sklearn test-lowest test-newest lint benchmark
 
 demo: $(VENV)/.test
 	$(BIN)/python -m benchmarks.demo
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+
+# scikit-learn's own tests of trees and forests, with our classes in place of theirs.
+test-sklearn: $(VENV)/.test
+	$(BIN)/python -m tests.sklearn_suite
 
 # Each makes its environment anew, with the lowest or the newest versions that pyproject.toml allows.
 test-lowest: RESOLVE := --resolution lowest-direct
