@@ -21,10 +21,12 @@ import jaxtree
 from jaxtree import DecisionTreeClassifier, RandomForestClassifier
 from jaxtree._files import container
 from jaxtree._files.atomic import replacing
+from jaxtree._tree.node import FittedTree
 from tests.mixed_table import mixed_frame
-from tests.model_files.make import MODELS, ROWS, answers, fit
+from tests.model_files.make import MODELS, ROWS, SINCE_VERSION_2, answers, fit
 
 VERSION_1 = Path(__file__).parent / "model_files" / "version_1"
+VERSION_2 = VERSION_1.with_name("version_2")
 SAMPLE = VERSION_1 / "DecisionTreeClassifier.jaxtree"
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*rarest share one")
@@ -52,13 +54,57 @@ def write_signed(path, text, data=b""):
     path.write_bytes(body + hashlib.sha256(body).digest())
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_files_of_version_1_give_their_predictions(name):
-    expected = json.loads((VERSION_1 / "expected.json").read_text())[name]
-    model = jaxtree.load(VERSION_1 / f"{name}.jaxtree")
-    assert type(model) is getattr(jaxtree, name)
+@pytest.mark.parametrize(
+    "sample",
+    [VERSION_1 / name for name in MODELS] + [VERSION_2 / name for name in MODELS | SINCE_VERSION_2],
+    ids=lambda sample: f"{sample.parent.name}-{sample.name}",
+)
+def test_files_of_every_version_give_their_predictions(sample):
+    expected = json.loads(sample.with_name("expected.json").read_text())[sample.name]
+    model = jaxtree.load(f"{sample}.jaxtree")
+    assert type(model) is getattr(jaxtree, sample.name.partition("-")[0])
     assert answers(model).tolist() == expected["values"]
     assert model.predict(ROWS).tolist() == expected["predictions"]
+
+
+def test_gains_of_version_1_follow_from_the_impurities():
+    (old,), (new,) = (jaxtree.load(own / "ID3Classifier.jaxtree")._trees for own in (VERSION_1, VERSION_2))
+    assert old.gain[0] > 0
+    np.testing.assert_allclose(old.gain, new.gain)
+
+
+def test_a_pickle_from_before_version_2_still_works():
+    model = fit("DecisionTreeRegressor")
+    state, tree = model.__getstate__(), object.__new__(FittedTree)
+    newer = {"gain", "saw_missing", "costs", "splitter", "monotonic_cst", "ordered_features"}
+    tree.__setstate__(
+        {name: own for name, own in model._trees[0].__getstate__().items() if name not in newer}
+    )
+    old = object.__new__(type(model))
+    old.__setstate__({name: own for name, own in state.items() if name not in newer} | {"tree_": tree})
+    assert_array_equal(answers(old), answers(model))
+    assert old.get_params() == model.get_params()
+    assert old.tree_.root.gain > 0 and old.tree_.node_count == tree.n_nodes
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda header, arrays: header.update(costs=[[0, 1]]), "its costs are invalid"),
+        (lambda header, arrays: header.update(classes=[header["classes"]]), "fewer than two"),
+        (lambda header, arrays: header["columns"][2]["categories"].append("red"), "not distinct"),
+        (lambda header, arrays: header["columns"][0].update(ordered=True), "numeric column"),
+        (lambda header, arrays: arrays.update(listed_branch=1 - arrays["listed_branch"]), "column's order"),
+        (lambda header, arrays: arrays.update(gain=arrays["gain"] - 1), "gain is negative"),
+        (lambda header, arrays: arrays.pop("saw_missing"), "it lacks 'saw_missing'"),
+    ],
+)
+def test_damage_to_what_version_2_added_is_refused(damage, cause, path):
+    header, arrays = container.read_container(VERSION_2 / "DecisionTreeClassifier-costs.jaxtree")
+    damage(header, arrays)
+    container.write_container(path, header, arrays)
+    with pytest.raises(ValueError, match=f"damaged.*{cause}"):
+        jaxtree.load(path)
 
 
 @pytest.mark.parametrize("name", ["DecisionTreeClassifier", "C45Classifier", "RandomForestRegressor"])

@@ -209,6 +209,8 @@ def test_a_faulty_criterion_is_named(methods, message):
         ({"cost_matrix": pd.DataFrame(1 - np.eye(2))}, "yes or no", "cost_matrix has no rows labelled 'no'"),
         ({"cost_matrix": [[0, 1], [1, 0]]}, "two labels", "cost_matrix is for one output"),
         ({"cost_matrix": [[0, 1], [1, 0]], "pruning": "pessimistic"}, "yes or no", "with cost_matrix"),
+        ({"cost_matrix": [[0, 1], [1, 0]], "criterion": Gini()}, "yes or no", "cost_matrix cannot steer"),
+        ({"criterion": Gini()}, "two labels", "criterion of your own, a classifier takes one output"),
         ({"class_weight": {0: 2}}, "two labels", "class_weight should match"),
     ],
 )

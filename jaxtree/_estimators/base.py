@@ -18,14 +18,14 @@ from sklearn.exceptions import NotFittedError
 from jaxtree._columns import Schema
 from jaxtree._estimators import joint, scoring
 from jaxtree._estimators.batches import FitsBatches
-from jaxtree._estimators.constraints import check_counts, costs_of, directions_of
+from jaxtree._estimators.constraints import check_counts, check_own_criterion, costs_of, directions_of
 from jaxtree._estimators.explaining import Explains
 from jaxtree._estimators.parameters import Accepts, check_parameters, count_features, make_rules
 from jaxtree._estimators.settling import settle_fit
 from jaxtree._estimators.training import Training
 from jaxtree._estimators.tree_view import TreeView
 from jaxtree._files.model import SavedModel, write_model
-from jaxtree._grow import Rules
+from jaxtree._grow import Criterion, Rules
 from jaxtree._predict import Predictor
 from jaxtree._processes import Processes
 from jaxtree._runtime import Backend, Runtime, is_device
@@ -116,6 +116,8 @@ class Model(FitsBatches, Explains, BaseEstimator):
         """Check the parameters against the data, and choose the back end."""
         if vars(self).get("criterion") == "poisson":
             check_counts(training)
+        if isinstance(vars(self).get("criterion"), Criterion):
+            check_own_criterion(vars(self).get("cost_matrix"), training)
         return replace(training, runtime=settle_fit(training, self._rules(training), self._count_trees()))
 
     def _class_weight_of_table(self) -> Any:

@@ -98,3 +98,16 @@ def check_counts(training: Training) -> None:
                 "Sum of y is not positive which is necessary for Poisson regression. "
                 "Check y, or use criterion='squared_error'."
             )
+
+
+def check_own_criterion(cost_matrix: Any, training: Training) -> None:
+    if cost_matrix is not None:
+        raise ValueError(
+            "cost_matrix cannot steer a criterion of your own. Weigh the classes in its impurity, or use "
+            "criterion='gini'."
+        )
+    if isinstance(training.classes, list):
+        raise ValueError(
+            "With a criterion of your own, a classifier takes one output. Use a regressor, whose criterion "
+            "is given all the columns of y."
+        )

@@ -125,6 +125,11 @@ def adapt(
     """The criterion, and what the entries carry."""
     with processes.failing_together():
         amounts = _amounts(user, targets.astype(np.intp) if n_classes else targets.copy())
+    if len(set(processes.gather(len(amounts)))) > 1:
+        raise ValueError(
+            f"The criterion {type(user).__name__} gave more sums in some processes than in others. "
+            "Make their number independent of which rows a process has."
+        )
     is_counting = ((amounts == 0) | (amounts == 1)).all() and (amounts.sum(axis=0) == 1).all()
     if processes.any(not is_counting):
         largest = processes.max(abs(amounts.astype(np.float64)).max(axis=1, initial=0))

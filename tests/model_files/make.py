@@ -7,12 +7,14 @@ stay as they are, to show that they still load.
 import json
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
 import jaxtree
 from jaxtree._files.container import VERSION
 from tests.mixed_table import mixed_frame
+from tests.own_criteria import Variance
 
 MODELS = {
     "DecisionTreeClassifier": {"max_depth": 4, "class_weight": {"yes": 2}, "pruning": "cost_complexity"},
@@ -22,6 +24,16 @@ MODELS = {
     "J48Classifier": {"max_depth": 4},
     "RandomForestClassifier": {"n_estimators": 3, "max_depth": 3},
     "RandomForestRegressor": {"n_estimators": 3, "max_depth": 3},
+}
+COLOURS = {"colour": ["", "red", "蓝", "green"]}
+COSTS = pd.DataFrame([[0, 5], [1, 0]], ["yes", "no"], ["yes", "no"])
+# A sample's name begins with that of its class.
+SINCE_VERSION_2 = {
+    "DecisionTreeClassifier-costs": {"max_depth": 3, "cost_matrix": COSTS, "ordered_features": COLOURS},
+    "DecisionTreeClassifier-several": {"max_depth": 3, "class_weight": [{"yes": 2}, {"high": 3}]},
+    "DecisionTreeRegressor-own": {"max_depth": 3, "criterion": Variance()},
+    "ExtraTreesClassifier": {"n_estimators": 3, "max_depth": 3, "monotonic_cst": {"size": 1}},
+    "ExtraTreesRegressor-several": {"n_estimators": 3, "max_depth": 3, "criterion": "poisson"},
 }
 ROWS = pd.DataFrame(
     {
@@ -39,12 +51,15 @@ ROWS = pd.DataFrame(
 
 
 def answers(model):
-    return model.predict_proba(ROWS) if is_classifier(model) else model.predict(ROWS)
+    return np.array(model.predict_proba(ROWS) if is_classifier(model) else model.predict(ROWS))
 
 
 def fit(name):
     X, labels, values = mixed_frame()
-    model = getattr(jaxtree, name)(**MODELS[name])
+    if name.endswith("several"):
+        labels = np.column_stack([labels, np.where(X["count"] > 4, "high", "low")])
+        values = np.column_stack([abs(values), X["count"].fillna(0)])
+    model = getattr(jaxtree, name.partition("-")[0])(**(MODELS | SINCE_VERSION_2)[name])
     if "random_state" in model.get_params():
         model.set_params(random_state=0)
     return model.fit(X, labels if is_classifier(model) else values)
@@ -54,7 +69,7 @@ if __name__ == "__main__":
     folder = Path(__file__).with_name(f"version_{VERSION}")
     folder.mkdir()
     expected = {}
-    for name in MODELS:
+    for name in MODELS | SINCE_VERSION_2:
         model = fit(name)
         model.save(folder / f"{name}.jaxtree")
         expected[name] = {"values": answers(model).tolist(), "predictions": model.predict(ROWS).tolist()}
