@@ -157,6 +157,21 @@ def test_gini_written_by_a_user_gives_the_built_in_tree(kind):
         assert_allclose(array, getattr(built_in, name), atol=1e-10, err_msg=name)
 
 
+def test_a_criterion_may_give_several_values():
+    class MeanAndVariance(Variance):
+        def value(self, sums, xp):
+            return [sums[1] / sums[0], self.impurity(sums, xp)]
+
+        def impurity(self, sums, xp):
+            return Variance().impurity(sums, xp)
+
+    model = DecisionTreeRegressor(criterion=MeanAndVariance(), max_depth=2).fit(X, NUMBERS)
+    assert_allclose(model.tree_.root.value, [NUMBERS.mean(), NUMBERS.var()])
+    assert model.predict(X).shape == (len(X), model.n_outputs_) == (len(X), 2)
+    with pytest.raises(ValueError, match="monotonic_cst needs one number"):
+        model.set_params(monotonic_cst={"a": 1}).fit(X, NUMBERS)
+
+
 def test_uplift_finds_who_responds():
     rows, targets = table(0, n_rows=3000)
     model = DecisionTreeRegressor(criterion=Uplift(least=50), max_depth=1).fit(rows, targets["trial"])

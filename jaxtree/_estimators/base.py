@@ -130,7 +130,9 @@ class Model(FitsBatches, Explains, BaseEstimator):
     def _rules(self, training: Training) -> Rules:
         settings = {**vars(self), **self._fixed}
         settings["cost_matrix"] = costs_of(settings.get("cost_matrix"), training)
-        settings["monotonic_cst"] = directions_of(settings.get("monotonic_cst"), training)
+        settings["monotonic_cst"] = directions_of(
+            settings.get("monotonic_cst"), settings["criterion"], training
+        )
         return make_rules(settings, training.n_present, len(training.schema.columns))
 
     def _outputs(self, training: Training) -> Outputs:

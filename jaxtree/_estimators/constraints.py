@@ -56,12 +56,13 @@ def _places(labels: list[Any], axis: pd.Index, name: str) -> list[int]:
     return [given.index(label) for label in labels]
 
 
-def directions_of(monotonic_cst: Any, training: Training) -> tuple[int, ...] | None:
+def directions_of(monotonic_cst: Any, criterion: object, training: Training) -> tuple[int, ...] | None:
     """For each column. None if none is constrained."""
     if monotonic_cst is None:
         return None
-    if training.targets.ndim > 1 or training.n_classes not in (0, 1, 2):
-        what = "multiple outputs" if training.targets.ndim > 1 else "multiclass classification"
+    has_several = training.targets.ndim > 1 and isinstance(criterion, str)  # a user's may make one of them
+    if has_several or training.n_classes not in (0, 1, 2):
+        what = "multiple outputs" if has_several else "multiclass classification"
         raise ValueError(
             f"Monotonicity constraints are not supported with {what}: monotonic_cst needs one number to "
             "keep in order. Leave it out, or predict one value or two classes."

@@ -31,7 +31,13 @@ def criterion_for(
     """The criterion, and what the entries carry. `targets` is [row], or [row, output]."""
     counts = n_classes if isinstance(n_classes, tuple) else (n_classes,)
     if not isinstance(name := rules.criterion, str):
-        return adapt(name, targets, counts[0], processes)
+        adapted, target = adapt(name, targets, counts[0], processes)
+        if rules.monotonic_cst is not None and adapted.n_values > 1 and not counts[0]:
+            raise ValueError(
+                f"monotonic_cst needs one number to keep in order, but the criterion {type(name).__name__} "
+                f"gives {adapted.n_values} values. Leave it out, or give one."
+            )
+        return adapted, target
     each: list[Criterion]
     if name in _OF_NUMBERS:
         each = [_OF_NUMBERS[name]] * (1 if targets.ndim == 1 else targets.shape[1])
