@@ -1,7 +1,7 @@
 """Time and peak memory for a table in Parquet files, fitted from batches, beside XGBoost from an iterator.
 
 Each learner runs once in a fresh process with an empty cache, and reads the files in the same way.
-The default of 3M rows takes a minute; --rows 30000000 writes 7 GB to the temporary folder.
+The default of 3M rows takes a minute; --rows 30000000 writes 7 GB to the temporary folder. Linux only.
 """
 
 from __future__ import annotations

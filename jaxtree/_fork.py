@@ -6,11 +6,14 @@ import sys
 has_lost_jax = False
 
 
+def jax_has_started() -> bool:
+    # Not backends_are_initialized(): its lock may have been held by a thread that is gone.
+    return bool(getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None))
+
+
 def _after_fork() -> None:
     global has_lost_jax
-    bridge = sys.modules.get("jax._src.xla_bridge")
-    # Not backends_are_initialized(): its lock may have been held by a thread that is gone.
-    has_lost_jax = bool(getattr(bridge, "_backends", None))
+    has_lost_jax = jax_has_started()
 
 
 if hasattr(os, "register_at_fork"):

@@ -112,8 +112,8 @@ class Runtime:
         return list(_threads.pool(len(runtimes), "jaxtree-device").map(scoped, range(len(runtimes))))
 
     def scope(self) -> AbstractContextManager[None]:
-        """The settings that kernels need, for this thread."""
-        if self.backend in ("auto", "numpy") and ("jax" not in sys.modules or _fork.has_lost_jax):
+        """The settings that kernels need, for this thread. Work on NumPy never starts JAX for them."""
+        if self.backend in ("auto", "numpy") and (_fork.has_lost_jax or not _fork.jax_has_started()):
             return nullcontext()
         from jaxtree._devices import kernel_settings
 

@@ -48,6 +48,8 @@ FORK = """
 import multiprocessing, warnings
 import jax
 from jaxtree import _costs
+jaxtree.DecisionTreeClassifier().fit(X, y).predict(X)
+jax.config.update("jax_num_cpu_devices", 2)  # this is refused once JAX has started
 _costs.compiling_pays = lambda *work: True
 model = jaxtree.DecisionTreeClassifier(max_depth=2, device="cpu", n_jobs=2).fit(X, y)
 expected, device = model.predict_proba(X), jax.devices("cpu")[0]
