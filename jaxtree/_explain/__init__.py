@@ -1,0 +1,1 @@
+"""Why a row got its prediction: in words, and as Shapley values."""
