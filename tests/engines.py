@@ -62,7 +62,9 @@ class Postgres:
 
     def load(self, frame, table="data"):
         columns = ", ".join(f"{quoted(name)} {self._type(frame[name])}" for name in frame)
-        self.connection.execute(f"DROP TABLE IF EXISTS {quoted(table)}; CREATE TABLE {quoted(table)} ({columns})")
+        self.connection.execute(
+            f"DROP TABLE IF EXISTS {quoted(table)}; CREATE TABLE {quoted(table)} ({columns})"
+        )
         with self.connection.cursor().copy(f"COPY {quoted(table)} FROM STDIN") as copy:
             for row in _rows(frame):
                 copy.write_row(row)
@@ -77,7 +79,9 @@ class Postgres:
         if column.dtype.kind == "f":
             return "real" if column.dtype.itemsize == 4 else "double precision"
         held = pd.api.types.infer_dtype(column.dropna().astype(object))
-        return {"integer": "bigint", "boolean": "boolean", "timedelta": "interval", "date": "date"}.get(held, "text")
+        return {"integer": "bigint", "boolean": "boolean", "timedelta": "interval", "date": "date"}.get(
+            held, "text"
+        )
 
 
 @contextmanager

@@ -11,7 +11,17 @@ from sklearn.model_selection import FixedThresholdClassifier
 import jaxtree
 from jaxtree._tree.arrays import Kind
 
-TOWNS = ["Oslo", "O'Hara", 'a "b"', "back\\slash", "蓝", "", "two\n  lines", "%s {0} ?", "'); DROP TABLE data; --"]
+TOWNS = [
+    "Oslo",
+    "O'Hara",
+    'a "b"',
+    "back\\slash",
+    "蓝",
+    "",
+    "two\n  lines",
+    "%s {0} ?",
+    "'); DROP TABLE data; --",
+]
 
 
 def hostile_table(n_rows, seed, durations=True):
@@ -31,12 +41,16 @@ def hostile_table(n_rows, seed, durations=True):
             "post code": pd.array(random.integers(150, 156, n_rows)),
             "sold": pd.array(random.random(n_rows) < 0.5),
             "day": (pd.Timestamp("1970-01-03") + ticks("us")).as_unit("us"),
-            "年": (pd.Timestamp("2024-03-31", tz="UTC") + ticks("us")).as_unit("us").tz_convert("Europe/Paris"),
+            "年": (pd.Timestamp("2024-03-31", tz="UTC") + ticks("us"))
+            .as_unit("us")
+            .tz_convert("Europe/Paris"),
             "wait": ticks("us").as_unit("us"),
         }
     )
     frame = frame if durations else frame.drop(columns="wait")
-    value = sum(np.sin(3.0 * pd.factorize(frame[name], sort=True)[0] / frame[name].nunique() * 2) for name in frame)
+    value = sum(
+        np.sin(3.0 * pd.factorize(frame[name], sort=True)[0] / frame[name].nunique() * 2) for name in frame
+    )
     return frame.mask(random.random(frame.shape) < 0.06), value + random.normal(size=n_rows) / 3
 
 
@@ -57,7 +71,9 @@ def later_rows(model, X, seed):
             near = [np.nextafter(dtype.type(value), dtype.type(end)) for end in (-np.inf, value, np.inf)]
         else:
             near = [value.as_unit("us") + pd.Timedelta(step, "us") for step in (-1, 0, 1)]
-        rows.append(X.iloc[reached[:, node].indices[[0, 0, 0]]].assign(**{column.name: pd.array(near, dtype)}))
+        rows.append(
+            X.iloc[reached[:, node].indices[[0, 0, 0]]].assign(**{column.name: pd.array(near, dtype)})
+        )
     return pd.concat(rows, ignore_index=True)
 
 
@@ -88,17 +104,28 @@ MODELS = {
     "learned": (lambda: CART(max_depth=7, missing="learned"), _three),
     "one vs rest": (lambda: CART(max_depth=5, categorical_split="one_vs_rest"), _three),
     "multiway": (lambda: jaxtree.C45Classifier(max_depth=4), lambda value: value > 0),
-    "multiway, learned": (lambda: Regressor(max_depth=3, categorical_split="multiway", missing="learned"), None),
+    "multiway, learned": (
+        lambda: Regressor(max_depth=3, categorical_split="multiway", missing="learned"),
+        None,
+    ),
     "J48": (jaxtree.J48Classifier, _two),
     "regression": (lambda: Regressor(max_depth=6), None),
     "forest": (lambda: jaxtree.RandomForestClassifier(n_estimators=4, max_depth=6, random_state=0), _two),
     "divided forest": (
-        lambda: jaxtree.RandomForestClassifier(n_estimators=3, max_depth=4, missing="fractional", random_state=0),
+        lambda: jaxtree.RandomForestClassifier(
+            n_estimators=3, max_depth=4, missing="fractional", random_state=0
+        ),
         _three,
     ),
-    "regression forest": (lambda: jaxtree.RandomForestRegressor(n_estimators=3, max_depth=4, random_state=0), None),
+    "regression forest": (
+        lambda: jaxtree.RandomForestRegressor(n_estimators=3, max_depth=4, random_state=0),
+        None,
+    ),
     "costs": (lambda: CART(max_depth=4, cost_matrix=[[0, 1, 4], [2, 0, 1], [1, 3, 0]]), _three),
-    "costs of two": (lambda: jaxtree.ExtraTreesClassifier(3, max_depth=3, cost_matrix=[[0, 1], [3, 0]], random_state=0), _two),
+    "costs of two": (
+        lambda: jaxtree.ExtraTreesClassifier(3, max_depth=3, cost_matrix=[[0, 1], [3, 0]], random_state=0),
+        _two,
+    ),
     "ordered": (lambda: Regressor(max_depth=5, ordered_features={"town\n%s": TOWNS}), None),
     "monotonic": (lambda: Regressor(max_depth=5, monotonic_cst={"select": 1}), None),
     "poisson": (lambda: Regressor(max_depth=3, criterion="poisson"), lambda value: np.exp(value / 2)),
@@ -153,7 +180,8 @@ def answers(model, X):
     if predicted.ndim == 1:
         return [("", predicted, getattr(model, "classes_", None), shares)]
     return [
-        (f"_{i}", own, shares and model.classes_[i], shares and shares[i]) for i, own in enumerate(predicted.T)
+        (f"_{i}", own, shares and model.classes_[i], shares and shares[i])
+        for i, own in enumerate(predicted.T)
     ]
 
 

@@ -78,7 +78,11 @@ def test_columns_may_have_the_names_of_outputs_and_inner_values():
 
 @pytest.mark.parametrize(
     ("columns", "message"),
-    [({"": [1, 2]}, "needs a name"), ({"x": [1, "a"]}, "holds both"), ({"x": [2**60, 2**60 + 1]}, "cannot hold")],
+    [
+        ({"": [1, 2]}, "needs a name"),
+        ({"x": [1, "a"]}, "holds both"),
+        ({"x": [2**60, 2**60 + 1]}, "cannot hold"),
+    ],
 )
 def test_what_cannot_be_expressed_is_refused(columns, message):
     with pytest.raises(ValueError, match=message):

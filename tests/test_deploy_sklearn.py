@@ -60,7 +60,9 @@ def test_a_sparse_table():
     np.testing.assert_array_equal(model.to_sklearn().predict(X), model.predict(X))
 
 
-@pytest.mark.parametrize("model", [jaxtree.DecisionTreeRegressor(), jaxtree.RandomForestRegressor(2, missing="fractional")])
+@pytest.mark.parametrize(
+    "model", [jaxtree.DecisionTreeRegressor(), jaxtree.RandomForestRegressor(2, missing="fractional")]
+)
 def test_a_row_that_would_divide_is_refused(model):
     peer = model.fit(*table()).to_sklearn()
     with pytest.raises(ValueError, match="NaN"):

@@ -87,7 +87,9 @@ def test_thresholds_of_any_size_are_read_back_exactly(engine, form):
 
 def test_a_nan_in_the_table_is_missing(engine, form):
     X = pd.DataFrame({"x": [1.5, 2, 3, 4], "code": [7.0, 8, 7, 8]})
-    model = DecisionTreeRegressor(categorical_features=["code"], categorical_split="multiway").fit(X, [0, 5, 2, 9])
+    model = DecisionTreeRegressor(categorical_features=["code"], categorical_split="multiway").fit(
+        X, [0, 5, 2, 9]
+    )
     engine.load(X)
     nan = "NULL" if engine.dialect == "sqlite" else "'NaN'"  # SQLite has none
     engine.connection.execute(f"UPDATE data SET x = {nan}, code = {nan}")
@@ -127,7 +129,9 @@ def test_a_column_that_the_table_lacks_is_an_error(engine):
 
 
 def test_a_small_tree_reads_as_a_person_would_write_it():
-    X = pd.DataFrame({"age": [20, 30, 40, 50, 60, 70], "town": ["Oslo", "Lima", "Oslo", "Lima", "Pune", "Oslo"]})
+    X = pd.DataFrame(
+        {"age": [20, 30, 40, 50, 60, 70], "town": ["Oslo", "Lima", "Oslo", "Lima", "Pune", "Oslo"]}
+    )
     model = DecisionTreeClassifier(missing="learned").fit(X, ["yes", "no", "yes", "no", "no", "no"])
     assert export_sql(model).partition("\n)\n")[2].splitlines() == [
         "SELECT",

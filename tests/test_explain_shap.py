@@ -30,7 +30,9 @@ def knowing(tree, row, known, node=0):
         return tree.value[node]
     else:
         parts = tree.share[children] if branch == FRACTIONAL else children == children[branch]
-    return sum(part * knowing(tree, row, known, child) for child, part in zip(children, parts, strict=True) if part)
+    return sum(
+        part * knowing(tree, row, known, child) for child, part in zip(children, parts, strict=True) if part
+    )
 
 
 def by_definition(trees, row):
@@ -81,7 +83,9 @@ def test_they_add_up_to_the_prediction(name):
 
 def test_a_deep_tree_and_a_sparse_table():
     model, X = chain(1_100)
-    np.testing.assert_allclose(model.shap_values(X[:9])[:, 0] + model.expected_value_, model.predict_proba(X[:9]), atol=1e-12)
+    np.testing.assert_allclose(
+        model.shap_values(X[:9])[:, 0] + model.expected_value_, model.predict_proba(X[:9]), atol=1e-12
+    )
     model, X, _ = sparse_fitted()
     np.testing.assert_array_equal(model.shap_values(X), model.shap_values(X.toarray()))
 
@@ -90,7 +94,9 @@ def test_a_path_through_many_columns_loses_no_precision():
     X = np.eye(80)
     model = jaxtree.DecisionTreeRegressor().fit(X, np.arange(80) % 2)
     assert model.get_depth() == 40
-    np.testing.assert_allclose(model.shap_values(X).sum(axis=1) + model.expected_value_, model.predict(X), atol=1e-13)
+    np.testing.assert_allclose(
+        model.shap_values(X).sum(axis=1) + model.expected_value_, model.predict(X), atol=1e-13
+    )
 
 
 @pytest.mark.parametrize(

@@ -46,5 +46,7 @@ class Graph:
         return helper.make_graph(self._nodes, name, inputs, outputs, self._constants)
 
 
-def typed(name: str, dtype: type | np.dtype, *shape: str | int | None, about: str = "") -> onnx.ValueInfoProto:
+def typed(
+    name: str, dtype: type | np.dtype, *shape: str | int | None, about: str = ""
+) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape, about)

@@ -121,7 +121,9 @@ def _turn(g: Graph, scorer: Scorer, cells: str) -> GraphProto:
         lists = [typed(row, np.int64, None), typed(state, np.int64, None), typed(part, float, None)]
         return [typed(goes_on, bool), *lists, typed(sums, float, None, scorer.nodes.width)]
 
-    return g.build("turn", [typed(turn, np.int64), *carried(*given)], carried(_is_any(g, row), row, state, part, sums))
+    return g.build(
+        "turn", [typed(turn, np.int64), *carried(*given)], carried(_is_any(g, row), row, state, part, sums)
+    )
 
 
 def _is_any(graph: Graph, array: str) -> str:

@@ -41,7 +41,8 @@ def to_sklearn(model: Model) -> BaseEstimator:
     forest = _described(getattr(ensemble, ("ExtraTrees" if is_extra else "RandomForest") + task), model)
     forest.n_estimators, forest.estimator_ = len(trees), forest.estimator
     forest.estimators_ = [
-        _single(type(forest.estimator), member, tree) for member, tree in zip(model.estimators_, trees, strict=True)
+        _single(type(forest.estimator), member, tree)
+        for member, tree in zip(model.estimators_, trees, strict=True)
     ]
     for member in forest.estimators_:
         vars(member).pop("feature_names_in_", None)  # the forest hands them plain arrays
@@ -122,7 +123,10 @@ def _single(kind: type[BaseEstimator], model: Model, tree: FittedTree) -> BaseEs
 def _for_float32(threshold: np.ndarray) -> np.ndarray:
     """Rounded as scikit-learn rounds its input, so that a value on the threshold stays on it.
 
-    One that is half way between two float32 values goes down, which keeps those apart.
+    It goes down where a likely value lies just above it: the next float32, if it is half way to that; or
+    a short decimal, such as 0.15 above the 0.14999999999999997 that is half way between two others.
     """
     nearest, below = threshold.astype(np.float32), comparable(threshold, np.dtype(np.float32))
-    return np.where(nearest - threshold == threshold - below, below, nearest)
+    to_decimal = nearest.astype(str).astype(np.float64) - threshold
+    is_under_decimal = (to_decimal > 0) & (to_decimal < TOLERANCE * abs(threshold))
+    return np.where((nearest - threshold == threshold - below) | is_under_decimal, below, nearest)

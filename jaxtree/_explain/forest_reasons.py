@@ -52,12 +52,16 @@ class ForestReasons:
     def _reason(self, row: int, explained: int, moves: np.ndarray) -> str:
         start, end = self._start[explained], self._values[row, explained]
         if self._labels:
-            head = f"the share of {self._labels[explained]} moves from {percent(start, 1)} to {percent(end, 1)}"
+            head = (
+                f"the share of {self._labels[explained]} moves from {percent(start, 1)} to {percent(end, 1)}"
+            )
         else:
             head = f"the value moves from {start:,.6g} to {end:,.6g}"
         moved = np.flatnonzero(moves)
         moved = moved[np.argsort(-abs(moves[moved]), kind="stable")]
-        clauses = [f"{self._facts.text(row, j)} ({self._signed(moves[j])})" for j in moved[:MOST_COLUMNS].tolist()]
+        clauses = [
+            f"{self._facts.text(row, j)} ({self._signed(moves[j])})" for j in moved[:MOST_COLUMNS].tolist()
+        ]
         if len(others := moved[MOST_COLUMNS:]):
             clauses.append(f"{len(others):,} more ({self._signed(moves[others].sum())})")
         return f"over the trees, {head}: {', '.join(clauses) or 'no test changes it'}"

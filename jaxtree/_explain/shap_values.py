@@ -51,7 +51,9 @@ def shap_values(trees: Sequence[Tree], matrix: Matrix, runtime: Runtime) -> np.n
             from jaxtree._explain.kernels import CompiledExplainers
 
             explainer = CompiledExplainers(tests, runtime, n_paths, size).of
-        explainers = [(columns, explainer(bundle)) for columns, bundle in paths.bundles(n_paths - _SPARE_PATHS)]
+        explainers = [
+            (columns, explainer(bundle)) for columns, bundle in paths.bundles(n_paths - _SPARE_PATHS)
+        ]
         runtime.map(explain_chunk, range(0, n_rows, size))
     return values
 
@@ -71,7 +73,9 @@ def _on_numpy(tests: Tests, bundle: Bundle) -> Explainer:
     # For each slot, the matrix that takes its paths' weights to their columns and values.
     targets = bundle.column[bundle.last_edge][..., None] * width + np.arange(width)
     bounds = np.arange(n_paths + 1) * width
-    spread = [sparse.csc_array((bundle.value.ravel(), at.ravel(), bounds), (n_sums, n_paths)) for at in targets]
+    spread = [
+        sparse.csc_array((bundle.value.ravel(), at.ravel(), bounds), (n_sums, n_paths)) for at in targets
+    ]
 
     def credit(index: Array, weights: Array, sums: np.ndarray) -> np.ndarray:
         return sums + spread[index] @ weights

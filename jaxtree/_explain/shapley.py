@@ -22,7 +22,9 @@ from jaxtree._explain.paths import Bundle
 from jaxtree._ops import Array, Ops, State
 from jaxtree._tree.walk import DIVIDED, Tests, step
 
-Slot = Callable[[Array], tuple[Array, Array]]  # from a slot's index to `taken` [..., row] and `cover` [..., 1]
+Slot = Callable[
+    [Array], tuple[Array, Array]
+]  # from a slot's index to `taken` [..., row] and `cover` [..., 1]
 
 
 @cache
@@ -37,7 +39,9 @@ def taken_parts(ops: Ops, tests: Tests, bundle: Bundle, table: Array) -> Array:
     `table` is [column, row], of the bundle's own columns.
     """
     xp, values = ops.xp, ops.fetch(table, bundle.column)
-    starts = bundle.test[:, None] if tests.lists is None else xp.broadcast_to(bundle.test[:, None], values.shape)
+    starts = (
+        bundle.test[:, None] if tests.lists is None else xp.broadcast_to(bundle.test[:, None], values.shape)
+    )
     places = step(ops, tests, lambda _: values, starts)
     is_whole = (places == bundle.place[:, None]) | (xp.arange(len(values)) == 0)[:, None]
     taken = xp.where(is_whole, 1.0, xp.where(places >= DIVIDED, bundle.share[:, None], 0.0))
@@ -70,7 +74,9 @@ def credit_slots(
     def leave_out(index: Array, sums: State) -> State:
         taken, cover = slot(index)
         gain = taken - cover
-        integral = reduce(add, (product / (cover + t * gain) for product, t in zip(products, points, strict=True)))
+        integral = reduce(
+            add, (product / (cover + t * gain) for product, t in zip(products, points, strict=True))
+        )
         return credit(index, gain * integral, sums)
 
     return ops.repeat(n_slots, leave_out, sums)

@@ -31,7 +31,9 @@ def explain(model: Model, X: object) -> pd.DataFrame:
             columns[f"probability{suffix}"] = own[np.arange(len(own)), tree.choose(own)]
 
     facts = Facts(first_tree.schema, X, matrix)
-    reasons = ForestReasons(model, facts, values) if hasattr(model, "estimators_") else TreeReasons(model, facts)
+    reasons = (
+        ForestReasons(model, facts, values) if hasattr(model, "estimators_") else TreeReasons(model, facts)
+    )
     size, texts = min(_ROWS_AT_ONCE, _SUMS_AT_ONCE // matrix.shape[1] + 1), []
     for first in range(0, len(values), size):
         rows = matrix[first : first + size]

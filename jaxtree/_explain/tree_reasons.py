@@ -29,7 +29,11 @@ class TreeReasons:
     def __init__(self, model: object, facts: Facts) -> None:
         self._wording, self._facts = Wording(model), facts
         self._tree = self._wording.tree
-        self._ways, self._way, self._branch = cache(self._ways_to), cache(self._worded), cache(self._wording.branch)
+        self._ways, self._way, self._branch = (
+            cache(self._ways_to),
+            cache(self._worded),
+            cache(self._wording.branch),
+        )
 
     def of(self, first: int, visits: Iterator[sparse.csr_matrix]) -> list[str]:
         """For the rows from `first` on, whose fractions at each node are given."""
@@ -49,7 +53,9 @@ class TreeReasons:
             return " and ".join(self._clauses(row, nodes[0])) or "the tree has no test, so all rows are alike"
         parts = [self._clauses(row, node) for node in nodes]
         # What the parts that are shown have in common need not hold for the others.
-        shared = [clause for clause in parts[0] if len(nodes) == len(fractions) and all(clause in p for p in parts)]
+        shared = [
+            clause for clause in parts[0] if len(nodes) == len(fractions) and all(clause in p for p in parts)
+        ]
         texts = [
             f"{percent(fraction, 1)} where {' and '.join(c for c in part if c not in shared) or 'nothing else is tested'}"
             f" gives {self._verdict(node)}"

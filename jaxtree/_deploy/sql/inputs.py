@@ -16,7 +16,9 @@ from jaxtree._deploy.sql.layout import Step, select
 
 # SQLite's dates are text. Its functions round to milliseconds, so the second's fraction is kept apart.
 _SQLITE_SECOND = "SUBSTR({x}, 1, 19) || LTRIM(SUBSTR({x}, 20), '.0123456789')"
-_SQLITE_DATE = f"DATETIME({_SQLITE_SECOND}) || RTRIM(SUBSTR(PRINTF('%.9f', '0' || SUBSTR({{x}}, 20)), 2), '.0')"
+_SQLITE_DATE = (
+    f"DATETIME({_SQLITE_SECOND}) || RTRIM(SUBSTR(PRINTF('%.9f', '0' || SUBSTR({{x}}, 20)), 2), '.0')"
+)
 _MICROSECONDS = {
     "duckdb": "EPOCH_US({x})",
     "postgres": "EXTRACT(EPOCH FROM {x}) * 1000000",
@@ -103,7 +105,9 @@ class CategoryColumn(SqlColumn):
             value = self.sql.cast(raw, "TEXT")
         elif kind == "number" and not any(map(_is_too_long_for_a_double, self.input.spellings())):
             value = super().read(raw)
-        arms = [f"WHEN {value} IN ({', '.join(same[1:])}) THEN {same[0]}" for same in self._literals if same[1:]]
+        arms = [
+            f"WHEN {value} IN ({', '.join(same[1:])}) THEN {same[0]}" for same in self._literals if same[1:]
+        ]
         return f"CASE {' '.join(arms)} ELSE {value} END" if arms else value
 
     def among(self, codes: list[int], negated: bool = False) -> str:

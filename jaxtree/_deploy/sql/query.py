@@ -80,7 +80,9 @@ class _Query:
         if output.cutoff or (len(labels) == 2 and costs is None):
             positive, least = output.cutoff or (1, 1 / (1 + output.slack))
             verdict = f"THEN {labels[positive]} ELSE {labels[1 - positive]} END"
-            return wrapped("CASE WHEN ", mean(shares[:, positive]), f" >= {self._sql.number(least)} {verdict}")
+            return wrapped(
+                "CASE WHEN ", mean(shares[:, positive]), f" >= {self._sql.number(least)} {verdict}"
+            )
         merits = shares if costs is None else -shares @ costs
         names, enough = [self._name(merit) for merit in merits.T], self.source.fresh("least_to_win")
         self._least_to_win.append([f"{self._sql.greatest(names)} * {output.slack!r} AS {enough}"])
