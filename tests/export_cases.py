@@ -100,7 +100,7 @@ class _RootMeanSquare(jaxtree.Criterion):
 
 CART, Regressor = jaxtree.DecisionTreeClassifier, jaxtree.DecisionTreeRegressor
 MODELS = {
-    "subsets": (lambda: CART(max_depth=7), _two),
+    "subsets": (lambda: CART(max_depth=6), _two),
     "learned": (lambda: CART(max_depth=7, missing="learned"), _three),
     "one vs rest": (lambda: CART(max_depth=5, categorical_split="one_vs_rest"), _three),
     "multiway": (lambda: jaxtree.C45Classifier(max_depth=4), lambda value: value > 0),

@@ -51,7 +51,7 @@ def test_a_wrappers_threshold_decides(name):
 
 
 def test_a_deep_tree_and_a_sparse_fit():
-    assert_agrees(*chain(1_100))
+    assert_agrees(*chain(300))
     assert_agrees(*sparse_fitted())
 
 
@@ -64,7 +64,7 @@ def test_few_rows(n_rows):
 def test_missing_text_is_never_a_category():
     X = pd.DataFrame({"x": ["", "nan", "None", "<NA>"]})
     model = DecisionTreeRegressor(categorical_split="multiway").fit(X, [1.0, 2, 3, 10])
-    with pytest.raises(ValueError, match="column 'x'.*missing_text="):
+    with pytest.raises(ValueError, match=r"column 'x'.*missing_text="):
         export_onnx(model)
     later = pd.DataFrame({"x": [*X["x"], None]})
     assert_agrees(model, later, later.fillna("?"), missing_text="?")

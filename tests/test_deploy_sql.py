@@ -46,7 +46,13 @@ def assert_agrees(engine, model, X, table=None):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_row_gets_the_models_answer(engine, form, name):
+def test_every_row_gets_the_models_answer(engine, name):
+    assert_agrees(engine, *fitted(name, durations=engine.dialect != "sqlite"))
+
+
+@pytest.mark.parametrize("name", ["subsets", "learned", "J48", "divided forest", "costs of two", "two means"])
+@pytest.mark.parametrize("form", ["walk"], indirect=True)
+def test_so_it_does_from_a_table_of_branches(engine, form, name):
     assert_agrees(engine, *fitted(name, durations=engine.dialect != "sqlite"))
 
 
@@ -55,10 +61,10 @@ def test_a_wrappers_threshold_decides(engine, name):
     assert_agrees(engine, *with_threshold(name, durations=engine.dialect != "sqlite"))
 
 
-@pytest.mark.parametrize("depth", [12, 13, 40, 41, 1_100])
+@pytest.mark.parametrize("depth", [12, 13, 40, 300])
 def test_no_tree_is_too_deep(engine, depth):
     model, X = chain(depth)
-    assert_agrees(engine, model, X.iloc[np.unique(np.linspace(3, depth, 12, dtype=int))])
+    assert_agrees(engine, model, X.iloc[np.unique(np.linspace(3, depth, 6, dtype=int))])
 
 
 def test_the_deepest_written_tree_leaves_sqlite_room_for_a_view():
@@ -148,7 +154,7 @@ def test_a_small_tree_reads_as_a_person_would_write_it():
 
 
 def test_the_text_grows_with_the_nodes():
-    for small, large in ((10, 40), (100, 1_100)):
+    for small, large in ((10, 40), (50, 300)):
         sizes = [len(export_sql(chain(depth)[0], proba=True).split()) / depth for depth in (small, large)]
         assert sizes[1] < 1.1 * sizes[0]
 

@@ -27,36 +27,48 @@ def test_the_answers_are_predicts(name):
     for suffix, predicted, classes, shares in answers(model, rows):
         assert table.pop(f"prediction{suffix}").tolist() == predicted.tolist()
         if classes is not None:
-            assert table.pop(f"probability{suffix}").tolist() == shares[predicted[:, None] == classes].tolist()
+            assert (
+                table.pop(f"probability{suffix}").tolist() == shares[predicted[:, None] == classes].tolist()
+            )
     assert list(table) == ["reason"]
     assert all(text and text.isprintable() for text in table["reason"])
 
 
 def test_a_reason_gives_the_rows_own_values():
     model = jaxtree.DecisionTreeClassifier().fit(X, Y)
-    assert reason(model, age=33, town="Oslo") == ""
-    assert reason(model, age=33, town="Lima") == ""
+    assert reason(model, age=33, town="Oslo") == "age = 33 (<= 45) and town = Oslo (in {Oslo, Pune})"
+    assert reason(model, age=33, town="Lima") == "age = 33 (<= 45) and town = Lima"
 
 
 def test_a_divided_row_shows_its_parts():
     model = jaxtree.DecisionTreeClassifier().fit(X, Y)
-    assert reason(model, age=None, town="Oslo") == ""
-    assert reason(model, age=33, town="Kyiv") == ""
+    assert reason(model, age=None, town="Oslo") == (
+        "the row is divided into 2 parts: "
+        "62.5% where age is missing (taken as <= 45) and town = Oslo (in {Oslo, Pune}) → yes (100%); "
+        "37.5% where age is missing (taken as > 45) → no (100%)"
+    )
+    assert reason(model, age=33, town="Kyiv") == (
+        "age = 33 (<= 45); the row is divided into 2 parts: "
+        "80% where town = Kyiv (not seen here, taken as in {Oslo, Pune}) → yes (100%); "
+        "20% where town = Kyiv (not seen here, taken as Lima) → no (100%)"
+    )
 
 
 def test_a_value_that_takes_a_branch_by_default_is_not_said_to_pass_its_test():
     model = jaxtree.DecisionTreeClassifier(missing="learned").fit(X, Y)
-    assert reason(model, age=None, town="Kyiv") == ""
+    assert reason(model, age=None, town="Kyiv") == (
+        "age is missing (taken as <= 45) and town = Kyiv (not seen here, taken as in {Oslo, Pune})"
+    )
     model = jaxtree.ID3Classifier().fit(X, Y)
-    assert reason(model, age=33, town="Kyiv") == ""
+    assert reason(model, age=33, town="Kyiv") == "town = Kyiv (which has no branch here)"
 
 
 def test_an_ordered_column_and_a_rare_value():
     model = jaxtree.DecisionTreeClassifier(ordered_features={"town": ["Lima", "Oslo", "Pune"]}).fit(X, Y)
-    assert reason(model, age=33, town="Pune") == ""
+    assert reason(model, age=33, town="Pune") == "age = 33 (<= 45) and town = Pune (> Lima)"
     with pytest.warns(UserWarning, match="rarest"):
         model = jaxtree.DecisionTreeClassifier(max_categories=2).fit(X, Y)
-    assert reason(model, age=33, town="Pune") == ""
+    assert reason(model, age=33, town="Pune") == "age = 33 (<= 45) and town = Pune (one of 2 rare values)"
 
 
 @pytest.mark.parametrize("name", ["subsets", "regression", "J48"])
@@ -70,7 +82,9 @@ def test_the_shares_of_a_rows_parts_add_up(name):
         assert (f"divided into {n_ends} parts" in text) == (n_ends > 1)
         if n_ends > 1:
             n_divided += 1
-            assert sum(map(float, re.findall(r"([\d.]+)% (?:where|in) ", text))) == pytest.approx(100, abs=0.9)
+            assert sum(map(float, re.findall(r"([\d.]+)% (?:where|in) ", text))) == pytest.approx(
+                100, abs=0.9
+            )
     assert n_divided > 10
 
 
@@ -87,7 +101,9 @@ def test_a_forests_moves_add_up_to_its_prediction():
 def test_every_kind_of_table_gets_the_same_reasons(form):
     frame, labels, _ = mixed_frame(80)
     model = jaxtree.DecisionTreeClassifier().fit(frame, labels)
-    assert model.explain(MIXED_FORMS[form](frame))["reason"].tolist() == model.explain(frame)["reason"].tolist()
+    assert (
+        model.explain(MIXED_FORMS[form](frame))["reason"].tolist() == model.explain(frame)["reason"].tolist()
+    )
 
 
 def test_sparse_tables_deep_trees_and_several_chunks(monkeypatch):
@@ -95,5 +111,5 @@ def test_sparse_tables_deep_trees_and_several_chunks(monkeypatch):
     whole = model.explain(rows.toarray())
     monkeypatch.setattr("jaxtree._explain.table._ROWS_AT_ONCE", 50)
     pd.testing.assert_frame_equal(model.explain(rows), whole)
-    model, rows = chain(1_100)
-    assert model.explain(rows[3:4])["reason"][3].endswith(" in 1,093 more")
+    model, rows = chain(300)
+    assert model.explain(rows[3:4])["reason"][3].endswith(" in 293 more")

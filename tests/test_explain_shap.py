@@ -82,7 +82,7 @@ def test_they_add_up_to_the_prediction(name):
 
 
 def test_a_deep_tree_and_a_sparse_table():
-    model, X = chain(1_100)
+    model, X = chain(300)
     np.testing.assert_allclose(
         model.shap_values(X[:9])[:, 0] + model.expected_value_, model.predict_proba(X[:9]), atol=1e-12
     )

@@ -15,7 +15,7 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from jaxtree._columns.names import title_of
 from jaxtree._columns.values import HOLDS
-from jaxtree._tree.arrays import FRACTIONAL, TOLERANCE, comparable
+from jaxtree._tree.arrays import FRACTIONAL, TOLERANCE
 from jaxtree._tree.node import FittedTree
 from jaxtree._tree.view import TreeView
 
@@ -23,10 +23,11 @@ if TYPE_CHECKING:
     from jaxtree._estimators.base import Model
 
 # Those that mean the same there. They only describe the estimator, unless it is fitted again.
-_SHARED_PARAMETERS = (
-    "max_depth min_samples_split min_samples_leaf min_weight_fraction_leaf min_impurity_decrease "
-    "max_leaf_nodes max_features splitter class_weight ccp_alpha random_state bootstrap max_samples"
-).split()
+_SHARED_PARAMETERS = {
+    *("max_depth", "max_leaf_nodes", "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf"),
+    *("min_impurity_decrease", "ccp_alpha", "class_weight"),
+    *("max_features", "splitter", "bootstrap", "max_samples", "random_state"),
+}
 _NODE_FIELDS = {"left_child": "children_left", "right_child": "children_right"}
 _WHOLE_IN_FLOAT32 = 2**24
 
@@ -84,7 +85,7 @@ def _too_fine(tree: FittedTree) -> np.ndarray:
 def _described(kind: type[BaseEstimator], model: Model) -> BaseEstimator:
     """With the model's parameters and fitted attributes, but no tree yet."""
     estimator, own, tree = kind(), vars(model), model._trees[0]
-    shared = own.keys() & estimator.get_params(deep=False).keys() & set(_SHARED_PARAMETERS)
+    shared = own.keys() & estimator.get_params(deep=False).keys() & _SHARED_PARAMETERS
     estimator.set_params(**{name: own[name] for name in shared})
     criterion = model._fixed.get("criterion") or own["criterion"]
     if isinstance(criterion, str):
@@ -126,7 +127,8 @@ def _for_float32(threshold: np.ndarray) -> np.ndarray:
     It goes down where a likely value lies just above it: the next float32, if it is half way to that; or
     a short decimal, such as 0.15 above the 0.14999999999999997 that is half way between two others.
     """
-    nearest, below = threshold.astype(np.float32), comparable(threshold, np.dtype(np.float32))
+    nearest = threshold.astype(np.float32)
+    below = np.nextafter(nearest, np.float32(-np.inf))
     to_decimal = nearest.astype(str).astype(np.float64) - threshold
     is_under_decimal = (to_decimal > 0) & (to_decimal < TOLERANCE * abs(threshold))
     return np.where((nearest - threshold == threshold - below) | is_under_decimal, below, nearest)

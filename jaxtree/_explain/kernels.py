@@ -48,7 +48,7 @@ class CompiledExplainers:
 def shap_by_arrays(tests: Tests, bundle: Bundle, rule: Array, table: Array) -> Array:
     """All paths at once, as a GPU wants it."""
 
-    def credit(index: Array, weights: Array, sums: Array) -> Array:
+    def credit(index: Array, weights: Array, sums: jax.Array) -> jax.Array:
         columns = take(bundle.column, bundle.last_edge[index])
         return sums.at[columns].add(bundle.value[:, :, None] * weights[:, None], **IN_BOUNDS)
 
@@ -74,5 +74,5 @@ def shap_by_loops(tests: Tests, bundle: Bundle, rule: Array, table: Array) -> Ar
     return native(lambda: lax.fori_loop(0, len(bundle.value), add_path, _zeros(bundle, table)))()
 
 
-def _zeros(bundle: Bundle, table: Array) -> Array:
+def _zeros(bundle: Bundle, table: Array) -> jax.Array:
     return jnp.zeros((len(table), bundle.value.shape[1], table.shape[1]))

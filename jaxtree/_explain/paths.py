@@ -42,9 +42,11 @@ class Bundle(NamedTuple):
             array = np.pad(array, widths, constant_values=fill)
             return array if array.dtype.kind == "f" else array.astype(np.uint32)
 
-        return Bundle(
-            *(pad(array, edges) for array in self[:5]),
-            n_doublings=self.n_doublings,
+        return self._replace(
+            **{
+                name: pad(getattr(self, name), edges)
+                for name in ("test", "place", "share", "column", "earlier")
+            },
             last_edge=pad(self.last_edge, slots, n_paths),
             cover=pad(self.cover, slots, n_paths, fill=1),
             n_slots=pad(self.n_slots, n_paths),

@@ -37,7 +37,7 @@ def shap_values(trees: Sequence[Tree], matrix: Matrix, runtime: Runtime) -> np.n
 
     def explain_chunk(first: int) -> None:
         rows = matrix[first : first + size]
-        table = np.ascontiguousarray((rows.toarray() if sparse.issparse(rows) else rows).T)
+        table = np.ascontiguousarray((rows if isinstance(rows, np.ndarray) else rows.toarray()).T)
         sums = np.zeros((len(table), width, table.shape[1]))
         for columns, explain in explainers:
             stop_if_dismissed()
@@ -45,9 +45,8 @@ def shap_values(trees: Sequence[Tree], matrix: Matrix, runtime: Runtime) -> np.n
         values[first : first + size] = sums.transpose(2, 0, 1)
 
     with runtime.scope():
-        if runtime.backend == "numpy":
-            explainer = partial(_on_numpy, tests)
-        else:
+        explainer: Callable[[Bundle], Explainer] = partial(_on_numpy, tests)
+        if runtime.backend != "numpy":
             from jaxtree._explain.kernels import CompiledExplainers
 
             explainer = CompiledExplainers(tests, runtime, n_paths, size).of

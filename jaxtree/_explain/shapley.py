@@ -61,8 +61,8 @@ def credit_slots(
     credit: Callable[[Array, Array, State], State],
     sums: State,
 ) -> State:
-    """Call `credit(index, weights, sums)` for each slot. Its Shapley values are `weights` × the path's value."""
-    shape = slot(np.uint32(0))[0].shape
+    """Call `credit(index, weights, sums)` for each slot, whose Shapley values are `weights` × the value."""
+    shape = slot(np.zeros((), np.uint32))[0].shape
     points, weights = rule.reshape(2, -1, *(1,) * len(shape))
 
     def multiply(index: Array, products: Array) -> Array:

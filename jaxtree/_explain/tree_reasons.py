@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
@@ -56,11 +57,10 @@ class TreeReasons:
         shared = [
             clause for clause in parts[0] if len(nodes) == len(fractions) and all(clause in p for p in parts)
         ]
-        texts = [
-            f"{percent(fraction, 1)} where {' and '.join(c for c in part if c not in shared) or 'nothing else is tested'}"
-            f" gives {self._verdict(node)}"
-            for node, part, fraction in zip(nodes, parts, fractions, strict=False)
-        ]
+        texts = []
+        for node, part, fraction in zip(nodes, parts, fractions, strict=False):
+            own = " and ".join(clause for clause in part if clause not in shared)
+            texts.append(f"{percent(fraction, 1)} where {own or 'no more is tested'} → {self._verdict(node)}")
         if n_more := len(fractions) - len(nodes):
             texts.append(f"{percent(fractions[len(nodes) :].sum(), 1)} in {n_more:,} more")
         head = f"the row is divided into {len(fractions):,} parts: {'; '.join(texts)}"
@@ -101,6 +101,7 @@ class TreeReasons:
         words = self._wording.comparison(column, condition, _MOST_LISTED)
         if condition.takes_known and condition.above is not None and condition.at_most is not None:
             words = f"> {self._wording.threshold(column, condition.above)}, {words}"
+        words = re.sub(r"^= \((\S+ rare values)\)$", r"one of \1", words)
         return Way(column, condition, words.removeprefix("is ").removeprefix("= "))
 
 

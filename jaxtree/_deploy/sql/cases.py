@@ -65,7 +65,7 @@ class Cases:
         return self._averaged([self._doubled(_bracketed(self._parts(root, texts))) for root in roots])
 
     def _parts(self, node: int, values: Sequence[str]) -> Lines:
-        """Each branch's value times its part of the row. The value comes first, which spares SQLite's stack."""
+        """Each branch's value times its part of the row. In that order, SQLite's parser goes deeper."""
         if node not in self._conditions:
             return [values[node]]
         conditions, terms = self._conditions[node], []

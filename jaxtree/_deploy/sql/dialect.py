@@ -80,7 +80,7 @@ class Dialect:
         function = "MAX" if self.name == "sqlite" else "GREATEST"
         return values[0] if len(values) == 1 else f"{function}({', '.join(values)})"
 
-    def _write(self, expression: exp.Expression) -> str:
+    def _write(self, expression: exp.Expr) -> str:
         return self._generator.generate(expression)
 
 

@@ -48,7 +48,7 @@ class _Query:
         self._cases = Cases(scorer, source) if can_be_written_out(scorer, self._sql, width) else None
         if self._cases is None and self._sql.name not in walk.DIALECTS:
             raise ValueError(
-                f"The model is too large to write out as CASEs, the only form for dialect={self._sql.name!r}. "
+                f"The model is too large for nested CASEs, the only form for dialect={self._sql.name!r}. "
                 "Prune it, take 'duckdb', 'sqlite' or 'postgres', or use export_onnx."
             )
         self._named: dict[bytes, str] = {}

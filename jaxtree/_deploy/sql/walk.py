@@ -17,7 +17,7 @@ from jaxtree._deploy.sql.layout import Lines, Step, indented, listed, select
 DIALECTS = ("duckdb", "sqlite", "postgres")
 _ENDED = -1  # in place of a column
 
-# `walk` has a row for each part of an input row at each node that it reaches, with the value x that is tested.
+# `walk` has each part of an input row at each node that it reaches, with the value x that is tested there.
 _WALK = """\
 SELECT r.id, t.target, {one}, {asked}
 FROM {numbered} AS r CROSS JOIN {roots} AS t
@@ -57,11 +57,11 @@ class Branch(NamedTuple):
 
 
 def walk_steps(scorer: Scorer, source: Source, values: dict[str, np.ndarray], row: str) -> list[Step]:
-    """The last step has the row's number, the kept columns, and the row's mean of each of the nodes' values."""
+    """The last step has the row's number, the kept columns, and its mean of each of the nodes' values."""
     sql = source.sql
     branches = [branch for node, fork in scorer.forks.items() for branch in _branches(scorer, node, fork)]
     roots = [_arrival(scorer, root) for root in scorer.nodes.roots.tolist()]
-    ends = np.unique([way.target for way in [*branches, *roots] if way.asks == _ENDED])
+    ends = np.unique([target for *_, target, asks in [*branches, *roots] if asks == _ENDED])
     numbered = [
         ["ROW_NUMBER() OVER () AS id"],
         *([f"{name} AS k{i}"] for i, name in enumerate(source.kept)),
