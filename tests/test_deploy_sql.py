@@ -11,7 +11,13 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, J48Classifier, export_sql
+from jaxtree import (
+    DecisionTreeClassifier,
+    DecisionTreeRegressor,
+    J48Classifier,
+    RandomForestClassifier,
+    export_sql,
+)
 from tests import engines
 from tests.export_cases import MODELS, answers, assert_predicts, chain, fitted, sparse_fitted, with_threshold
 
@@ -75,6 +81,16 @@ def test_the_deepest_written_tree_leaves_sqlite_room_for_a_view():
         (sqlite := engines.SQLite()).load(X)
         sqlite.connection.execute(f"CREATE VIEW scored AS {query}")
         assert sqlite.run("SELECT * FROM scored")["prediction"].tolist() == y.tolist()
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_deepest_written_forest_is_within_sqlites_limit(order, n_classes):
+    X = pd.DataFrame({"x": np.arange(13.0)[::order]})
+    forest = RandomForestClassifier(2, bootstrap=False, missing="fractional")
+    forest.fit(X, np.arange(13) % n_classes, sample_weight=3.0 ** np.arange(13))
+    assert forest[0].get_depth() == 12 and "RECURSIVE" not in export_sql(forest, dialect="sqlite")
+    assert_agrees(engines.SQLite(), forest, X.mask(X == 5))
 
 
 def test_a_model_fitted_on_a_sparse_table(engine):

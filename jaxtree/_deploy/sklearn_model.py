@@ -15,9 +15,9 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from jaxtree._columns.names import title_of
 from jaxtree._columns.values import HOLDS
+from jaxtree._estimators.tree_view import TreeView
 from jaxtree._tree.arrays import FRACTIONAL, TOLERANCE
 from jaxtree._tree.node import FittedTree
-from jaxtree._tree.view import TreeView
 
 if TYPE_CHECKING:
     from jaxtree._estimators.base import Model
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _SHARED_PARAMETERS = {
     *("max_depth", "max_leaf_nodes", "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf"),
     *("min_impurity_decrease", "ccp_alpha", "class_weight"),
-    *("max_features", "splitter", "bootstrap", "max_samples", "random_state"),
+    *("max_features", "splitter", "bootstrap", "max_samples"),
 }
 _NODE_FIELDS = {"left_child": "children_left", "right_child": "children_right"}
 _WHOLE_IN_FLOAT32 = 2**24
