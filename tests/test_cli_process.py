@@ -1,20 +1,21 @@
 """What only a real process shows: its imports, its cache, its memory, and signals."""
 
+import io
 import os
 import signal
 import subprocess
 import sys
 import time
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
 
 import jaxtree
-from jaxtree._cli import _keep_compiled_kernels
+from jaxtree._cli import main
 
-duckdb = pytest.importorskip("duckdb")
-
+PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"
 JAXTREE = [sys.executable, "-m", "jaxtree"]
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX signals and resource figures")
 
@@ -34,6 +35,10 @@ def start(*arguments):
     )
 
 
+def imported(log):
+    return {line.split("|")[-1].strip() for line in log.splitlines()}
+
+
 def write_rows(path, n_rows):
     duckdb.sql(f"""
         COPY (SELECT hash(range) % 1000 AS a, hash(range, 1) % 1000 AS b, md5(range::VARCHAR) AS id,
@@ -47,29 +52,32 @@ def write_rows(path, n_rows):
 def test_help_and_an_absent_file_import_no_heavy_library(command, answer):
     out, err = start(sys.executable, "-X", "importtime", "-m", "jaxtree", *command.split()).communicate()
     assert answer in out + err
-    imported = {line.split("|")[-1].strip() for line in err.splitlines()}
-    assert "typer" in imported
-    assert imported.isdisjoint({"jax", "numpy", "pandas", "sklearn", "duckdb"})
+    assert "typer" in imported(err)
+    assert imported(err).isdisjoint({"jax", "numpy", "pandas", "sklearn", "duckdb", "pyarrow"})
 
 
-def test_a_second_run_compiles_nothing(tmp_path):
-    (tmp_path / "a.csv").write_text("色泽,y\n青绿,是\n乌黑,否\n", "utf-8")
+def test_a_small_fit_from_a_pipe_needs_no_jax_and_no_locale():
     os.environ.update(LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
-    caches = []
-    for _ in range(2):
-        out, err = start(*JAXTREE, "fit", "a.csv", "--target", "y", "--output", "m").communicate()
-        assert ("色泽 = 青绿" in out, err) == (True, "")
-        caches.append({path: path.stat().st_mtime_ns for path in tmp_path.glob("cache/jaxtree/*-cache")})
-    assert caches[0]
-    assert caches[1] == caches[0]
+    command = [sys.executable, "-X", "importtime", "-m", "jaxtree", "fit", "-", "--target", "y"]
+    ended = subprocess.run(
+        command, input="色泽,y\n青绿,是\n乌黑,否\n", env=os.environ, capture_output=True, encoding="utf-8"
+    )
+    assert "色泽 = 青绿" in ended.stdout
+    assert imported(ended.stderr).isdisjoint(
+        {"jax", "matplotlib", "rich.progress", "python_calamine", "arff"}
+    )
 
 
-def test_the_users_own_cache_settings_stand(tmp_path):
-    own = {"JAX_COMPILATION_CACHE_DIR": "mine", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "5"}
-    os.environ.update(own)
-    _keep_compiled_kernels()
-    assert own.items() <= os.environ.items()
-    assert not (tmp_path / "cache").exists()
+@pytest.mark.parametrize(("own", "expected"), [({}, "false"), ({PREALLOCATE: "true"}, "true")])
+def test_a_gpu_is_not_reserved_unless_the_user_asks(own, expected, monkeypatch):
+    monkeypatch.setattr(os, "environ", dict(own))
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr(sys, "argv", ["jaxtree", "--help"])
+    monkeypatch.setattr(sys, "stdout", io.StringIO())
+    monkeypatch.setattr(sys, "stderr", io.StringIO())
+    with pytest.raises(SystemExit):
+        main()
+    assert os.environ == {PREALLOCATE: expected}  # and the cache is left to the library's rules
 
 
 @posix_only
@@ -86,7 +94,7 @@ def test_ctrl_c_ends_a_long_fit_at_once(tmp_path):
         finally:
             process.kill()
         assert "Traceback" not in process.stderr.read()
-    assert {path.name for path in tmp_path.iterdir()} == {"a.csv", "cache", "temp"}
+    assert {path.name for path in tmp_path.iterdir()} - {"cache"} == {"a.csv", "temp"}
     assert not list((tmp_path / "temp").iterdir())
 
 

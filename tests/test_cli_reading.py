@@ -9,13 +9,12 @@ import time
 import pandas as pd
 import pytest
 
-pytest.importorskip("duckdb")
-
-from jaxtree._cli import text_file
-from jaxtree._cli.column_types import conform, infer
 from jaxtree._cli.messages import UserError
-from jaxtree._cli.read_options import ReadOptions
-from jaxtree._cli.table import open_table
+from jaxtree._cli.reading import text_file
+from jaxtree._cli.reading.column_types import conform, infer
+from jaxtree._cli.reading.header import Wanted
+from jaxtree._cli.reading.opening import open_table
+from jaxtree._cli.reading.options import ReadOptions
 
 PLAIN = "city,size,y\nKöln,1.5,yes\nOslo,,no\nNone,3,yes\n"
 EXPECTED = {"city": ["Köln", "Oslo", "None"], "size": [1.5, None, 3.0], "y": ["yes", "no", "yes"]}
@@ -31,7 +30,7 @@ def read(tmp_path):
         path = tmp_path / name
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        with open_table(path, ["y"], ReadOptions(**options)) as table:
+        with open_table(path, Wanted(["y"]), ReadOptions(**options)) as table:
             readings = {name: infer(table, index) for index, name in enumerate(table.names) if name}
             frame = table.frame([reading.sql for reading in readings.values()])
         return {name: as_list(frame[index]) for index, name in enumerate(readings)}
@@ -68,7 +67,7 @@ def test_one_table_saved_in_many_ways(read, content):
 
 
 def test_a_file_of_many_blocks(read, monkeypatch):
-    monkeypatch.setattr(text_file, "BLOCK", 7)
+    monkeypatch.setattr(text_file, "BLOCK", 2)
     monkeypatch.setattr(text_file, "HEADER_WITHIN", 2)
     assert read(PLAIN.replace("\n", "\n \n,\n")) == EXPECTED
 
@@ -198,7 +197,6 @@ def test_an_odd_value_among_dates_is_shown(column):
 
 @pytest.mark.parametrize("name", ["a[1].parquet", "*.parquet", "it's.PARQUET", "y=7/no suffix"])
 def test_a_parquet_file_is_one_file_whatever_its_name(read, tmp_path, name):
-    pytest.importorskip("pyarrow")
     pd.DataFrame({"decoy": [1]}).to_parquet(tmp_path / "a1.parquet")
     assert read(pd.DataFrame(EXPECTED).to_parquet(), name) == EXPECTED
 
@@ -212,7 +210,10 @@ def test_ctrl_c_stops_a_running_query(tmp_path, request):
     before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores Ctrl-C
     request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     (tmp_path / "a.csv").write_text(PLAIN)
-    with pytest.raises(KeyboardInterrupt), open_table(tmp_path / "a.csv", ["y"], ReadOptions()) as table:
+    with (
+        pytest.raises(KeyboardInterrupt),
+        open_table(tmp_path / "a.csv", Wanted(["y"]), ReadOptions()) as table,
+    ):
         threading.Timer(0.3, _thread.interrupt_main).start()
         start = time.monotonic()
         table.one("SELECT max(hash(range)) FROM range(10_000_000_000)")
@@ -221,7 +222,7 @@ def test_ctrl_c_stops_a_running_query(tmp_path, request):
 
 def test_a_settled_kind_is_kept(tmp_path):
     (tmp_path / "a.csv").write_text("code,size,day,y\n12,007,01/02/2024,big\n")
-    with open_table(tmp_path / "a.csv", ["y"], ReadOptions()) as table:
+    with open_table(tmp_path / "a.csv", Wanted(["y"]), ReadOptions()) as table:
         readings = [conform(table, 0, "category"), conform(table, 1, "number")]
         readings.append(conform(table, 2, "datetime", "day first"))
         assert list(table.frame([each.sql for each in readings]).iloc[0]) == [
@@ -278,9 +279,9 @@ def test_an_abbreviated_zone_is_refused_by_name(column, zone, date_format):
 
 
 def test_another_separator_is_named(read):
-    with pytest.raises(UserError, match=r"seem to be separated by spaces\. Give --sep ' '"):
+    with pytest.raises(UserError, match=r"seem to be separated by spaces\. Give --sep space"):
         read("x y\n1,5 a\n")
-    with pytest.raises(UserError, match=r"separated by spaces\. Save it with commas"):
+    with pytest.raises(UserError, match=r"separated by spaces\. Give --sep space"):
         read("  x    y\n1.5    a\n")
     with pytest.raises(UserError, match="separated by ','"):
         read(PLAIN, sep=";")

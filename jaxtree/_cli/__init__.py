@@ -10,8 +10,6 @@ import sys
 import threading
 import warnings
 from collections.abc import Sequence
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, NoReturn
 
 from jaxtree._cli.app import app
@@ -27,7 +25,6 @@ def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    _keep_compiled_kernels()
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX would reserve 75% of a GPU
     signal.signal(signal.SIGINT, _interrupt)
     signal.signal(signal.SIGTERM, _interrupt)
@@ -39,7 +36,7 @@ def run(arguments: Sequence[str]) -> int:
     shown: set[str] = set()
 
     def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in shown:  # the fit that is scored would repeat those of the first
+        if str(message) not in shown:  # each piece of a file would repeat them
             shown.add(str(message))
             note(str(message).removeprefix("In X, "), "Warning")
 
@@ -47,6 +44,7 @@ def run(arguments: Sequence[str]) -> int:
         with warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.filterwarnings("ignore", "No value in ")  # the commands count them over the whole file
+            warnings.filterwarnings("ignore", "In X, .* looks like an identifier")  # fit has its own words
             warnings.showwarning = show_warning
             app(list(arguments), prog_name="jaxtree")
     except SystemExit as stop:
@@ -58,21 +56,12 @@ def run(arguments: Sequence[str]) -> int:
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and not _JAX_LACKS_MEMORY.search(str(error)):
             raise
-        note("there is not enough memory. Use fewer rows or columns, or give --max-depth.", "Error")
+        is_explained = "this process may use" in str(error)
+        advice = error if is_explained else "Use fewer rows or columns, or give --max-depth."
+        note(f"there is not enough memory. {advice}", "Error")
     except (UserError, ValueError, TypeError, ImportError) as error:  # the last three are the library's
         note(error, "Error")
     return 1
-
-
-def _keep_compiled_kernels() -> None:
-    """JAX reads these variables when it is imported. The user's own values stand."""
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")  # ours are small, but many
-    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        with suppress(OSError, RuntimeError):  # without a home folder, kernels are compiled each time
-            caches = os.environ.get("XDG_CACHE_HOME") or os.environ.get("LOCALAPPDATA")
-            folder = Path(caches or Path.home() / ".cache", "jaxtree")
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
 
 
 def _interrupt(*_: Any) -> NoReturn:

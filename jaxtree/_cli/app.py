@@ -1,6 +1,8 @@
 """The commands and their flags."""
 
+import csv
 import os
+from dataclasses import fields
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,10 +10,11 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from jaxtree._cli.messages import UserError
+from jaxtree._cli.messages import STDIN, UserError
+from jaxtree._cli.reading.options import ReadOptions
 
 app = typer.Typer(
-    help="Grow decision trees and forests from CSV, TSV and Parquet files.",
+    help="Grow decision trees and forests from CSV, Excel, ARFF and Parquet files.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -21,15 +24,27 @@ app = typer.Typer(
 
 Algorithm = StrEnum("Algorithm", ["cart", "id3", "c45", "j48", "forest"])
 Task = StrEnum("Task", ["classify", "regress"])
-Format = StrEnum("Format", ["text", "rules", "dot"])
+Format = StrEnum("Format", ["text", "rules", "dot", "html", "sql", "onnx"])
 
-Data = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV or Parquet file.")]
+Data = Annotated[
+    Path,
+    Argument(
+        metavar="DATA",
+        help="CSV or TSV (also .gz or .zst), Excel, ARFF, Parquet or a folder of it; - for stdin.",
+    ),
+]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, from fit --output.")]
 MaxDepth = Annotated[int | None, Option(metavar="N", min=0, help="The most tests on a path.")]
+Proba = Annotated[bool, Option("--proba", help="Add a column p_CLASS for each class.")]
+Keep = Annotated[list[str] | None, Option(metavar="COL", help="Copy a column to the output. Repeatable.")]
 
 Encoding = Annotated[str | None, Option(metavar="NAME", help="If not UTF-8: gb18030, utf-16, cp1252, ...")]
 Sep = Annotated[
-    str | None, Option(metavar="CHAR", help="The separator, if not a comma, semicolon, tab or |.")
+    str | None,
+    Option(
+        metavar="CHAR",
+        help="The separator, if not a comma, semicolon, tab or |; 'space' for aligned columns.",
+    ),
 ]
 Na = Annotated[
     list[str] | None,
@@ -38,12 +53,23 @@ Na = Annotated[
 Decimal = Annotated[str | None, Option(metavar="CHAR", help="The decimal mark, if not a point.")]
 Thousands = Annotated[str | None, Option(metavar="CHAR", help="The mark between thousands.")]
 DateFormat = Annotated[str | None, Option(metavar="FORMAT", help="How dates are written, as in %d/%m/%Y.")]
+Header = Annotated[
+    bool | None, Option("--header/--no-header", help="Without a header, columns are column1, column2, ...")
+]
+Names = Annotated[str | None, Option(metavar="A,B,C", help="The columns of a file without a header.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook: its name or number.")]
+
+Json = Annotated[bool, Option("--json", help="Print the report as JSON.")]
+Page = Annotated[str | None, Option("--report", metavar="FILE.html", help="Write the report as a web page.")]
+Full = Annotated[bool, Option("--full", help="Print every column and class, and not just a screenful.")]
 
 
 @app.command()
 def fit(
     data: Data,
-    target: Annotated[str, Option(metavar="COL", help="The column to predict.")],
+    target: Annotated[
+        str | None, Option(metavar="COL", help="The column to predict. In ARFF, by default the last.")
+    ] = None,
     algorithm: Annotated[Algorithm, Option(help="The kind of model.")] = Algorithm.cart,
     task: Annotated[Task | None, Option(help="By default, judged from the target.")] = None,
     drop: Annotated[list[str] | None, Option(metavar="COL", help="Leave a column out. Repeatable.")] = None,
@@ -51,6 +77,15 @@ def fit(
         list[str] | None, Option(metavar="COL", help="Read a column as categories. Repeatable.")
     ] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="The column of row weights.")] = None,
+    class_weight: Annotated[
+        list[str] | None, Option(metavar="HOW", help="balanced, or CLASS=N, which is repeatable.")
+    ] = None,
+    cost: Annotated[
+        list[str] | None,
+        Option(
+            metavar="TRUE:PREDICTED=N", help="The cost of one kind of error; the others cost 1. Repeatable."
+        ),
+    ] = None,
     max_depth: MaxDepth = None,
     pruning: Annotated[
         str | None,
@@ -61,33 +96,54 @@ def fit(
     ] = None,
     validation: Annotated[Path | None, Option(metavar="FILE", help="Rows to prune against.")] = None,
     test: Annotated[Path | None, Option(metavar="FILE", help="Rows to score on.")] = None,
+    cv: Annotated[
+        int | None, Option(metavar="K", min=2, help="Score by cross-validation in K folds.")
+    ] = None,
     seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="For all random draws.")] = 0,
     assignments: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Any parameter of the estimator. Repeatable."),
     ] = None,
     output: Annotated[str | None, Option(metavar="MODEL", help="Save the model in this file.")] = None,
+    as_json: Json = False,
+    page: Page = None,
+    full: Full = False,
     encoding: Encoding = None,
     sep: Sep = None,
     na: Na = None,
     decimal: Decimal = None,
     thousands: Thousands = None,
     date_format: DateFormat = None,
+    header: Header = None,
+    names: Names = None,
+    sheet: Sheet = None,
 ) -> None:
     """Grow a tree or a forest, print its top and score it."""
     _require_files(data, validation, test)
     from jaxtree._cli.fit import run_fit
     from jaxtree._cli.recipe import Recipe
+    from jaxtree._cli.reporting.outlets import Outlets
     from jaxtree._cli.training_data import Roles
 
     run_fit(
         data,
         Roles(target, weight, drop or [], categorical or []),
-        Recipe(str(algorithm), task and str(task), max_depth, pruning, seed, assignments or []),
-        _given(encoding, sep, na, decimal, thousands, date_format),
+        Recipe(
+            str(algorithm),
+            task and str(task),
+            max_depth,
+            pruning,
+            seed,
+            assignments or [],
+            class_weight or [],
+            cost or [],
+        ),
+        _reading_flags(locals()),
         validation=validation,
         test=test,
+        n_folds=cv,
         output=_as_file(output),
+        outlets=Outlets(as_json, _as_file(page, "--report"), full),
     )
 
 
@@ -95,10 +151,9 @@ def fit(
 def predict(
     model: Model,
     data: Data,
-    proba: Annotated[bool, Option("--proba", help="Add a column p_CLASS for each class.")] = False,
-    keep: Annotated[
-        list[str] | None, Option(metavar="COL", help="Copy a column to the output. Repeatable.")
-    ] = None,
+    proba: Proba = False,
+    explain: Annotated[bool, Option("--explain", help="Add the reason for each prediction.")] = False,
+    keep: Keep = None,
     output: Annotated[
         str | None, Option(metavar="FILE", help="A .csv or .parquet file. By default, CSV on stdout.")
     ] = None,
@@ -108,13 +163,16 @@ def predict(
     decimal: Decimal = None,
     thousands: Thousands = None,
     date_format: DateFormat = None,
+    header: Header = None,
+    names: Names = None,
+    sheet: Sheet = None,
 ) -> None:
     """Write a prediction for each row."""
     _require_files(model, data)
     from jaxtree._cli.predict import run_predict
 
-    flags = _given(encoding, sep, na, decimal, thousands, date_format)
-    run_predict(model, data, flags, proba=proba, keep=keep or [], output=_as_file(output))
+    flags = _reading_flags(locals())
+    run_predict(model, data, flags, proba=proba, explain=explain, keep=keep or [], output=_as_file(output))
 
 
 @app.command()
@@ -124,18 +182,25 @@ def evaluate(
     target: Annotated[
         str | None, Option(metavar="COL", help="The column of right answers. By default, the one from fit.")
     ] = None,
+    as_json: Json = False,
+    page: Page = None,
     encoding: Encoding = None,
     sep: Sep = None,
     na: Na = None,
     decimal: Decimal = None,
     thousands: Thousands = None,
     date_format: DateFormat = None,
+    header: Header = None,
+    names: Names = None,
+    sheet: Sheet = None,
 ) -> None:
     """Score a model on rows whose answers are known."""
     _require_files(model, data)
     from jaxtree._cli.evaluate import run_evaluate
+    from jaxtree._cli.reporting.outlets import Outlets
 
-    run_evaluate(model, data, target, _given(encoding, sep, na, decimal, thousands, date_format))
+    outlets = Outlets(as_json, _as_file(page, "--report"), full=True)
+    run_evaluate(model, data, target, _reading_flags(locals()), outlets)
 
 
 @app.command()
@@ -145,31 +210,50 @@ def show(
         Format | None, Option("--format", help="By default text, or what --output calls for.")
     ] = None,
     max_depth: MaxDepth = None,
+    target_class: Annotated[str | None, Option(metavar="CLASS", help="Show this class's rate.")] = None,
+    dialect: Annotated[
+        str | None, Option(metavar="NAME", help="Of SQL: duckdb (the default), sqlite, postgres, ...")
+    ] = None,
+    table: Annotated[
+        str | None, Option(metavar="NAME", help="The table that SQL reads, if not data.")
+    ] = None,
+    keep: Keep = None,
+    proba: Proba = False,
     output: Annotated[
-        str | None, Option(metavar="FILE", help="A .txt, .dot, .svg, .png or .pdf file.")
+        str | None, Option(metavar="FILE", help="A .txt, .dot, .html, .sql, .onnx, .svg, .png or .pdf file.")
     ] = None,
 ) -> None:
-    """Print or draw a model's tree."""
+    """Print or draw a model's tree, or write the model as SQL or ONNX."""
     _require_files(model)
     from jaxtree._cli.show import run_show
 
-    run_show(model, form and str(form), max_depth, _as_file(output))
+    drawing = {"max_depth": max_depth, "target_class": target_class}
+    options = {**drawing, "dialect": dialect, "table": table, "keep": keep, "proba": proba or None}
+    given = {name: value for name, value in options.items() if value is not None}
+    run_show(model, form and str(form), given, _as_file(output))
 
 
 def _require_files(*paths: Path | None) -> None:
     """A mistyped name is reported before the slow imports."""
-    for path in filter(None, paths):
-        path.stat()
+    if paths.count(STDIN) > 1:
+        raise UserError("Standard input can be read only once. Give - for one of the files.")
+    for path in paths:
+        if path is not None and path != STDIN:
+            os.stat(path)
 
 
-def _as_file(output: str | None) -> Path | None:
+def _as_file(output: str | None, flag: str = "--output") -> Path | None:
     """A Path would forget the slash at the end."""
     if output is not None and os.path.basename(output) in ("", os.curdir):
-        raise UserError(f"--output {output!r} is the name of a folder. Name a file in it.")
+        raise UserError(f"{flag} {output!r} is the name of a folder. Name a file in it.")
     return None if output is None else Path(output)
 
 
-def _given(*flags: Any) -> dict[str, Any]:
-    """The reading flags that the user gave, by their names in ReadOptions."""
-    names = ("encoding", "sep", "na", "decimal", "thousands", "date_format")
-    return {name: flag for name, flag in zip(names, flags, strict=True) if flag is not None}
+def _reading_flags(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those that the user gave, from a command's `locals()`, as ReadOptions takes them."""
+    flags = {field.name: arguments[field.name] for field in fields(ReadOptions)}
+    if flags["names"] is not None:
+        if flags["header"]:
+            raise UserError("--names is for a file without a header. Leave it or --header out.")
+        flags |= {"header": False, "names": next(csv.reader([flags["names"]], skipinitialspace=True))}
+    return {name: flag for name, flag in flags.items() if flag is not None}

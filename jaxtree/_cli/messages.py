@@ -7,15 +7,23 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TextIO
 
 from rich.cells import cell_len
+from typer import BadParameter
 
 from jaxtree._printable import printable
+
+STDIN = Path("-")
 
 
 class UserError(Exception):
     """A mistake that the user can put right. Its message names the cause and the fix."""
+
+
+def no_target() -> BadParameter:
+    return BadParameter("name the column to predict. Only ARFF has a default.", param_hint="--target")
 
 
 @contextmanager
@@ -58,6 +66,10 @@ def aligned(rows: Sequence[Sequence[object]], sides: str) -> str:
         return cell + gap if side == "<" else gap + cell
 
     return "\n".join("  ".join(map(pad, row, widths, sides)).rstrip() for row in cells)
+
+
+def title_of(path: Path) -> str:
+    return "standard input" if path == STDIN else str(path)
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:

@@ -3,32 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxtree._cli.column_types import as_text, conform, take_census
-from jaxtree._cli.header import tidy
+from jaxtree._cli.fetching import fetch_rows, is_large
 from jaxtree._cli.memory import Memory
 from jaxtree._cli.messages import UserError, count, note, quoted
-from jaxtree._cli.table import Reading, Table, open_table
+from jaxtree._cli.reading.column_types import as_text, conform, take_census
+from jaxtree._cli.reading.header import Wanted, tidy
+from jaxtree._cli.reading.opening import open_table
+from jaxtree._cli.reading.table import Reading, Table
+from jaxtree._cli.rows import Rows
 from jaxtree._columns import Column
 from jaxtree._columns.spellings import other_spellings
-
-
-class Labelled(NamedTuple):
-    """Rows whose answers are known."""
-
-    X: pd.DataFrame
-    y: np.ndarray
-    weights: np.ndarray | None
-
-    def take(self, rows: np.ndarray) -> Labelled:
-        return Labelled(self.X[rows], self.y[rows], None if self.weights is None else self.weights[rows])
 
 
 class Matcher:
@@ -72,7 +65,7 @@ class Matcher:
         if self.by_number:
             with suppress(ValueError):
                 value = float(
-                    text.replace(self.options.thousands or "", "").replace(self.options.decimal, ".")
+                    text.replace(self.options.thousands or "", "").replace(self.options.decimal_mark, ".")
                 )
         for spelling in (value, *other_spellings(value)):
             if spelling in self.by_number or spelling in self.by_text:
@@ -104,7 +97,8 @@ class ModelInput:
             return Reading("number", "NULL::DOUBLE")
         if column.categories is not None:
             return as_text(self.table, index, set(column.categories))
-        return conform(self.table, index, column.kind, memory.date_styles.get(str(column.name)))
+        name = str(column.name)
+        return conform(self.table, index, column.kind, memory.date_styles.get(name), memory.amounts.get(name))
 
     def frame(self, fetched: pd.DataFrame) -> pd.DataFrame:
         """From a frame whose first columns are the values of `readings`."""
@@ -121,6 +115,10 @@ class ModelInput:
             values[name] = cells
         return pd.DataFrame(values)
 
+    def frames(self, fetched: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        yield from map(self.frame, fetched)
+        self.warn_of_differences()
+
     def _with_zone_of(self, column: Column, name: str, cells: pd.Series) -> pd.Series:
         if (cells.dt.tz is None) == (column.time_zone is None):
             return cells
@@ -129,7 +127,7 @@ class ModelInput:
         return cells.dt.tz_localize("UTC") if cells.dt.tz is None else cells.dt.tz_convert(None)
 
     def warn_of_differences(self) -> None:
-        path = self.table.path
+        path = self.table.title
         for position, matcher in self._matchers.items():
             matcher.warn(f"column {quoted(self.names[position])} of {path} has a value")
         for name in sorted(self._differ_in_zone):
@@ -152,72 +150,47 @@ def _aliases(index: int, column: Column) -> list[str]:
     return [f"x{index}"] if column.name is None else [f"x{index}", str(index)]
 
 
-def read_labelled(path: Path, columns: Sequence[Column], classes: Any, memory: Memory) -> Labelled:
-    """Read validation or test rows. They are weighted if the file has the column of weights."""
+@contextmanager
+def open_labelled(
+    path: Path, columns: Sequence[Column], classes: np.ndarray | None, memory: Memory, whole: bool = False
+) -> Iterator[Rows]:
+    """Validation or test rows. They are weighted if the file has the column of weights."""
     assert memory.target is not None
-    with open_table(path, [memory.target, *names_of(columns)], memory.options) as table:
+    with open_table(path, Wanted([memory.target, *names_of(columns)]), memory.options) as table:
         inputs = ModelInput(table, columns, memory)
         target = table.find_all([*inputs.names, memory.target])[-1]
-        extras = [
-            conform(table, target, "number") if classes is None else as_text(table, target, set(classes))
-        ]
+        if classes is None:
+            answers = conform(table, target, "number", amounts=memory.amounts.get(memory.target))
+        else:
+            answers = as_text(table, target, set(classes))
+        weights = None
         if memory.weight is not None and table.has(memory.weight):
             weight = table.find(memory.weight)
             if weight not in (target, *inputs.indices):
-                extras.append(conform(table, weight, "number"))
-        fetched = with_target(table.frame([*inputs.readings, *extras]), len(columns), path, memory.target)
-    X, answers = inputs.frame(fetched), fetched[len(columns)]
-    inputs.warn_of_differences()
-    weights = read_row_weights(fetched[len(columns) + 1], path) if len(extras) > 1 else None
-    if classes is None:
-        return Labelled(X, read_quantities(answers, path, memory.target), weights)
+                weights = conform(table, weight, "number", amounts=memory.amounts.get(memory.weight))
+        rows = fetch_rows(
+            table,
+            inputs.readings,
+            inputs.frames,
+            answers,
+            weights,
+            name=memory.target,
+            is_regression=classes is None,
+            in_pieces=not whole and is_large(table, len(columns)),
+        )
+        yield rows if classes is None else _match_classes(rows, classes, table, memory.target)
+
+
+def _match_classes(rows: Rows, classes: np.ndarray, table: Table, target: str) -> Rows:
     matcher = Matcher(classes, table)
-    labels = matcher.match(answers)
+    labels = matcher.match(pd.Series(pd.Categorical.from_codes(rows.y, pd.Index(rows.labels, dtype=object))))
     if not matcher.by_text and (texts := [label for label in labels.categories if isinstance(label, str)]):
         raise UserError(
-            f"The classes are such as {quoted(classes[0])}, but {quoted(memory.target)} in {path} has the "
+            f"The classes are such as {quoted(classes[0])}, but {quoted(target)} in {table.title} has the "
             f"text {quoted(texts[0])}. Correct it, or give it to --na to leave those rows out."
         )
-    matcher.warn(f"{path} has a class")
-    return Labelled(X, np.asarray(labels, object), weights)
-
-
-def with_target(fetched: pd.DataFrame, position: int, path: Path, name: str) -> pd.DataFrame:
-    """The rows that have a target. They keep their index."""
-    is_known = fetched[position].notna()
-    if not is_known.any():
-        raise UserError(
-            f"{path} has no rows" + (f" with a value of {quoted(name)}." if len(fetched) else ".")
-        )
-    if is_known.all():
-        return fetched
-    note(f"dropped {count(int((~is_known).sum()), 'row')} of {path} with no {quoted(name)}.")
-    return fetched[is_known]
-
-
-def read_quantities(cells: pd.Series, path: Path, name: str) -> np.ndarray:
-    values = cells.to_numpy(np.float64)
-    if np.isinf(values).any():
-        row = cells.index[np.isinf(values).argmax()] + 1
-        raise UserError(
-            f"The target {quoted(name)} is infinite in data row {row:,} of {path}. "
-            "Correct it, or give that value to --na."
-        )
-    return values
-
-
-def read_row_weights(cells: pd.Series, path: Path) -> np.ndarray:
-    weights = cells.to_numpy(np.float64, na_value=np.nan)
-    if (is_bad := ~(np.isfinite(weights) & (weights >= 0))).any():
-        row = is_bad.argmax()
-        found = "missing" if np.isnan(weights[row]) else f"{weights[row]:g}"
-        raise UserError(
-            f"The weight in data row {cells.index[row] + 1:,} of {path} is {found}. "
-            "Weights must be finite and 0 or more; 0 leaves a row out."
-        )
-    if not weights.any():
-        raise UserError(f"All weights in {path} are 0. Give some row a positive weight.")
-    return weights
+    matcher.warn(f"{table.title} has a class")
+    return replace(rows, y=labels.codes, labels=labels.categories.to_numpy(object))
 
 
 def _respelt(text: str) -> str:

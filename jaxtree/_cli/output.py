@@ -19,18 +19,20 @@ _FORMULA_START = r"[=+\-@\t\r]"
 _HARMLESS = r"[=+\-@]|[-+](\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|-inf"  # a lone sign, or a number
 
 
-def check_output(path: Path, inputs: Iterable[Path | None], suffixes: Sequence[str] = ()) -> None:
+def check_output(
+    path: Path, inputs: Iterable[Path | None], suffixes: Sequence[str] = (), flag: str = "--output"
+) -> None:
     """Refuse a bad path now, and not after the work."""
     if suffixes and path.suffix.lower() not in suffixes:
-        raise UserError(f"--output must end in one of {', '.join(suffixes)}, but is {quoted(path)}.")
+        raise UserError(f"{flag} must end in one of {', '.join(suffixes)}, but is {quoted(path)}.")
     if path.is_dir():
-        raise UserError(f"--output {path} is a folder. Name a file in it.")
+        raise UserError(f"{flag} {path} is a folder. Name a file in it.")
     if not path.parent.is_dir():
-        raise UserError(f"There is no folder {path.parent} for --output. Make it first.")
+        raise UserError(f"There is no folder {path.parent} for {flag}. Make it first.")
     if not os.access(path.parent, os.W_OK):
-        raise UserError(f"The folder {path.parent} cannot be written to. Choose another --output.")
+        raise UserError(f"The folder {path.parent} cannot be written to. Choose another {flag}.")
     if path.exists() and any(other and other.exists() and path.samefile(other) for other in inputs):
-        raise UserError(f"--output {path} would overwrite an input. Choose another name.")
+        raise UserError(f"{flag} {path} would overwrite an input. Choose another name.")
     check_replaceable(path)
 
 

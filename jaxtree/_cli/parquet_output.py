@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from jaxtree._cli.table import Table
+from jaxtree._cli.reading.table import Table
 
 
 def write_parquet(
@@ -34,11 +34,11 @@ def write_parquet(
 
 def _is_copied(table: Table, index: int) -> bool:
     """Arrow takes Parquet's own type of interval for bytes."""
-    return not table.is_text and table.types[index] != "INTERVAL"
+    return not table.is_untyped(index) and table.types[index] != "INTERVAL"
 
 
 def _kept_type(table: Table, index: int) -> pa.DataType:
-    if table.parquet is None:
+    if table.parquet is None or table.is_untyped(index):
         return pa.string()
     return table.parquet.schema.types[index] if _is_copied(table, index) else pa.duration("us")
 

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 import ast
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 import jaxtree
+from jaxtree._cli.class_flags import read_class_weights, read_costs
 from jaxtree._cli.messages import UserError, nearest, quoted
+from jaxtree._cli.rows import Rows
+from jaxtree._cli.training_data import TrainingData
+from jaxtree._estimators.base import Model
 
 ENOUGH_ROWS = 100  # to prune by cross-validation, and to hold rows out for a score
 
@@ -32,6 +39,8 @@ class Recipe:
     pruning: str | None
     seed: int
     assignments: list[str]
+    class_weights: list[str]
+    costs: list[str]
 
     def parameters(self) -> dict[str, Any]:
         """Those that the user asked for."""
@@ -54,7 +63,8 @@ class Recipe:
             parameters[name] = _parse_value(text)
         return parameters
 
-    def estimator(self, is_regression: bool, n_rows: int, has_validation: bool) -> Any:
+    def estimator(self, data: TrainingData, has_validation: bool) -> Model:
+        is_regression = data.rows.labels is None
         if is_regression and self.algorithm not in REGRESSORS:
             raise UserError(
                 f"--algorithm {self.algorithm} only classifies, and the task is regression. "
@@ -66,13 +76,14 @@ class Recipe:
             raise UserError(
                 "A forest takes no --pruning. Limit it with --max-depth or --set ccp_alpha=0.001."
             )
+        parameters |= self._favours(data.rows, known)
         for name in parameters:
             if name not in known:
                 hint = nearest(name, known) or f"It has {', '.join(known)}."
                 raise UserError(f"{type(model).__name__} has no parameter {quoted(name)}. {hint}")
 
         if self.algorithm == "cart":
-            if (n_rows >= ENOUGH_ROWS or has_validation) and "ccp_alpha" not in parameters:
+            if (len(data.rows) >= ENOUGH_ROWS or has_validation) and "ccp_alpha" not in parameters:
                 parameters.setdefault("pruning", "cost_complexity")
             if parameters.get("pruning") == "cost_complexity" and not is_regression:
                 parameters.setdefault("pruning_loss", "brier")  # the error rate would prune a rare class away
@@ -85,6 +96,26 @@ class Recipe:
             parameters.setdefault("random_state", self.seed)
         parameters.setdefault("verbose", sys.stderr.isatty())
         return model.set_params(**parameters)
+
+    def _favours(self, rows: Rows, known: Collection[str]) -> dict[str, Any]:
+        """The parameters that make some classes count for more."""
+        if not self.class_weights and not self.costs:
+            return {}
+        if rows.labels is None:
+            raise UserError(
+                "--class-weight and --cost are for classes, and the task is regression. See --task."
+            )
+        if self.costs and "cost_matrix" not in known:
+            raise UserError("--cost needs --algorithm cart or forest. The others take --class-weight.")
+        classes = np.sort(rows.labels[np.bincount(rows.y, rows.weights) > 0]).tolist()
+        favours: dict[str, Any] = {}
+        if self.class_weights:
+            favours["class_weight"] = read_class_weights(self.class_weights, classes)
+        if self.costs:
+            favours["cost_matrix"] = read_costs(self.costs, classes)
+        if twice := favours.keys() & self.parameters().keys():
+            raise UserError(f"{twice.pop()} is given both by its own flag and by --set. Leave one out.")
+        return favours
 
 
 def _parse_value(text: str) -> Any:

@@ -2,65 +2,140 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from pathlib import Path
 from typing import Any
 
-from jaxtree._cli.memory import load_model
-from jaxtree._cli.messages import UserError, aligned, note, writing_to
+import jaxtree
+from jaxtree._cli.class_flags import read_class
+from jaxtree._cli.memory import Memory, load_model
+from jaxtree._cli.messages import UserError, aligned, listed, note, writing_to
 from jaxtree._cli.output import check_output
-from jaxtree._export import export_graphviz, export_rules, export_text, plot_tree
+from jaxtree._estimators.base import Model
 from jaxtree._files.atomic import replacing
-from jaxtree._printable import told_apart
+from jaxtree._printable import printable, told_apart
 
-PICTURES = (".svg", ".png", ".pdf")
 DPI = 150
+PICTURES = (".svg", ".png", ".pdf")
+# The forms that each kind of file can hold, its default first.
+FORMS = {
+    ".txt": ("text", "rules", "dot", "sql"),
+    **{f".{form}": (form,) for form in ("dot", "sql", "html", "onnx")},
+    **dict.fromkeys(PICTURES, ("picture",)),
+}
+OPTIONS = {
+    **dict.fromkeys(("text", "rules", "dot", "html", "picture"), ("max_depth", "target_class")),
+    "sql": ("dialect", "table", "proba", "keep"),
+    "onnx": (),
+}
 
 
-def run_show(model_path: Path, form: str | None, max_depth: int | None, output: Path | None) -> None:
-    suffix = "" if output is None else output.suffix.lower()
-    if output is not None:
-        check_output(output, [model_path], (".txt", ".dot", *PICTURES))
-    if (suffix in PICTURES and form is not None) or (suffix == ".dot" and form not in (None, "dot")):
-        raise UserError(f"--format {form} cannot go into a {suffix} file. Leave --format out, or write .txt.")
-    model, _ = load_model(model_path, {})
-    if hasattr(model, "estimators_"):
-        note(f"this is the first of the forest's {len(model.estimators_):,} trees.")
-        model = model.estimators_[0]
-
-    if output is not None and suffix in PICTURES:
-        _draw(model, max_depth, output)
-        return
-    export: Any = {"text": export_text, "rules": _rules_as_text, "dot": export_graphviz}
-    text = export[form or ("dot" if suffix == ".dot" else "text")](model, max_depth=max_depth)
-    if output is None:
-        with writing_to(sys.stdout):
-            sys.stdout.write(text)
+def run_show(model_path: Path, form: str | None, options: dict[str, Any], output: Path | None) -> None:
+    """`options` are the flags that were given, by the names that the exports have for them."""
+    form = _settle_form(form, output, model_path)
+    for name in options.keys() - OPTIONS[form]:
+        takers = [other for other in OPTIONS if name in OPTIONS[other] and other != "picture"]
+        raise UserError(
+            f"--{name.replace('_', '-')} is for --format {', '.join(takers)}, not {form}. Leave it out."
+        )
+    model, memory = load_model(model_path, {})
+    if form in ("sql", "onnx"):
+        content = _program(model, memory, form, options)
     else:
+        content = _drawing(_one_tree(model), form, _with_class(options, model), output)
+
+    if output is not None:
         with replacing(output) as draft:
-            draft.write_text(text, encoding="utf-8")
+            draft.write_bytes(content.encode() if isinstance(content, str) else content)
+        return
+    assert isinstance(content, str)
+    if sys.stdout.isatty() and printable(content, keep="\n\t") != content:  # SQL must hold them as they are
+        raise UserError(
+            "The model's names hold control characters, which a terminal would obey. Give --output."
+        )
+    with writing_to(sys.stdout):
+        sys.stdout.write(content)
 
 
-def _draw(model: Any, max_depth: int | None, output: Path) -> None:
-    figure = plot_tree(model, max_depth=max_depth).figure
-    with replacing(output) as draft:
-        figure.savefig(draft, format=output.suffix[1:].lower(), dpi=DPI)
+def _settle_form(form: str | None, output: Path | None, model_path: Path) -> str:
+    if output is None:
+        if form == "onnx":
+            raise UserError("--format onnx is not text. Give --output with a name such as model.onnx.")
+        return form or "text"
+    check_output(output, [model_path], list(FORMS))
+    forms = FORMS[output.suffix.lower()]
+    if form not in (None, *forms):
+        fitting = next(suffix for suffix in reversed(FORMS) if form in FORMS[suffix])
+        raise UserError(
+            f"--format {form} cannot go into a {output.suffix} file. Leave --format out, or write {fitting}."
+        )
+    return form or forms[0]
 
 
-def _rules_as_text(model: Any, max_depth: int | None) -> str:
-    rules = export_rules(model, max_depth=max_depth)
-    spread, is_cut = rules.columns[4], ~model.tree_.is_leaf[rules["leaf"]]
-    table = [
-        ("leaf", "rows", "prediction", f"{spread} by weight" if "weight" in rules else spread, "conditions")
+def _program(model: Model, memory: Memory, form: str, options: dict[str, Any]) -> str | bytes:
+    """The whole model, forests too, to be run elsewhere."""
+    if amounts := [name for name in memory.amounts if name not in (memory.target, memory.weight)]:
+        note(f"the {form.upper()} takes plain numbers, without their symbols, in {listed(amounts)}.")
+    if form == "onnx":
+        return jaxtree.export_onnx(model).SerializeToString()
+    return jaxtree.export_sql(model, **options).rstrip("\n") + "\n"
+
+
+def _one_tree(model: Model) -> Model:
+    if not hasattr(model, "estimators_"):
+        return model
+    note(f"this is the first of the forest's {len(model.estimators_):,} trees.")
+    return model.estimators_[0]
+
+
+def _with_class(options: dict[str, Any], model: Model) -> dict[str, Any]:
+    if "target_class" not in options:
+        return options
+    tree = model._trees[0]
+    if tree.classes is None or tree.n_outputs > 1:
+        raise UserError("--target-class needs a classifier of one target. Leave it out.")
+    return {
+        **options,
+        "target_class": read_class(options["target_class"], tree.classes.tolist(), "--target-class"),
+    }
+
+
+def _drawing(model: Model, form: str, options: dict[str, Any], output: Path | None) -> str | bytes:
+    if form == "picture" and output is not None:
+        picture = io.BytesIO()
+        jaxtree.plot_tree(model, **options).figure.savefig(picture, format=output.suffix[1:].lower(), dpi=DPI)
+        return picture.getvalue()
+    exports: dict[str, Any] = {
+        "text": jaxtree.export_text,
+        "rules": _rules_as_text,
+        "dot": jaxtree.export_graphviz,
+        "html": jaxtree.export_html,
+    }
+    return exports[form](model, **options)
+
+
+def _rules_as_text(model: Model, **options: Any) -> str:
+    rules, tree = jaxtree.export_rules(model, **options), model._trees[0]
+    of_class = f" of {options['target_class']}" if "target_class" in options else ""
+    by_weight = " by weight" if "weight" in rules else ""
+    columns = {
+        "leaf": rules["leaf"].tolist(),
+        "rows": [f"{n_rows:,.1f}".removesuffix(".0") for n_rows in rules["n_samples"]],
+    }
+    for name, values in rules.items():
+        if name.startswith("rate"):
+            columns[name + of_class + by_weight] = [f"{value:.3f}" for value in values]
+        elif name.startswith("std"):
+            columns[name + by_weight] = [f"{value:.4g}" for value in values]
+        elif name.startswith("prediction"):
+            columns[name] = (
+                [f"{x:.10g}" for x in values] if tree.classes is None else told_apart(values.tolist())
+            )
+    parts = rules.get("if_missing", [""] * len(rules))
+    columns["conditions"] = [
+        conditions + ("" if tree.is_leaf[leaf] else " ...") + (part and f" [{part}]")
+        for leaf, conditions, part in zip(rules["leaf"], rules["conditions"], parts, strict=True)
     ]
-    if spread == "rate":
-        classes = model.classes_.tolist()
-        rules["prediction"] = rules["prediction"].map(dict(zip(classes, told_apart(classes), strict=True)))
-    for (leaf, conditions, n_rows, prediction, value), cut in zip(
-        rules.to_numpy()[:, :5], is_cut, strict=True
-    ):
-        rows = f"{n_rows:,.1f}".removesuffix(".0")
-        answer = f"{prediction:.10g}" if spread == "std" else prediction
-        measure = f"{value:.4g}" if spread == "std" else f"{value:.3f}"
-        table.append((leaf, rows, answer, measure, conditions + (" ..." if cut else "")))
-    return aligned(table, ">><><") + "\n"
+    sides = "".join("<" if name.startswith(("prediction", "conditions")) else ">" for name in columns)
+    return aligned([list(columns), *zip(*columns.values(), strict=True)], sides) + "\n"

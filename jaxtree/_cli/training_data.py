@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import unicodedata
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from jaxtree._cli.column_types import as_category, conform, infer, take_census
-from jaxtree._cli.headless import check_header
+from jaxtree._batches import require_room
+from jaxtree._cli.fetching import fetch_rows, is_large
 from jaxtree._cli.memory import Memory
-from jaxtree._cli.messages import UserError, listed, note, quoted
-from jaxtree._cli.model_input import Labelled, read_quantities, read_row_weights, with_target
-from jaxtree._cli.read_options import ReadOptions
-from jaxtree._cli.table import Reading, Table, open_table
+from jaxtree._cli.messages import UserError, listed, no_target, note, quoted
+from jaxtree._cli.reading.amounts import find_amounts
+from jaxtree._cli.reading.column_types import as_category, conform, infer, take_census
+from jaxtree._cli.reading.headless import check_header
+from jaxtree._cli.reading.table import Reading, Table
+from jaxtree._cli.rows import Rows
+from jaxtree._cli.survey import Tally, survey
+from jaxtree._cli.suspects import find_suspects
 from jaxtree._columns import Column
 
 MOST_NUMERIC_CLASSES = 20  # a target with more whole numbers is taken for a quantity
@@ -26,7 +30,7 @@ MOST_COMPARED = 100_000  # categories, in the search for two spellings of one
 class Roles:
     """The columns that the flags name."""
 
-    target: str
+    target: str | None  # None for the last column, in a format that has that custom
     weight: str | None
     drop: list[str]
     categorical: list[str]
@@ -34,60 +38,91 @@ class Roles:
 
 @dataclass(frozen=True)
 class TrainingData:
-    rows: Labelled
+    title: str
+    rows: Rows
+    tallies: list[Tally]
     columns: list[Column]
-    classes: np.ndarray | None  # None for regression
     memory: Memory
+    warnings: list[str]  # of suspect columns
 
 
-def read_training_data(path: Path, roles: Roles, task: str | None, options: ReadOptions) -> TrainingData:
-    with open_table(path, [roles.target], options) as table:
-        target = table.find(roles.target)
-        if table.is_text:
-            check_header(table, target)
-        weight = None if roles.weight is None else table.find(roles.weight)
-        dropped, categorical = (
-            {table.find(name) for name in names} for names in (roles.drop, roles.categorical)
-        )
-        if target == weight or target in dropped:
-            raise UserError(f"{quoted(roles.target)} is the target, so it cannot go to --drop or --weight.")
-        used = _features(table, {target, weight, *dropped}, categorical)
-        if table.parquet is not None:
-            categorical |= {index for index in used if table.names[index] in table.parquet.categorical_names}
-        if table.is_text:
-            take_census(table, [index for index in used if index not in categorical])
-        readings = {table.names[i]: (as_category if i in categorical else infer)(table, i) for i in used}
-        if not readings:
-            raise UserError(
-                f"{path} has no column to learn from, besides the target and any that were dropped."
-            )
-        answers, is_regression = _read_target(table, target, task, target in categorical)
-        extras = [answers] if weight is None else [answers, conform(table, weight, "number")]
-        fetched = table.frame([*readings.values(), *extras])
-
+def read_training_data(table: Table, roles: Roles, task: str | None) -> TrainingData:
+    """If the rows are large, they are read from the table again and again, so it must stay open."""
+    target = _find_target(table, roles.target)
+    weight = None if roles.weight is None else table.find(roles.weight)
+    dropped, categorical = ({table.find(name) for name in names} for names in (roles.drop, roles.categorical))
     name = table.names[target]
-    fetched = with_target(fetched, len(readings), path, name)
-    values, columns = {}, []
-    for position, (title, reading) in enumerate(readings.items()):
-        is_category = reading.kind == "category"
-        values[title] = cells = fetched[position].astype("category") if is_category else fetched[position]
-        categories = cells.cat.categories.to_numpy(object) if is_category else None
-        zone = cells.dt.tz if reading.kind == "datetime" else None
-        column = Column(
-            title, reading.kind, False, zone and str(zone), categories, is_blank=not cells.count()
+    if target == weight or target in dropped:
+        raise UserError(f"{quoted(name)} is the target, so it cannot go to --drop or --weight.")
+    used = _features(table, {target, weight, *dropped}, categorical)
+    if not used:
+        raise UserError(
+            f"{table.title} has no column to learn from, besides the target and any that were dropped."
         )
-        columns.append(column)
+    require_room(table.n_rows, len(used))
 
-    y = fetched[len(readings)]
-    y = read_quantities(y, path, name) if is_regression else _as_labels(y, answers)
-    weights = None if weight is None else read_row_weights(fetched[len(readings) + 1], path)
-    styles = {title: reading.date_style for title, reading in readings.items() if reading.date_style}
-    memory = Memory(options, name, None if weight is None else table.names[weight], styles)
-    classes = None if is_regression else pd.unique(y)
-    for heading, categories in [(name, classes), *((str(one.name), one.categories) for one in columns)]:
+    features = _read_features(table, used, categorical)
+    answers, is_regression = _read_target(table, target, task, target in categorical)
+    weights = None if weight is None else _read_quantity(table, weight)
+    rows = fetch_rows(
+        table,
+        list(features.values()),
+        lambda fetched: _frames(fetched, features),
+        answers,
+        weights,
+        name=name,
+        is_regression=is_regression,
+        in_pieces=is_large(table, len(used)),
+    )
+    tallies, *sample = survey(rows, {title: reading.kind for title, reading in features.items()})
+    columns = [tally.column() for tally in tallies]
+    for heading, categories in [(name, rows.labels), *((str(one.name), one.categories) for one in columns)]:
         if categories is not None:
             _warn_of_respellings(heading, categories)
-    return TrainingData(Labelled(pd.DataFrame(values), y, weights), columns, classes, memory)
+    warnings = list(find_suspects(tallies, *sample, name, is_regression))
+
+    readings = {**features, name: answers}
+    if weight is not None and weights is not None:
+        readings[table.names[weight]] = weights
+    return TrainingData(
+        table.title, rows, tallies, columns, _remember(table, readings, target, weight), warnings
+    )
+
+
+def _find_target(table: Table, name: str | None) -> int:
+    if name is None:
+        if not table.is_declared:
+            raise no_target()
+        return len(table.names) - 1
+    target = table.find(name)
+    if table.is_text and table.options.header:
+        check_header(table, target)
+    return target
+
+
+def _read_features(table: Table, used: list[int], categorical: set[int]) -> dict[str, Reading]:
+    if table.parquet is None:
+        take_census(table, [index for index in used if index not in categorical])
+    else:
+        categorical = categorical | {i for i in used if table.names[i] in table.parquet.categorical_names}
+    return {table.names[i]: (as_category if i in categorical else infer)(table, i) for i in used}
+
+
+def _frames(fetched: Iterable[pd.DataFrame], features: dict[str, Reading]) -> Iterator[pd.DataFrame]:
+    types = {title: "category" for title, reading in features.items() if reading.kind == "category"}
+    for piece in fetched:
+        yield piece.set_axis(list(features), axis=1).astype(types)
+
+
+def _remember(table: Table, readings: dict[str, Reading], target: int, weight: int | None) -> Memory:
+    has_own_names = table.options.header or not table.is_text
+    return Memory(
+        replace(table.options, sheet=None, names=() if has_own_names else tuple(table.names)),
+        table.names[target],
+        None if weight is None else table.names[weight],
+        {title: reading.date_style for title, reading in readings.items() if reading.date_style},
+        {title: reading.amounts for title, reading in readings.items() if reading.amounts},
+    )
 
 
 def _features(table: Table, unused: set[int | None], asked_for: set[int]) -> list[int]:
@@ -106,7 +141,7 @@ def _read_target(table: Table, index: int, task: str | None, is_categorical: boo
     if task == "regress":
         if is_categorical:
             raise UserError(f"The target {name} cannot be --categorical with --task regress. Leave one out.")
-        return conform(table, index, "number"), True
+        return _read_quantity(table, index), True
     if is_categorical:
         return as_text, False
     try:
@@ -118,18 +153,26 @@ def _read_target(table: Table, index: int, task: str | None, is_categorical: boo
 
     if reading.kind == "number":
         has_fractions, n_values = table.one(f"""
-            SELECT bool_or(x != floor(x) OR abs(x) > 2 ** 53), count(DISTINCT x)
-            FROM (SELECT ({reading.sql})::DOUBLE AS x FROM data) WHERE NOT isnan(x)
+            SELECT bool_or(x != floor(x) OR abs(x) > 2 ** 53), count(*) FROM (
+                SELECT DISTINCT ({reading.sql})::DOUBLE AS x FROM data WHERE NOT isnan(x)
+            )
         """)
-        if task is None and (has_fractions or n_values > MOST_NUMERIC_CLASSES):
+        if task is None and (
+            has_fractions or n_values > MOST_NUMERIC_CLASSES or table.is_declared or reading.amounts
+        ):
             return reading, True
-        return as_text if has_fractions else reading, False
+        return as_text if has_fractions or reading.amounts else reading, False
     if reading.kind != "category" and task is None:
         raise UserError(
             f"The target {name} holds dates or durations. Turn it into a number, "
             "or give --task classify to have each value as a class."
         )
     return reading if reading.kind == "category" else as_text, False
+
+
+def _read_quantity(table: Table, index: int) -> Reading:
+    amounts = find_amounts(table, index) if table.is_untyped(index) else None
+    return conform(table, index, "number", amounts=amounts)
 
 
 def _warn_of_respellings(name: str | None, categories: np.ndarray) -> None:
@@ -143,9 +186,3 @@ def _warn_of_respellings(name: str | None, categories: np.ndarray) -> None:
                 "Warning",
             )
             return
-
-
-def _as_labels(cells: pd.Series, reading: Reading) -> np.ndarray:
-    return cells.to_numpy(
-        np.int64 if reading.kind == "number" else bool if cells.dtype.kind == "b" else object
-    )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from jaxtree._cli.sql import literal
+from jaxtree._cli.reading.sql import literal
 
 ISO = "year first"
 GIVEN = "--date-format"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 from pathlib import Path
 
-from jaxtree._cli.read_options import ReadOptions
+from jaxtree._cli.reading.options import ReadOptions
 
 SPACES = " \u00a0\u202f"
 
@@ -21,7 +21,7 @@ def path_literal(path: Path) -> str:
 
 def number_sql(text: str, options: ReadOptions) -> str:
     """SQL for the number that `text` spells, or NULL."""
-    decimal, thousands = options.decimal, options.thousands
+    decimal, thousands = options.decimal_mark, options.thousands
     if thousands:
         # Only whole groups count, so that 12,5 is not read as 125.
         mark = f"[{SPACES if thousands == ' ' else thousands}]"

@@ -9,7 +9,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from jaxtree._cli.dates import (
+from jaxtree._cli.messages import UserError, note, quoted
+from jaxtree._cli.reading.amounts import Amounts, find_amounts
+from jaxtree._cli.reading.dates import (
     ABBREVIATED_ZONE,
     GIVEN,
     HAS_NANOSECONDS,
@@ -20,9 +22,9 @@ from jaxtree._cli.dates import (
     date_sql,
     with_nanoseconds,
 )
-from jaxtree._cli.messages import UserError, note, quoted
-from jaxtree._cli.sql import SPACES, is_code_sql, literal, number_sql
-from jaxtree._cli.table import Reading, Table
+from jaxtree._cli.reading.sql import SPACES, is_code_sql, literal, number_sql
+from jaxtree._cli.reading.table import Reading, Table
+from jaxtree._columns.column import shortest
 from jaxtree._columns.values import HOLDS, ColumnKind, Labels, read_values
 
 NEARLY_ALL = 0.8  # with this share of numbers or dates, the other values are taken for mistakes
@@ -63,7 +65,7 @@ def take_census(table: Table, indices: Sequence[int]) -> None:
 
 def infer(table: Table, index: int) -> Reading:
     """How to read a column for training."""
-    if not table.is_text:
+    if not table.is_untyped(index):
         return _as_stored(table, index)
     text, number = table.text(index), _number_sql(table, table.text(index))
     take_census(table, [index])
@@ -73,6 +75,9 @@ def infer(table: Table, index: int) -> Reading:
         return Reading("number", number)
     if n_with_digit < nearly_all:
         return Reading("category", text)
+
+    if amounts := find_amounts(table, index):
+        return _amounts(table, index, amounts, is_news=True)
 
     given = date_sql("text", GIVEN, table.options.date_format) if table.options.date_format else "NULL"
     n_values, n_numeric, n_with_unit, n_units, n_durations, n_with_clock, n_dates = table.one(f"""
@@ -85,7 +90,7 @@ def infer(table: Table, index: int) -> Reading:
             sum(n * regexp_full_match(text, '{_DURATION}')::INT),
             sum(n * (regexp_full_match(text, '{_DURATION}') AND contains(text, ':'))::INT),
             sum(n * (regexp_matches(text, '{LOOKS_LIKE_DATE}') OR {given} IS NOT NULL)::INT)
-        FROM {_distinct(table, index)}
+        FROM {table.distinct(index)}
     """)
     if n_durations == n_known or n_with_clock >= nearly_all:  # '30 days' beside 'never' is a category
         return _durations(table, index)
@@ -96,8 +101,9 @@ def infer(table: Table, index: int) -> Reading:
     if not is_code and n_with_unit >= nearly_all and n_values > FEW_VALUES and n_units <= MOST_UNITS:
         note(
             f"column {quoted(table.names[index])} looks like numbers with a unit, such as "
-            f"{_first(table, index, f'{number} IS NULL')}. It is read as categories; "
-            "take the unit out of the file to have numbers.",
+            f"{table.first(index, f'{number} IS NULL')}. It is read as categories. "
+            "Money and percentages are numbers if one symbol runs throughout and any other text is given "
+            "to --na; other units must be taken out of the file.",
             "Warning",
         )
     return Reading("category", text)
@@ -108,11 +114,11 @@ def as_category(table: Table, index: int) -> Reading:
     stored = _as_stored(table, index)
     if stored.kind == "number" or table.types[index] == "BOOLEAN":
         return replace(stored, kind="category")
-    if table.is_text:  # only if nothing is lost, as it would be of 007 or 1.10
+    if table.is_untyped(index):  # only if nothing is lost, as it would be of 007 or 1.10
         text, number = table.text(index), _number_sql(table, table.text(index))
         is_plain = f"coalesce({number}::VARCHAR IN ({text}, {text} || '.0') AND abs({number}) < 1e15, false)"
-        if not _first(table, index, f"NOT {is_plain}"):
-            has_fractions = _first(table, index, f"{number} != floor({number})")
+        if not table.first(index, f"NOT {is_plain}"):
+            has_fractions = table.first(index, f"{number} != floor({number})")
             return Reading("category", number if has_fractions else f"{number}::BIGINT")
     return as_text(table, index)
 
@@ -125,17 +131,19 @@ def as_text(table: Table, index: int, categories: Collection[object] = ()) -> Re
     return Reading("category", table.text(index, categories))
 
 
-def conform(table: Table, index: int, kind: ColumnKind, date_style: str | None = None) -> Reading:
-    """How to read a column whose kind is already settled. Categories come as text."""
+def conform(
+    table: Table, index: int, kind: ColumnKind, date_style: str | None = None, amounts: Amounts | None = None
+) -> Reading:
+    """How to read a column whose kind is already settled, and perhaps its style. Categories come as text."""
     if kind == "category":
         return as_text(table, index)
     if (stored := _as_stored(table, index)).kind == kind:
-        return stored
+        return _without_symbol(table, index, stored, amounts)
     if kind == "number" and table.types[index] == "BOOLEAN":
         return Reading(kind, f"{stored.sql}::DOUBLE")
-    if stored.kind != "category" and (odd := _first(table, index, "true")):
+    if stored.kind != "category" and (odd := table.first(index, "true")):
         raise UserError(
-            f"{_column(table, index)} must hold {HOLDS[kind]}, but holds {HOLDS[stored.kind]}, "
+            f"{table.describe(index)} must hold {HOLDS[kind]}, but holds {HOLDS[stored.kind]}, "
             f"such as {odd}. Save it with the type that it had in training."
         )
     if kind == "datetime":
@@ -146,13 +154,46 @@ def conform(table: Table, index: int, kind: ColumnKind, date_style: str | None =
         return _durations(table, index)
     take_census(table, [index])
     n_known, n_numbers, _, _ = table.census[index]
-    if n_numbers < n_known:
-        raise _not_a_number(table, index, "must hold numbers", can_be_text=False)
-    return Reading(kind, _number_sql(table, table.text(index)))
+    if n_numbers == n_known:
+        return _without_symbol(table, index, Reading(kind, _number_sql(table, table.text(index))), amounts)
+    found = find_amounts(table, index, amounts)
+    # Without its sign, 13% could have been 13 in training, or 0.13.
+    if found and (found.symbol == amounts.symbol if amounts else not found.is_percent):
+        return _amounts(table, index, found, is_news=amounts is None)
+    if amounts:
+        odd = table.first(index, f"{amounts.sql(table.text(index))} IS NULL")
+        raise UserError(
+            f"{table.describe(index)} must hold amounts in {amounts.symbol}, as in training, but has {odd}. "
+            "Correct it, or if it marks a missing value, give it to --na."
+        )
+    raise _not_a_number(table, index, "must hold numbers", can_be_text=False)
+
+
+def _amounts(table: Table, index: int, amounts: Amounts, is_news: bool) -> Reading:
+    text = table.text(index)
+    if is_news:
+        example, number = table.one(f"""
+            SELECT text, {amounts.sql("text")}
+            FROM (SELECT {text} AS text FROM data WHERE text IS NOT NULL LIMIT 100)
+            ORDER BY length(text) DESC, text LIMIT 1
+        """)
+        name = quoted(table.names[index])
+        note(f"column {name} is read as numbers: {quoted(example)} is {shortest(number)}.")
+    return Reading("number", amounts.sql(text), amounts=amounts)
+
+
+def _without_symbol(table: Table, index: int, reading: Reading, amounts: Amounts | None) -> Reading:
+    if amounts and amounts.is_percent and table.one(f"SELECT max(abs({reading.sql})) > 0 FROM data")[0]:
+        note(
+            f"column {quoted(table.names[index])} had % signs in training, and has none in {table.title}. "
+            "13 is taken for 13%, but a spreadsheet stores that as 0.13.",
+            "Warning",
+        )
+    return reading
 
 
 def _as_stored(table: Table, index: int) -> Reading:
-    if table.parquet is not None and (own_kind := table.parquet.own_kind(index)):
+    if own_kind := table.own_kind(index):
         return Reading(
             own_kind, "NULL", stored=index, convert=_spell if own_kind == "category" else _as_times
         )
@@ -186,7 +227,7 @@ def _number_sql(table: Table, text: str) -> str:
 
 def _durations(table: Table, index: int) -> Reading:
     # pandas would take a bare number for nanoseconds, and 1,5 for 15.
-    odd = _first(table, index, f"regexp_matches({table.text(index)}, '^[-+.\\d ]*$|\\d,\\d')")
+    odd = table.first(index, f"regexp_matches({table.text(index)}, '^[-+.\\d ]*$|\\d,\\d')")
     n_before = 0
     for chunk in () if odd else table.chunks([table.text(index)], 1):
         is_odd = (chunk[0].notna() & pd.to_timedelta(chunk[0], errors="coerce").isna()).to_numpy()
@@ -196,16 +237,16 @@ def _durations(table: Table, index: int) -> Reading:
         n_before += len(chunk)
     if odd:
         raise UserError(
-            f"{_column(table, index)} must hold durations, such as '2 days 01:30:00', but has {odd}. "
+            f"{table.describe(index)} must hold durations, such as '2 days 01:30:00', but has {odd}. "
             "If that marks a missing value, give it to --na."
         )
     return Reading("duration", table.text(index), convert=pd.to_timedelta)
 
 
 def _not_a_number(table: Table, index: int, expected: str, can_be_text: bool) -> UserError:
-    odd = _first(table, index, f"{_number_sql(table, table.text(index))} IS NULL")
+    odd = table.first(index, f"{_number_sql(table, table.text(index))} IS NULL")
     return UserError(
-        f"{_column(table, index)} {expected}, but has {odd}. If that marks a missing value, give it to --na. "
+        f"{table.describe(index)} {expected}, but has {odd}. If that marks a missing value, give it to --na. "
         "If it is a number, give its marks with --decimal and --thousands, or correct it to plain digits."
         + (" If the column is text, name it with --categorical." if can_be_text else "")
     )
@@ -220,24 +261,24 @@ def _dates(table: Table, index: int, remembered: str | None, required: bool) -> 
         SELECT bool_or(regexp_matches(text, '{HAS_ZONE}')),
             bool_or(regexp_matches(text, '{HAS_NANOSECONDS}')),
             min({letters}) FILTER (upper({letters}) NOT IN ('', 'AM', 'PM', 'UTC', 'GMT'))
-        FROM {_distinct(table, index)}
+        FROM {table.distinct(index)}
     """)
     if abbreviation and abbreviation not in (given_format or ""):
         raise UserError(
-            f"{_column(table, index)} has times in the zone {abbreviation}, and such letters can stand for "
+            f"{table.describe(index)} has times in the zone {abbreviation}, and such letters can stand for "
             f"several zones. Write an offset, such as +01:00, or a name, such as Europe/London.{or_text}"
         )
 
     def reading(style: str) -> Reading:
         sql = date_sql(text, style, given_format, has_zones)
-        if has_nanoseconds and not _first(table, index, f"year({sql}) NOT BETWEEN 1678 AND 2261"):
+        if has_nanoseconds and not table.first(index, f"year({sql}) NOT BETWEEN 1678 AND 2261"):
             sql = with_nanoseconds(text, sql)
         is_zoned = "%z" in (given_format or "").lower() if style == GIVEN else has_zones
         return Reading("datetime", sql, style, convert=_in_utc if is_zoned else None)
 
     def share_read(style: str) -> float:
         is_read = f"({date_sql('text', style, given_format, has_zones)} IS NOT NULL)::INT"
-        return table.one(f"SELECT coalesce(sum(n * {is_read}) / sum(n), 1) FROM {_distinct(table, index)}")[0]
+        return table.one(f"SELECT coalesce(sum(n * {is_read}) / sum(n), 1) FROM {table.distinct(index)}")[0]
 
     # These leave no doubt, so the first that fits is taken.
     settled = [*([GIVEN] if given_format else []), ISO, *([remembered] if remembered in STYLES else [])]
@@ -252,16 +293,16 @@ def _dates(table: Table, index: int, remembered: str | None, required: bool) -> 
     if len(fitting) == 1:
         return reading(best)
     if fitting:
-        example = _first(table, index, f"{reading(fitting[0]).sql} != {reading(fitting[1]).sql}")
+        example = table.first(index, f"{reading(fitting[0]).sql} != {reading(fitting[1]).sql}")
         raise UserError(
-            f"{_column(table, index)} has dates that could be {' or '.join(fitting)}, such as "
-            f"{example or _first(table, index, 'true')}. Say which with --date-format: "
+            f"{table.describe(index)} has dates that could be {' or '.join(fitting)}, such as "
+            f"{example or table.first(index, 'true')}. Say which with --date-format: "
             f"'%d/%m/%Y' reads 31/01/2024, and '%m/%d/%Y' reads 01/31/2024.{or_text}"
         )
     if required or shares[best] >= NEARLY_ALL:
         raise UserError(
-            f"{_column(table, index)} {'must hold' if required else 'is nearly all'} dates, but has "
-            f"{_first(table, index, f'{reading(best).sql} IS NULL')}. If that marks a missing value, give "
+            f"{table.describe(index)} {'must hold' if required else 'is nearly all'} dates, but has "
+            f"{table.first(index, f'{reading(best).sql} IS NULL')}. If that marks a missing value, give "
             f"it to --na. If it is a date, give its form with --date-format, such as '%d/%m/%Y'.{or_text}"
         )
     return None
@@ -269,21 +310,3 @@ def _dates(table: Table, index: int, remembered: str | None, required: bool) -> 
 
 def _in_utc(cells: pd.Series) -> pd.Series:
     return cells.dt.tz_localize("UTC")
-
-
-def _distinct(table: Table, index: int) -> str:
-    return f"(SELECT {table.text(index)} AS text, count(*) AS n FROM data WHERE text IS NOT NULL GROUP BY 1)"
-
-
-def _first(table: Table, index: int, condition: str) -> str | None:
-    """The first known value for which the condition holds, and where it is."""
-    text = table.text(index)
-    where = f"WHERE {text} IS NOT NULL AND {condition} LIMIT 1"
-    if not table.one(f"SELECT 1 FROM data {where}"):  # the usual case, and quicker without row numbers
-        return None
-    row, value = table.one(f"SELECT n, {text} FROM (SELECT row_number() OVER () AS n, * FROM data) {where}")
-    return f"{quoted(value)} in data row {row:,}"
-
-
-def _column(table: Table, index: int) -> str:
-    return f"Column {quoted(table.names[index])} of {table.path}"

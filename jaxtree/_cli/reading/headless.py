@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 
-from jaxtree._cli.dates import LOOKS_LIKE_DATE
 from jaxtree._cli.messages import UserError, listed, note
-from jaxtree._cli.sql import literal, number_sql
-from jaxtree._cli.table import Table
+from jaxtree._cli.reading.dates import LOOKS_LIKE_DATE
+from jaxtree._cli.reading.sql import literal, number_sql
+from jaxtree._cli.reading.table import Table
 
 MOST_COMPARED = 20  # columns
 
@@ -20,14 +20,14 @@ def check_header(table: Table, target: int) -> None:
     tests = ", ".join(_is_like_a_value(table, index) for index in (target, *others))
     is_label, *are_values = map(bool, table.one(f"SELECT {tests} FROM data"))
     is_numbered = names == [str(number) for number in range(len(names))]  # as pandas does by default
-    cause = f"{table.path} seems to have no header: {listed(table.names, 5)} are like the values below them"
+    cause = f"{table.title} seems to have no header: {listed(table.names, 5)} are like the values below them"
     if is_label and 2 * sum(are_values) >= len(are_values) and not (is_numbered and len(names) > 1):
         raise UserError(
-            f"{cause}. Add a first line that names the columns. "
-            "If this is one, remove the rows that repeat it, or rename the target."
+            f"{cause}. Give --no-header or --names. "
+            "If this is a header, remove the rows that repeat it, or rename the target."
         )
     if all(are_values) and (is_label or not is_numbered):
-        note(f"{cause}. If they are a row, add a first line that names the columns.", "Warning")
+        note(f"{cause}. If they are a row, give --no-header or --names.", "Warning")
 
 
 def _is_like_a_value(table: Table, index: int) -> str:
