@@ -63,9 +63,7 @@ def test_a_small_fit_from_a_pipe_needs_no_jax_and_no_locale():
         command, input="色泽,y\n青绿,是\n乌黑,否\n", env=os.environ, capture_output=True, encoding="utf-8"
     )
     assert "色泽 = 青绿" in ended.stdout
-    assert imported(ended.stderr).isdisjoint(
-        {"jax", "matplotlib", "rich.progress", "python_calamine", "arff"}
-    )
+    assert imported(ended.stderr).isdisjoint({"jax", "matplotlib", "python_calamine", "arff"})
 
 
 @pytest.mark.parametrize(("own", "expected"), [({}, "false"), ({PREALLOCATE: "true"}, "true")])

@@ -55,9 +55,8 @@ def test_weighted_figures_beside_counts_say_so(cli):
 
 def test_a_class_of_one_row_is_never_held_out(cli):
     pd.DataFrame({"x": np.arange(105) % 2, "y": [*"ab" * 52, "c"]}).to_csv("a.csv", index=False)
-    assert (
-        "on 20 held-out rows" in cli("""fit a.csv --target y --set "class_weight={'c':5}" --output m""").out
-    )
+    out = cli("""fit a.csv --target y --set "class_weight={'c':5}" --output m""").out
+    assert "on 20 held-out rows" in out and "'c' is so rare that no scored row has it" in out
     result = cli("fit a.csv --target y --algorithm forest --set n_estimators=2 --set max_samples=105")
     assert "max_samples=105" in result.err and "on the training rows" in result.out
 
@@ -161,7 +160,7 @@ def test_the_default_output_fits_a_screen(cli, algorithm):
 
 def test_the_page_holds_the_report_and_shows_names_as_text(cli, tmp_path):
     hostile = "</title><img src=x onerror=document.title=1>"
-    frame = noisy(200, {"no": 0.85, "<b>yes": 0.15}).rename(columns={"x": hostile, "y": hostile + "y"})
+    frame = noisy(200, {"no": 0.9, "<b>yes": 0.1}).rename(columns={"x": hostile, "y": hostile + "y"})
     frame.to_csv("a.csv", index=False)
     report = json.loads(cli(f"fit a.csv --target '{hostile}y' --json --report r.html").out)
     with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:

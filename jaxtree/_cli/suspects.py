@@ -32,7 +32,12 @@ def find_suspects(
                 f"column {name} looks like an identifier: {sign}. A tree can use it to memorise rows. "
                 f"Leave it out with {flag}"
             )
-        elif _is_perfect(codes, y, tally.kind != "category", is_regression):
+        elif _is_perfect(codes, y, tally.kind != "category", is_regression) or _is_perfect(
+            codes.clip(max=0),
+            y,
+            False,
+            is_regression,  # by whether it is missing
+        ):
             where = (
                 ""
                 if len(cells) == tally.n_known + tally.n_missing

@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 
+import numpy as np
 from rich.cells import cell_len, set_cell_size
 
 from jaxtree._cli.messages import aligned, count, say, say_lines
@@ -18,7 +19,7 @@ from jaxtree._printable import printable
 
 HEIGHT, WIDTH = 40, 110  # of the screen
 MOST_COLUMNS, MOST_CLASSES, MOST_IMPORTANT = 8, 5, 5
-OTHER_LINES = 18  # at most, besides those of the columns, the tree and the classes
+OTHER_LINES, ADVICE_LINES = 16, 5  # besides those of the columns, the tree and the classes
 
 
 def print_data(data: TrainingData, full: bool) -> None:
@@ -34,10 +35,7 @@ def print_data(data: TrainingData, full: bool) -> None:
 
 def print_model(model: Model, fit: Fit, full: bool) -> None:
     say(f"Model: {wording.describe_model(model)}, fitted in {fit.seconds:.1f} s")
-    labels = fit.data.rows.labels
-    room = HEIGHT - OTHER_LINES - min(len(fit.data.tallies), MOST_COLUMNS)
-    room -= 0 if labels is None else min(len(labels), MOST_CLASSES)
-    _say_within("\n" + _top_of_tree(model, HEIGHT if full else room), full)
+    _say_within("\n" + _top_of_tree(model, HEIGHT if full else _room_for_tree(fit.data)), full)
 
     if entries := [
         printable(f"{name} {share:.1%}") for name, share in wording.important_columns(model).items()
@@ -84,6 +82,14 @@ def _print_classes(score: Score, model: Model, full: bool) -> None:
     say(wording.figures(others, score.measures, score.spread))
     if advice := wording.advise_on_rare_class(score, model):
         say_lines("", _wrapped(printable(advice)))
+
+
+def _room_for_tree(data: TrainingData) -> int:
+    room = HEIGHT - OTHER_LINES - min(len(data.tallies), MOST_COLUMNS)
+    if data.rows.labels is None:
+        return room
+    sizes = np.bincount(data.rows.y, data.rows.weights)
+    return room - min(len(sizes), MOST_CLASSES) - ADVICE_LINES * int(sizes.min() < wording.RARE * sizes.max())
 
 
 def _top_of_tree(model: Model, n_lines: int) -> str:

@@ -140,11 +140,16 @@ def describe_counts(score: Score) -> str | None:
 
 def advise_on_rare_class(score: Score, model: Model) -> str | None:
     """What accuracy hides, and what to do about it. Of several rare classes, the one that is found least."""
-    present = [one for one in score.classes[: score.answers.n_classes] if one.share > 0]
-    common = max(present, key=lambda one: one.share, default=None)
-    if common is None or not (rare := [one for one in present if one.share < RARE * common.share]):
+    known = [one for one in score.classes[: score.answers.n_classes] if one.share or score.method != "test"]
+    common = max(known, key=lambda one: one.share, default=None)
+    if common is None or not (rare := [one for one in known if one.share < RARE * common.share]):
         return None
-    worst = min(rare, key=lambda one: (one.recall, one.share))
+    worst = min(rare, key=lambda one: (one.recall if one.share else math.inf, one.share))
+    if not worst.share:
+        return (
+            f"{quoted(worst.label)} is so rare that no scored row has it, so accuracy says nothing about it. "
+            "To give it more say, fit with --class-weight balanced or --cost TRUE:PREDICTED=N."
+        )
     name, whole = quoted(worst.label), "weight" if score.is_weighted else "rows"
     return (
         f"{name} is rare ({100 * worst.share:.3g}% of the {whole}), and accuracy hides how it fares: always "
