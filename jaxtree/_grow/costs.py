@@ -28,7 +28,9 @@ class Costly(ClassCriterion):
         return self.plain.uses_ratio
 
     def _weighed(self, xp: Namespace, sums: Ints) -> Part:
-        counts = real(sums[: self.n_classes]) * np.array(self.factors)[:, None]
+        # The maximum keeps XLA from fusing a product into some of its sums and not others, which would
+        # give `log2_ratio` two roundings of one number.
+        counts = xp.maximum(real(sums[: self.n_classes]) * np.array(self.factors)[:, None], 0)
         return Part(counts, self.weight(xp, counts))
 
     def impurity(self, counts: Ints, total: Ints) -> Floats:
