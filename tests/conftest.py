@@ -30,11 +30,3 @@ def _strict(report):
     if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
         report.outcome, report.longrepr = "failed", f"skipped under CI: {report.longrepr}"
     return report
-
-
-@pytest.fixture
-def as_gpu(monkeypatch):
-    """Once it is called, the GPU's tile sizes, prefix sums and sorts are chosen, on whatever device."""
-    from jaxtree._runtime import Runtime
-
-    return lambda: monkeypatch.setattr(Runtime, "on_cpu", False)

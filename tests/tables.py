@@ -56,15 +56,19 @@ def random_table(
     return Table(matrix, np.where(is_categorical, sizes, 0), targets, n_classes, row_weights)
 
 
-def grown(table, rules, max_bins=None, backend="numpy", samples=None, device=None, n_jobs=None):
-    runtime = Runtime.of(device, n_jobs, backend).settled("fit", 0.0, ())
+def binned(table, rules, max_bins=None, runtime=None):
+    runtime, on_values = runtime or Runtime.of(backend="numpy"), rules.criterion == "j48"
     is_float32 = np.zeros(len(table.n_categories), bool)
-    on_values = rules.criterion == "j48"
-    binned = bin_table(
+    return bin_table(
         table.matrix, table.n_categories, is_float32, table.weights, max_bins, runtime, on_values
     )
+
+
+def grown(table, rules, max_bins=None, backend="numpy", samples=None, device=None, n_jobs=None):
+    runtime = Runtime.of(device, n_jobs, backend).settled("fit", 0.0, ())
+    codes = binned(table, rules, max_bins, runtime)
     makers = [lambda sample=sample: sample for sample in samples or [Sample(table.weights)]]
-    trees = grow(binned, table.targets, table.n_classes, rules, makers, runtime)
+    trees = grow(codes, table.targets, table.n_classes, rules, makers, runtime)
     return trees if samples else trees[0]
 
 

@@ -1,7 +1,9 @@
-"""What the reference cannot check: peers, threads, batches, sampled columns and the fragment budget."""
+"""What the reference cannot check: the release, peers, threads, batches, sampled columns and the fragment budget."""
 
-import chex
-import jax
+import json
+import sys
+import tracemalloc
+
 import numpy as np
 import pytest
 from sklearn import tree as sklearn_tree
@@ -9,19 +11,19 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 import jaxtree
-from jaxtree._grow import Rules, Sample, buffer, candidates, groups, route
-from jaxtree._grow.kernels.criteria import surprise
-from jaxtree._grow.kernels.platform import Platform
-from jaxtree._runtime import Runtime
-from tests.tables import assert_identical, grown, noisy_table, random_table
+from jaxtree._grow import Rules, Sample, fragments
+from jaxtree._grow.backends import arrays
+from tests import released_trees
+from tests.tables import Table, assert_identical, grown, noisy_table, random_table
 
-KERNELS = [
-    (groups, "histograms"),
-    (groups, "regroup"),
-    (groups, "node_totals"),
-    (candidates, "search_histograms"),
-    (candidates, "search_entries"),
-]
+RELEASED = released_trees.fits()
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_same_trees_as_the_first_release(name):
+    model, arguments = RELEASED[name]
+    found = released_trees.digests(model.set_params(backend="numpy").fit(*arguments))
+    assert found == json.loads(released_trees.DIGESTS.read_text())[name]
 
 
 @pytest.mark.parametrize(("n_classes", "criterion"), [(2, "gini"), (2, "entropy"), (0, "squared_error")])
@@ -56,8 +58,8 @@ def test_digits_accuracy_is_scikit_learns():
 def test_threads_and_row_order_change_no_bit():
     table = random_table(0, 0, None, True, n_rows=20_000)
     rules = Rules("squared_error", max_depth=9)
-    tree = grown(table, rules, runtime=Runtime.of(n_jobs=1))
-    assert_identical(tree, grown(table, rules, runtime=Runtime.of(n_jobs=5)))
+    tree = grown(table, rules, n_jobs=1)
+    assert_identical(tree, grown(table, rules, n_jobs=5))
     order = np.random.default_rng(0).permutation(20_000)
     assert_identical(
         tree, grown(table._replace(matrix=table.matrix[order], targets=table.targets[order]), rules)
@@ -86,16 +88,16 @@ def test_columns_are_drawn_evenly_and_until_one_has_a_test():
 def test_fragments_stay_within_twice_the_budget(split, monkeypatch):
     table, sizes = random_table(2, 2, n_rows=250), []
     table.matrix[np.random.default_rng(0).random(table.matrix.shape) < 0.6] = np.nan
-    monkeypatch.setattr(route, "LEAST_BUDGET", 0)
-    monkeypatch.setattr(route, "BUDGET_PER_ROW", 2)
-    real_route = route.Router.route
+    monkeypatch.setattr(fragments, "LEAST_BUDGET", 0)
+    monkeypatch.setattr(fragments, "BUDGET_PER_ROW", 2)
+    regroup = arrays.ArraysBackend.regroup
 
     def measured(*args):
-        children = real_route(*args)
+        children = regroup(*args)
         sizes.append(children.size.sum())
         return children
 
-    monkeypatch.setattr(route.Router, "route", measured)
+    monkeypatch.setattr(arrays.ArraysBackend, "regroup", measured)
     with pytest.warns(UserWarning, match="fragments") as caught:
         tree = grown(table, Rules(categorical_split=split))
     assert len(caught) == 1
@@ -104,55 +106,56 @@ def test_fragments_stay_within_twice_the_budget(split, monkeypatch):
     np.testing.assert_allclose(below[~tree.is_leaf], tree.weight[~tree.is_leaf])
 
 
-def test_each_kernel_is_traced_once_for_any_depth_or_similar_table(monkeypatch):
-    chex.clear_trace_counter()
-    for module, name in KERNELS:
-        kernel = getattr(module, name)
-        n_static = 4 if name == "search_entries" else 3 if "histograms" in name else 2
-        capped = chex.assert_max_traces(kernel.__wrapped__, n=1)
-        monkeypatch.setattr(module, name, jax.jit(capped, static_argnums=tuple(range(n_static))))
-    leaves = [
-        grown(noisy_table(n_rows, 2, seed=n_rows), Rules(max_depth=depth, min_samples_leaf=least)).n_leaves
-        for n_rows, depth, least in [(5000, 3, 1), (4400, None, 1), (5600, 12, 7)]
-    ]
-    assert leaves[0] == 8 < leaves[2] < leaves[1]
-
-
 def test_a_histogram_has_its_shape_and_counts_every_cell(monkeypatch):
-    seen = []
+    histograms, seen = arrays.ArraysBackend.histograms, []
 
-    def checked(platform, channels, block, words, entries, packed, slots):
-        sums = kernel(platform, channels, block, words, entries, packed, slots)
-        n_nodes, tile = platform.histogram_nodes(channels, block)
-        chex.assert_shape(sums, (n_nodes // tile, block.n_codes, 2, tile * 8))
-        chex.assert_type(sums, np.int32)
-        seen.append(np.asarray(sums).sum() == np.asarray(packed)[0, -1] * 8)
+    def checked(backend, search, groups, items, n_spare=0):
+        sums = histograms(backend, search, groups, items, n_spare)
+        assert sums.shape == (len(groups.size) + n_spare, 256, 2, 8) and sums.dtype == np.int32
+        assert (sums.sum(axis=(1, 2))[: len(groups.size)] == groups.size[:, None]).all()
+        seen.append(groups.size.sum())
         return sums
 
-    kernel = groups.histograms
-    monkeypatch.setattr(groups, "histograms", checked)
-    grown(noisy_table(5000, 2), Rules(max_depth=3))
-    assert len(seen) >= 3 and all(seen)
+    monkeypatch.setattr(arrays.ArraysBackend, "histograms", checked)
+    grown(noisy_table(40_000, 2), Rules(max_depth=3), max_bins=255)
+    assert len(seen) == 3 and max(seen[1:]) <= seen[0] / 2  # the larger siblings come by subtraction
 
 
-@pytest.mark.parametrize("is_cpu", [True, False])
-def test_sort_handles_every_length(is_cpu):
-    keys = np.random.default_rng(0).integers(0, 50, (71, 5), dtype=np.int32)
-    sort = jax.jit(Platform.choose(is_cpu, 1).sort)
-    for length in range(71):
-        np.testing.assert_array_equal(sort(keys, length)[:length], np.sort(keys[:length], axis=0))
+@pytest.mark.parametrize("model", [jaxtree.DecisionTreeRegressor, jaxtree.RandomForestRegressor])
+def test_a_row_of_no_weight_changes_nothing_whatever_its_target(model):
+    X, _, y, _, _ = noisy_table(200, 0)
+    weights, model = np.arange(200) > 0, model(random_state=0, max_depth=5)
+    expected = model.fit(X, y, weights)._trees
+    for tree, wanted in zip(model.fit(X, np.where(weights, y, 1e300), weights)._trees, expected, strict=True):
+        assert tree.n_leaves > 10
+        assert_identical(tree, wanted)
 
 
-def test_logarithm_is_accurate_also_near_one():
-    rng = np.random.default_rng(0)
-    count, rest = (2 ** rng.uniform(0, 61, (2, 5000))).astype(np.int64)
-    with jax.enable_x64(True):
-        found = jax.jit(surprise)(count, count + rest)
-    np.testing.assert_allclose(found, count * np.log1p(rest / count) / np.log(2), rtol=1e-14)
+def test_a_multiway_test_takes_no_step_for_each_category_and_no_memory_for_each_pair():
+    def count_calls(n_categories):
+        category = np.arange(2 * n_categories) % n_categories
+        table = Table(category[:, None] * 1.0, np.array([n_categories]), category % 3, 3, None)
+        calls = []
+        sys.setprofile(lambda *_: calls.append(None))
+        try:
+            assert grown(table, Rules("entropy", "multiway"), n_jobs=1).n_leaves == n_categories
+        finally:
+            sys.setprofile(None)
+        return len(calls)
+
+    def peak_bytes(n_categories):
+        tracemalloc.start()
+        count_calls(n_categories)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert count_calls(32_000) < 1.5 * count_calls(8_000)
+    assert peak_bytes(32_000) < 5 * peak_bytes(8_000)
 
 
 def test_a_level_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(buffer, "MOST_ENTRIES", 100)
+    monkeypatch.setattr(arrays, "MOST_ENTRIES", 100)
     with pytest.raises(ValueError, match=r"200 rows and fragments .* limit is 100"):
         grown(noisy_table(200, 2), Rules())
 

@@ -1,16 +1,18 @@
-"""The grower's trees equal the reference learner's."""
+"""On NumPy, the grower's trees equal the reference learner's."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from jaxtree._grow import Rules
-from jaxtree._grow.kernels.platform import Platform
-from tests.oracle import assert_same_tree
-from tests.tables import by_reference, grown, random_table
+from jaxtree._grow import Rules, Sample
+from jaxtree._grow.backends.arrays import ArraysBackend
+from jaxtree._grow.draws import ColumnDraws
+from jaxtree._tree import FRACTIONAL
+from tests.oracle import as_arrays, assert_same_tree
+from tests.tables import binned, by_reference, grown, noisy_table, random_table
 
-# Each compiles its own kernels. Together they pair every criterion with every kind of test.
+# Together they pair every criterion with every kind of test.
 VARIANTS = {
     "gini-subset": (2, None, False, Rules()),
     "gini-subset-classes-fractional": (3, "real", True, Rules()),
@@ -69,7 +71,7 @@ def test_from_sorted_entries(name):
     ],
 )
 def test_from_histograms(name, monkeypatch):
-    monkeypatch.setattr(Platform, "sorted_sizes", lambda *_: (0, []))
+    monkeypatch.setattr(ArraysBackend, "largest_small_node", lambda *_: 0)
     check(name, range(40, 52), [{}])
 
 
@@ -103,3 +105,54 @@ def test_weights_of_very_different_sizes():
         scale = 10.0 ** np.random.default_rng(seed).integers(-2, 3, len(table.weights)) * 1e-200
         table = table._replace(weights=table.weights * scale)
         assert_same_tree(grown(table, Rules()), by_reference(table, Rules()))
+
+
+@pytest.mark.parametrize(("n_classes", "rules"), [(3, Rules()), (0, Rules("squared_error", missing="learned"))])
+def test_a_binned_tree_is_the_references_tree_of_the_bins(n_classes, rules):
+    table = noisy_table(600, n_classes, n_columns=4, missing=0.05)
+    bins, tree = binned(table, rules, max_bins=16), grown(table, rules, max_bins=16)
+    assert not bins.is_exact.any()
+    codes = bins.words.view(bins.code_type)[:600]
+    in_bins = table._replace(matrix=np.where(codes == 0, np.nan, codes))
+    expected = as_arrays(by_reference(in_bins, rules))
+    assert_same_tree(replace(tree, threshold=expected.threshold), expected)
+    for rows, node in rows_of_nodes(tree, table.matrix):  # the thresholds part a node's rows alike
+        if not tree.is_leaf[node]:
+            values, own_bins = (own.matrix[rows, tree.feature[node]] for own in (table, in_bins))
+            assert ((values <= tree.threshold[node]) == (own_bins <= expected.threshold[node])).all()
+
+
+@pytest.mark.parametrize(("n_classes", "criterion"), [(3, "gini"), (2, "gain_ratio"), (0, "squared_error")])
+def test_with_max_features_each_test_is_the_references_among_the_drawn_columns(n_classes, criterion):
+    table, n_later_rounds = random_table(1, n_classes, n_rows=150, categories=(), levels=(2, 2, 3, 9, 30)), 0
+    rules = Rules(criterion, max_features=2)
+    (tree,) = grown(table, rules, samples=[Sample(seed=7)])
+    draws, rows_of = ColumnDraws(binned(table, rules), rules, [7]), rows_of_nodes(tree, table.matrix)
+    for depth, level in enumerate(tree.levels):
+        if depth:
+            parent = tree.parent[level]
+            draws.descend(parent - tree.levels[depth - 1].start, tree.feature[parent])
+        for rows, node in rows_of[level]:
+            for round_ in range(draws.n_rounds):
+                is_drawn = np.isin(np.arange(5), draws.slots(np.array([node - level.start]), round_))
+                own = table._replace(matrix=table.matrix[rows] * is_drawn, targets=table.targets[rows])
+                stump = as_arrays(by_reference(own, replace(rules, max_depth=1)))
+                if stump.n_nodes > 1:
+                    n_later_rounds += round_ > 0
+                    break
+            np.testing.assert_equal(
+                (tree.feature[node], tree.threshold[node]), (stump.feature[0], stump.threshold[0])
+            )
+    assert n_later_rounds and tree.n_leaves > 30
+
+
+def rows_of_nodes(tree, matrix):
+    """For a tree of numeric tests: the rows that reach each node, wholly or in part, and its number."""
+    rows_of = [np.arange(len(matrix))]
+    for node in np.flatnonzero(~tree.is_leaf):
+        rows, threshold = rows_of[node], tree.threshold[node]
+        values = matrix[rows, tree.feature[node]]
+        for branch, goes in enumerate([values <= threshold, values > threshold]):
+            takes_missing = tree.missing_branch[node] in (branch, FRACTIONAL)
+            rows_of.append(rows[goes | np.isnan(values) & takes_missing])
+    return [(rows, node) for node, rows in enumerate(rows_of)]

@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.base import clone
 
 import jaxtree
 from jaxtree._grow import Rules
@@ -43,11 +44,11 @@ def test_a_table_whose_bins_come_from_a_sample():
     assert_same_as_dense(mostly_zeros(noisy_table(70_000, 2), 1), Rules(max_depth=5), "auto")
 
 
-def test_the_gpus_choices(as_gpu):
+@pytest.mark.parametrize("backend", ["loops", "arrays"])
+def test_other_back_ends(backend):
     table = mostly_zeros(random_table(0, 2, categories=(), levels=(2, 4, 9, 30, 6, 6, 6)), 3)
-    expected = grown(table, Rules())
-    as_gpu()
-    assert_identical(grown(table._replace(matrix=sparse.csr_array(table.matrix)), Rules()), expected)
+    stored = table._replace(matrix=sparse.csr_array(table.matrix))
+    assert_identical(grown(stored, Rules(), backend=backend), grown(table, Rules()))
 
 
 @pytest.mark.parametrize("layout", [sparse.csr_matrix, sparse.csc_array])
@@ -56,7 +57,7 @@ def test_stored_zeros_duplicates_and_unsorted_indices(layout):
     X, y = layout((data, indices, [0, 3, 5, 6, 9]), shape=(4, 4)), [0, 1, 2, 3]
     model, dense = jaxtree.DecisionTreeClassifier(missing="learned").fit(X, y), X.toarray()
     assert X.indices.tolist() == indices
-    assert_identical(model.tree_, jaxtree.DecisionTreeClassifier(missing="learned").fit(dense, y).tree_)
+    assert_identical(*model._trees, *clone(model).fit(dense, y)._trees)
     assert model.predict(X).tolist() == y
 
 
@@ -77,7 +78,7 @@ def test_the_table_is_never_dense():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2**28
-    assert model.tree_.root.feature < 500
+    assert 0 <= model._trees[0].feature[0] < 500
 
 
 @pytest.mark.parametrize("size", [1, 2, 3, 28, 1000])
