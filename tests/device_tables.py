@@ -1,7 +1,14 @@
-"""A table for the tests of several devices and processes. They share it, and so their compiled kernels."""
+"""What the tests of several devices and processes share."""
 
 import numpy as np
 import pandas as pd
+
+from jaxtree._grow.backends.arrays import ArraysBackend
+
+
+def passes_on_numpy(codes, runtime, *_):
+    """In place of `LoopsBackend`, whose kernels are compiled anew for each device. All the sharing is real."""
+    return ArraysBackend(codes, runtime)
 
 
 def shop_table(n_rows=600, seed=0):

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import time
+import warnings
 from pathlib import Path
 
 import jax
@@ -14,11 +15,13 @@ from scipy import sparse
 from sklearn.base import clone
 
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, J48Classifier, RandomForestClassifier
+from jaxtree._grow.backends import loops
 from jaxtree._grow.driver import Growth
-from tests.device_tables import shop_table
+from tests.device_tables import passes_on_numpy, shop_table
 from tests.tables import noisy_table
 
 HEARTBEAT_SECONDS = 10
+COMPILED = ("unequal", "binned", "binned, first empty", "binned on arrays")  # the rest compile no passes
 
 
 def fits():
@@ -54,6 +57,7 @@ def fits():
         "forest": (forest, shop, 200),
         "binned": (tree(max_depth=10), binned, 30_000),
         "binned, first empty": (tree(max_depth=4), binned, 0),
+        "binned on arrays": (tree(max_depth=7, backend="arrays"), binned, 30_000),
         "binned by weight": (tree(max_depth=4), {**binned, "sample_weight": np.arange(100_000) % 3}, 30_000),
     }
 
@@ -121,7 +125,9 @@ def main(address, rank, folder):
             errors[name] = str(error)
     (folder / f"errors {rank}.json").write_text(json.dumps(errors))
 
+    compiled = loops.LoopsBackend
     for name, (estimator, arguments, n_first) in fits().items():
+        loops.LoopsBackend = compiled if name in COMPILED else passes_on_numpy
         own = {key: own_rows(values, rank, n_first) for key, values in arguments.items()}
         model = together(estimator).fit(**own)
         model.save(folder / f"{name} {rank}.jaxtree")
@@ -130,6 +136,16 @@ def main(address, rank, folder):
     X, y, _, weights = shop_table(seed=rank)
     model = together(RandomForestClassifier(n_estimators=3)).fit(X, y, weights)
     model.save(folder / f"unseeded {rank}.jaxtree")
+
+    # J48 wants a weight of 4 in all, which process 0 never has alone.
+    warned = []
+    for weight in (1, 3.5):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            own = np.full(len(X), (weight if rank else 1) / len(X))
+            together(J48Classifier(subtree_raising=False)).fit(X, y, own)
+        warned.append(any("one leaf" in str(warning.message) for warning in caught))
+    (folder / f"warned {rank}.json").write_text(json.dumps(warned))
 
     step = Growth.step
 

@@ -1,7 +1,5 @@
 """A list of devices in one process: four virtual CPUs."""
 
-from contextlib import nullcontext
-
 import jax
 import numpy as np
 import pytest
@@ -10,13 +8,13 @@ from sklearn.base import clone, is_regressor
 
 import jaxtree
 from jaxtree import _collectives
-from jaxtree._binning import bin_table
-from jaxtree._grow import Rules, Sample, handover, route
-from jaxtree._grow.driver import Growth
+from jaxtree._grow import Rules, fragments
+from jaxtree._grow.backends import handover, loops, open_backend, sharded
+from jaxtree._grow.entries import Entries
 from jaxtree._predict.chunks import Link
 from jaxtree._runtime import Runtime
-from tests.device_tables import shop_table
-from tests.tables import assert_identical, grown, noisy_table
+from tests.device_tables import passes_on_numpy, shop_table
+from tests.tables import assert_identical, binned, grown, noisy_table
 
 X, LABELS, VALUES, WEIGHTS = shop_table()
 ESTIMATORS = [
@@ -31,15 +29,16 @@ ESTIMATORS = [
 
 
 @pytest.fixture
-def devices():
+def devices(monkeypatch):
+    monkeypatch.setattr(loops, "LoopsBackend", passes_on_numpy)
     return jax.devices("cpu")
 
 
-def fit_both_ways(estimator, devices, n_rows=None, **settings):
+def fit_both_ways(estimator, devices, weights=WEIGHTS, **settings):
     y = VALUES if is_regressor(estimator) else LABELS
     alone, shared = (
-        clone(estimator).set_params(device=device, **settings).fit(X[:n_rows], y[:n_rows], WEIGHTS[:n_rows])
-        for device in (devices[0], devices)
+        clone(estimator).set_params(**place, **settings).fit(X, y, weights)
+        for place in ({"backend": "numpy"}, {"device": devices})
     )
     for tree, expected in zip(shared._trees, alone._trees, strict=True):
         assert_identical(tree, expected)
@@ -69,50 +68,60 @@ def test_limits_and_pruning_act_as_on_one_device(settings, devices):
 
 
 def test_fragments_past_the_budget_draw_the_same_branches(devices, monkeypatch):
-    monkeypatch.setattr(route, "LEAST_BUDGET", 0)
-    monkeypatch.setattr(route, "BUDGET_PER_ROW", 1)
+    monkeypatch.setattr(fragments, "LEAST_BUDGET", 0)
+    monkeypatch.setattr(fragments, "BUDGET_PER_ROW", 1)
     with pytest.warns(UserWarning, match="more fragments"):
         fit_both_ways(ESTIMATORS[0], devices)
 
 
 def test_devices_whose_rows_all_weigh_nothing(devices):
-    weights = np.where(np.arange(len(X)) < len(X) // 2, 0, WEIGHTS)
-    alone, shared = (clone(ESTIMATORS[0]).set_params(device=own) for own in (devices[0], devices))
-    assert_identical(shared.fit(X, LABELS, weights).tree_, alone.fit(X, LABELS, weights).tree_)
+    fit_both_ways(ESTIMATORS[0], devices, np.where(np.arange(len(X)) < len(X) // 2, 0, WEIGHTS))
+
+
+@pytest.mark.parametrize("backend", ["loops", "arrays"])
+def test_compiled_kernels_on_two_devices(backend):
+    """Fragments, categories and three classes, with one device that has nothing in most nodes."""
+    weights = np.where(np.arange(len(X)) < 280, 0, WEIGHTS)
+    model = jaxtree.DecisionTreeClassifier(max_depth=6)
+    shared = clone(model).set_params(device=jax.devices("cpu")[:2], backend=backend).fit(X, LABELS, weights)
+    assert_identical(*shared._trees, *model.set_params(backend="numpy").fit(X, LABELS, weights)._trees)
 
 
 def test_more_devices_than_rows(devices):
     model = jaxtree.DecisionTreeClassifier(device=devices).fit([[0.0], [1.0], [2.0]], [0, 1, 1])
-    assert model.tree_.root.threshold == 0.5 and model.get_n_leaves() == 2
+    assert model._trees[0].threshold[0] == 0.5 and model.get_n_leaves() == 2
 
 
-@pytest.mark.parametrize("is_gpu", [False, True])
-def test_large_nodes_are_summed_and_small_ones_handed_over_in_batches(is_gpu, devices, monkeypatch, as_gpu):
-    table, rules, summed, batches = noisy_table(70_000, 2, n_columns=4), Rules(max_depth=12), [], []
-    expected, run, move = grown(table, rules, 255, Runtime.of("cpu")), _collectives.run, handover._move
+@pytest.mark.parametrize("backend", ["loops", "arrays"])
+def test_large_nodes_are_summed_and_small_ones_handed_over_in_batches(backend, monkeypatch):
+    table, rules, summed, batches = noisy_table(70_000, 2, n_columns=4), Rules(max_depth=9), [], []
+    run, search = _collectives.run, handover._search
+
+    def measured(runtime, searched, items, size, *rest, **named):
+        batches.append(size.sum())
+        return search(runtime, searched, items, size, *rest, **named)
+
     monkeypatch.setattr(_collectives, "run", lambda *call: summed.append(call) or run(*call))
-    monkeypatch.setattr(handover, "_move", lambda *call: batches.append(move(*call)) or batches[-1])
-    monkeypatch.setattr(handover, "_BATCH_BYTES", 2**17)
-    if is_gpu:
-        as_gpu()
-    with jax.transfer_guard("disallow") if is_gpu else nullcontext():
-        assert_identical(grown(table, rules, 255, Runtime.of(devices[:2], n_jobs=2)), expected)
-    assert summed and len(batches) > rules.max_depth
-    assert 0 < max(owned.groups.size.sum() for batch in batches for owned in batch) * 9 <= 2**17
+    monkeypatch.setattr(handover, "_search", measured)
+    monkeypatch.setattr(sharded, "_BATCH_BYTES", 2**17)
+    with jax.transfer_guard("disallow"):
+        tree = grown(table, rules, 255, backend, device=jax.devices("cpu")[:2], n_jobs=2)
+    assert_identical(tree, grown(table, rules, 255))
+    assert summed and len(batches) > 2 * rules.max_depth
+    assert 0 < max(batches) * 9 <= 2**17  # bytes: four codes, a class and an item's number
 
 
 def test_each_device_holds_only_its_share_of_the_rows(devices):
     share, runtime = 2**14, Runtime.of(devices, backend="arrays")
     table = noisy_table(4 * share, 2, n_columns=4)
-    whole, spread = (
-        bin_table(table.matrix, table.n_categories, np.ones(4, bool), None, 255, own)
-        for own in (Runtime.of(devices[0]), runtime)
-    )
+    whole, spread = binned(table, Rules(), 255), binned(table, Rules(), 255, runtime)
+    entries = Entries(np.arange(4 * share, dtype=np.int32), table.targets, None, None)
     with runtime.scope():
-        groups = Growth(spread, table.targets, 2, Rules(), [Sample()], runtime).level.groups
-    for index, (device, shard) in enumerate(zip(devices, groups.shards, strict=True)):
-        assert shard.words.devices() == {device} and shard.size.tolist() == [share]
-        np.testing.assert_array_equal(shard.words, np.asarray(whole.words)[index * share :][:share])
+        groups = open_backend(spread, runtime, 1, False).hold(entries, np.array([4 * share]))
+    for index, (device, shard, own) in enumerate(zip(devices, spread.shards, groups.shards, strict=True)):
+        assert shard.words.devices() == own.entries.row.devices() == {device}
+        assert own.size.tolist() == [share]
+        np.testing.assert_array_equal(shard.words[:share], whole.words[index * share :][:share])
 
 
 def test_prediction_deals_rows_to_every_device(devices, monkeypatch):

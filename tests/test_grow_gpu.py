@@ -1,87 +1,76 @@
-"""The GPU's way through the kernels. Without a card it runs on the CPU; with one, against the CPU."""
+"""The `arrays` back end as a GPU wants it. Without a card it runs on the CPU."""
 
 from collections import Counter
+from dataclasses import replace
 
 import jax
+import numpy as np
 import pytest
+from sklearn.base import clone
 
 import jaxtree
-from jaxtree._grow import Rules, buffer, calls, candidates, groups
-from jaxtree._runtime import Runtime
+from jaxtree._grow import Rules
+from jaxtree._grow.backends.jax_namespace import JAX, JaxNamespace
+from jaxtree._grow.criteria import entropy_term
+from jaxtree._kernel import forget_kernels, recording
+from tests.lowering import assert_lower_for_cuda, name_of
 from tests.tables import assert_identical, grown, noisy_table, random_table
-
-KERNELS = {
-    groups: ["histograms", "regroup", "node_totals", "node_extremes"],
-    candidates: ["search_histograms", "search_entries"],
-    buffer: ["_paste", "_ones"],
-}
 
 
 @pytest.fixture
-def launches(monkeypatch):
-    """Each kernel call, with its arguments' shapes."""
-    made = []
+def reads(monkeypatch):
+    """The bytes of each blocking read. On a CPU, JAX's transfer guard would see none."""
+    sizes, read = [], JaxNamespace.read
 
-    def recorded(name, kernel):
-        def shape_of(leaf):
-            return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) if isinstance(leaf, jax.Array) else leaf
+    def counted(xp, arrays):
+        result = read(xp, arrays)
+        sizes.append(sum(leaf.nbytes for leaf in jax.tree.leaves(result) if isinstance(leaf, np.ndarray)))
+        return result
 
-        def call(*args):
-            made.append((name, kernel, jax.tree.map(shape_of, args)))
-            return kernel(*args)
-
-        return call
-
-    for module, names in KERNELS.items():
-        for name in names:
-            monkeypatch.setattr(module, name, recorded(name, getattr(module, name)))
-    return made
+    monkeypatch.setattr(JaxNamespace, "read", counted)
+    return sizes
 
 
-def assert_lowers_for_cuda(launches):
-    with jax.enable_x64(True):
-        for kernel, args in {name: (kernel, args) for name, kernel, args in launches}.values():
-            lowered = jax.export.export(kernel, platforms=["cuda"])(*args)
-            assert "xla_cpu" not in lowered.mlir_module()
-
-
-@pytest.mark.parametrize(
-    ("n_classes", "weights", "rules", "options"),
-    [
-        (3, "real", Rules("entropy", missing="learned", min_samples_leaf=2), {}),
-        (2, None, Rules("j48", "multiway"), {}),
-        (0, "real", Rules("squared_error", max_features=3, max_depth=6), {"n_rows": 400, "levels": (10**6,)}),
-    ],
-)
-def test_same_bits_as_the_cpu(n_classes, weights, rules, options, as_gpu, launches):
-    tables = [random_table(seed, n_classes, weights, True, **options) for seed in range(3)]
-    expected = [grown(table, rules, runtime=Runtime.of("cpu")) for table in tables]
-    as_gpu()
-    launches.clear()
-    for table, tree in zip(tables, expected, strict=True):
-        assert_identical(grown(table, rules), tree)
-    assert_lowers_for_cuda(launches)
-
-
-def test_a_device_array_stays_there_and_a_level_costs_few_launches(as_gpu, launches, monkeypatch):
-    table, depth = noisy_table(140_000, 2, n_columns=4), 5
+def test_a_device_array_stays_there_and_a_level_costs_few_launches_and_one_read(reads):
+    table, depth = noisy_table(140_000, 2, n_columns=4), 10
     table.matrix[:, 1] = table.matrix[:, 1] > 0
     table.matrix[77, 1] = 5  # a value that a sample may miss
-    expected = jaxtree.DecisionTreeClassifier(max_depth=depth, device="cpu").fit(table.matrix, table.targets)
-    on_device, read_back, receive = jax.device_put(table.matrix), [], calls.Worker.receive
+    model, on_device = jaxtree.DecisionTreeClassifier(max_depth=depth), jax.device_put(table.matrix)
+    expected = clone(model).set_params(backend="numpy").fit(table.matrix, table.targets)
+    forget_kernels()
+    with jax.transfer_guard("disallow"), recording() as events:
+        model.set_params(backend="arrays").fit(on_device, table.targets)
+    assert_identical(*model._trees, *expected._trees)
 
-    def measured(worker, arrays):
-        read_back.append(sum(leaf.nbytes for leaf in jax.tree.leaves(arrays)))
-        return receive(worker, arrays)
+    passes = [event for event in events if event.kernel.__name__ == "array_pass"]
+    launches = Counter(name_of(event) for event in passes if event.what == "call")
+    assert launches["regroup"] == depth and launches["_subtract"] and launches["search_entries"]
+    assert launches.total() <= 12 * depth
+    assert len(reads) == 1 + depth  # the root's totals, and then one a level
+    assert max(reads) < 2**19  # bytes, for the nodes: no table is so large that it is more
+    variants = Counter(name_of(event) for event in passes if event.what != "call")
+    assert variants["search_entries"] <= 2 and variants["search_histograms"] <= 3
+    assert_lower_for_cuda(events)
 
-    monkeypatch.setattr(calls.Worker, "receive", measured)
-    as_gpu()
-    launches.clear()
-    with jax.transfer_guard("disallow"):
-        model = jaxtree.DecisionTreeClassifier(max_depth=depth, n_jobs=1).fit(on_device, table.targets)
-    assert_identical(model.tree_, expected.tree_)
-    count = Counter(name for name, _, _ in launches)
-    assert count["histograms"] == count["search_histograms"] == count["regroup"] == depth
-    assert len(launches) <= 7 * (depth + 1)
-    assert sum(read_back) / depth < 2**19  # bytes, for the nodes: no table is so large that it is more
-    assert_lowers_for_cuda(launches)
+
+@pytest.mark.parametrize(("rules", "reads_a_level"), [(Rules(), 1), (Rules("j48", "multiway"), 2)])
+def test_fragments_take_a_second_read_only_for_multiway_tests(rules, reads_a_level, reads):
+    options = (2, None) if rules.criterion == "j48" else (3, "real")
+    tree = grown(random_table(0, *options, True, 7000), replace(rules, max_depth=4), backend="arrays")
+    assert tree.max_depth == 4 and len(reads) == 1 + 4 * reads_a_level
+
+
+def test_sort_handles_every_length():
+    keys = np.random.default_rng(0).integers(0, 50, 71, dtype=np.int32)
+    sort = jax.jit(JAX.sort_keys, static_argnums=1)
+    for length in range(71):
+        ordered, source = sort(np.where(np.arange(71) < length, keys, 99), 50)  # the rest is padding
+        np.testing.assert_array_equal(ordered[:length], np.sort(keys[:length]))
+        np.testing.assert_array_equal(source[:length], keys[:length].argsort(kind="stable"))
+
+
+def test_logarithm_is_accurate_also_near_one():
+    count, rest = (2 ** np.random.default_rng(0).uniform(0, 61, (2, 5000))).astype(np.int64)
+    with jax.enable_x64(True):
+        found = jax.jit(entropy_term, static_argnums=0)(JAX, count, count + rest)
+    np.testing.assert_allclose(found, count * np.log1p(rest / count) / np.log(2), rtol=1e-14)

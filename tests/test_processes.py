@@ -60,7 +60,7 @@ def shared_model(folder, name):
 @pytest.mark.parametrize("name", [name for name in FITS if name != "binned by weight"])
 def test_two_processes_grow_the_model_of_one(name, folder):
     estimator, arguments, _ = FITS[name]
-    model, expected = shared_model(folder, name), estimator.set_params(device="cpu").fit(**arguments)
+    model, expected = shared_model(folder, name), estimator.set_params(backend="numpy").fit(**arguments)
     assert write_schema(model._schema) == write_schema(expected._schema)
     for tree, wanted in zip(model._trees, expected._trees, strict=True):
         assert tree.n_leaves > 2
@@ -83,6 +83,11 @@ def test_with_binning_the_accuracy_is_that_of_one_process(name, folder):
 
 def test_without_a_seed_the_processes_still_grow_one_forest(folder):
     assert len(shared_model(folder, "unseeded")) == 3
+
+
+def test_j48_warns_of_one_leaf_by_the_weight_in_all_the_processes(folder):
+    for rank in range(2):
+        assert json.loads((folder / f"warned {rank}.json").read_text()) == [True, False]
 
 
 @pytest.mark.parametrize("name", MISTAKES)
@@ -108,7 +113,7 @@ def test_the_manuals_script_runs_as_it_stands(tmp_path):
     (tmp_path / "train.py").write_text(re.search(r"```python\n(# train\.py.*?)```", page, re.DOTALL)[1])
     codes = run_pair(lambda address, rank: ["train.py", address, 2, rank], tmp_path, tmp_path)
     assert codes == [0, 0], logs(tmp_path)
-    assert jaxtree.load(tmp_path / "model.jaxtree").tree_.root.n_samples == 100_000
+    assert jaxtree.load(tmp_path / "model.jaxtree")._trees[0].n_samples[0] == 100_000
 
 
 LATE_AND_GONE = """

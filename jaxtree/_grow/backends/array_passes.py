@@ -74,8 +74,8 @@ def search_histograms(
 ) -> Found:
     search, block = shape
     own = xp.take(histograms, first + xp.arange(facts.shape[1]), axis=0, mode="clip")
-    own = own * (Facts.of_items(facts).weight > 0)[:, None, None, None] if xp.is_remote else own
-    sums = own.transpose(2, 0, 3, 1).reshape(search.channels.size, -1)
+    is_item = Facts.of_items(facts).weight > 0  # and not padding
+    sums = (own * is_item[:, None, None, None]).transpose(2, 0, 3, 1).reshape(search.channels.size, -1)
     return _search(xp, search, block, xp.arange(sums.shape[1]), sums, facts)
 
 
@@ -96,9 +96,8 @@ def search_entries(
     key += item.astype(dtype) * (block.width * block.n_codes)
     keys, cell = xp.number_keys(key.ravel(), n_keys)
     terms = search.channels.terms(xp, entries, _scales_of(xp, search.channels, facts, item))
-    return _search(
-        xp, search, block, keys, search.channels.add_up(xp, terms, cell.reshape(key.shape), len(keys)), facts
-    )
+    sums = search.channels.add_up(xp, terms, cell.reshape(key.shape), len(keys))
+    return _search(xp, search, block, keys, sums, facts)
 
 
 def _search(xp: Namespace, search: Search, block: Block, keys: Ints, sums: Ints, facts: ItemFacts) -> Found:
@@ -130,25 +129,17 @@ def regroup(
 ) -> Groups:
     """Each entry, or each of its fragments, gets its child's number, and they are sorted by that."""
     most_children, most_entries = bounds
+    n_children = xp.length(tests.n_branches.sum(), most_children)
     entries, node = groups.unfold(xp, len(groups.entries.row))
-    first_child, n_children = (
-        tests.n_branches.cumsum() - tests.n_branches,
-        xp.length(tests.n_branches.sum(), most_children),
-    )
-    code, first = codes.at(xp, entries.row, xp.pick(tests.slot, node)), xp.pick(first_child, node)
-    n_branches = xp.pick(tests.n_branches, node) * (node < len(groups.size))
+    code = codes.at(xp, entries.row, xp.pick(tests.slot, node))
+    first = xp.pick((tests.n_branches.cumsum() - tests.n_branches).astype(node.dtype), node)
+    n_branches = xp.pick(tests.n_branches.astype(node.dtype), node) * (node < len(groups.size))
 
-    listed, if_missing = None, xp.pick(tests.missing_branch, node)
-    if tests.lists is not None:
-        place = xp.searchsorted(
-            xp.running_max(tests.lists.key), list_key(xp.pick(tests.first_listed, node), code)
-        )
-        listed = xp.where(xp.pick(tests.n_listed, node) > 0, xp.pick(tests.lists.branch, place), -1)
+    if_missing = xp.pick(tests.missing_branch.astype(node.dtype), node)
     if division is not None and (xp.is_remote or division.least_fraction.any()):
-        draws = draws_for(xp, division.share)
-        below = draws.cumsum() - draws
-        drawn = xp.pick(below, first) + draw(entries.row, xp.pick(division.salt, node))
-        if_missing = xp.minimum(xp.searchsorted(below, drawn, side="right") - 1 - first, n_branches - 1)
+        drawn = _drawn_children(xp, division.share, first, draw(entries.row, xp.pick(division.salt, node)))
+        if_missing = xp.minimum(drawn - first, n_branches - 1)
+    listed = _listed_branches(xp, tests, node, code)
     child = first + branches(xp, code, xp.pick(tests.low_code, node), listed, if_missing)
     child = xp.where(n_branches > 0, child, n_children)
 
@@ -159,9 +150,24 @@ def regroup(
         entries, is_divided = entries.at(xp, source), xp.pick(is_divided, source)
         child = xp.where(is_divided, xp.pick(first, source) + branch, xp.pick(child, source))
         child = xp.where(source < len(node), child, n_children)
-        entries = entries._replace(
-            fraction=entries.fraction * xp.where(is_divided, xp.pick(division.share, child), 1)
-        )
+        share = xp.where(is_divided, xp.pick(division.share, child), 1)
+        entries = entries._replace(fraction=entries.fraction * share)
     ordered, source = xp.sort_keys(child, n_children + 1)
-    bound = xp.searchsorted(ordered, xp.arange(n_children + 1))
+    bound = xp.searchsorted(ordered, xp.arange(n_children + 1, dtype=ordered.dtype)).astype(np.int64)
     return Groups(entries.at(xp, source), bound[:-1], bound[1:] - bound[:-1])
+
+
+def _listed_branches(xp: Namespace, tests: Tests, node: Ints, code: Ints) -> Ints | None:
+    """The branch of each entry's category; or -1, at a numeric test."""
+    if tests.lists is None:
+        return None
+    key = list_key(xp.pick(tests.first_listed, node), code)
+    place = xp.searchsorted(xp.running_max(tests.lists.key), key)
+    return xp.where(xp.pick(tests.n_listed, node) > 0, xp.pick(tests.lists.branch, place), -1)
+
+
+def _drawn_children(xp: Namespace, share: Annotated[Floats, "child"], first: Ints, drawn: Ints) -> Ints:
+    """From each entry's `first` child on, the children take the draws by their shares."""
+    draws = draws_for(xp, share)
+    below = draws.cumsum() - draws
+    return xp.searchsorted(below, xp.pick(below, first) + drawn, side="right") - 1

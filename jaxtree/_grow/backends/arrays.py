@@ -43,9 +43,11 @@ class ArraysBackend(Backend):
         return self.xp.run(passes.totals, channels, self.xp.padded(groups), scales)
 
     def histograms(self, search: Search, groups: Groups, items: Items, n_spare: int = 0) -> Histograms:
-        step = min(len(groups.entries.row), round_up(self.cells_summed_at_once // items.block.width))
-        n_entries, shape = int(groups.size.sum()), (search.channels, items.block, max(step, 1))
-        groups, slots, facts = _filled_up(groups, items, self.room_for_histograms(len(groups.size) + n_spare))
+        """A window of entries at a time, which bounds the scratch memory."""
+        block, n_entries = items.block, int(groups.size.sum())
+        step = max(min(len(groups.entries.row), round_up(self.cells_summed_at_once // block.width)), 1)
+        shape, room = (search.channels, block, step), self.room_for(search, block, len(groups.size) + n_spare)
+        groups, slots, facts = _filled_up(groups, items, room)
         before = groups.size.cumsum() - groups.size
 
         def of_window(first: int) -> Histograms:
@@ -54,7 +56,7 @@ class ArraysBackend(Backend):
             return self.xp.run(passes.histograms, shape, self.codes, window, slots, facts)
 
         total = of_window(0)
-        for first in range(step, n_entries, max(step, 1)):
+        for first in range(step, n_entries, step):
             total = self.xp.run(passes.add, None, total, of_window(first))
         return total
 
@@ -65,11 +67,11 @@ class ArraysBackend(Backend):
 
     def with_first_histograms(self, own: Histograms, first: Histograms) -> Histograms:
         own = own if own.flags.writeable else own.copy()
-        own[: len(first)] = first
+        own[: len(first)] = np.asarray(first)[: len(own)]
         return own
 
     def search_histograms(self, search: Search, items: Items, held: Histograms, first: int = 0) -> Found:
-        facts = lengthened(items.facts, self.room_for_histograms(len(items.slots)))
+        facts = lengthened(items.facts, self.room_for(search, items.block, len(items.slots)))
         return self.xp.run(passes.search_histograms, (search, items.block), held, np.int64(first), facts)
 
     def search_entries(self, search: Search, groups: Groups, items: Items) -> Found:
@@ -85,16 +87,16 @@ class ArraysBackend(Backend):
         check_level_size(routes.most_entries)
         n_entries = max(round_up(routes.most_entries), len(groups.entries.row))
         arrays = self.xp.padded((groups, routes.tests, routes.division))
-        return self.xp.run(
-            passes.regroup, (self.xp.capacity(routes.most_children), n_entries), self.codes, *arrays
-        )
+        bounds = self.xp.capacity(routes.most_children), n_entries
+        return self.xp.run(passes.regroup, bounds, self.codes, *arrays)
 
     def fetch(self, groups: Groups, slots: Ints) -> tuple[Entries, Ints]:
         """To the host: the items' entries end to end, and their codes [lane, entry]."""
         xp, n_entries = self.xp, int(groups.size.sum())
         arrays = xp.padded(groups), xp.padded(slots, axis=0)
         entries, codes = xp.run(passes.fetch, xp.capacity(n_entries), self.codes, *arrays)
-        return entries.map(lambda field: xp.read(field)[:n_entries]), xp.read(codes)[:, :n_entries]
+        *fields, codes = (array[..., :n_entries] for array in xp.read([*entries.arrays(), codes]))
+        return entries.with_arrays(fields), codes
 
     # Sizes
 
@@ -107,7 +109,8 @@ class ArraysBackend(Backend):
     def histograms_at_once(self, search: Search, block: Block) -> int:
         return max(self.cells_at_once // (block.n_codes * block.width * search.channels.size), 1)
 
-    def room_for_histograms(self, n_items: int) -> int:
+    def room_for(self, search: Search, block: Block, n_items: int) -> int:
+        """For histograms."""
         return n_items
 
     def cut_small_nodes(self, search: Search, items: Items, size: Ints) -> list[slice]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
-import jax.numpy as jnp
 import numpy as np
 
 from ..._runtime import Runtime, round_up
@@ -20,9 +19,10 @@ from .arrays import ArraysBackend
 from .codes import PackedCodes
 from .cutting import cut_by_load
 from .interface import Block, Histograms, Items
-from .jax_namespace import JAX
+from .jax_namespace import JAX, stepped
 
-_STEP = 16  # from one size of call to the next
+_FEWEST_ITEMS, _FEWEST_ENTRIES = 16, 2**15  # in a search: a GPU is no faster with fewer
+_STORED_BYTES = 2**27  # of histograms that are kept for the next level
 _SPARE_FRAGMENTS = 2**22
 
 
@@ -34,13 +34,14 @@ class DeviceBackend(ArraysBackend):
 
     def __init__(self, codes: PackedCodes, runtime: Runtime) -> None:
         super().__init__(codes._replace(like=JAX.put(codes.like)), runtime)
+        self.n_held = 0  # room for entries
 
     def hold(self, entries: Entries, size: Ints) -> Groups:
         groups, n_entries = super().hold(entries, size), len(entries.row)
         if entries.fraction is not None:
             n_entries = 2 * n_entries + min(2 * n_entries, _SPARE_FRAGMENTS)
-        held = entries.map(lambda field: JAX.put(lengthened(field, round_up(n_entries, 2**10))))
-        return groups._replace(entries=held)
+        self.n_held = round_up(n_entries, 2**13)
+        return groups._replace(entries=entries.map(lambda field: JAX.put(lengthened(field, self.n_held))))
 
     def subtract(self, own: Histograms, first: int, above: Histograms, rows: Ints) -> Histograms:
         written = np.full(len(own), len(own))
@@ -56,11 +57,15 @@ class DeviceBackend(ArraysBackend):
     def largest_small_node(self, search: Search, block: Block) -> int:
         return max(block.n_codes // 4, 256)
 
-    def histograms_at_once(self, search: Search, block: Block) -> int:
-        return round_up(super().histograms_at_once(search, block) + 1, 1, _STEP // 2) // (_STEP // 2)
+    def smallest_stored_node(self, search: Search, block: Block) -> int:
+        each = block.n_codes * block.width * search.channels.size * search.channels.dtype.itemsize
+        return max(super().smallest_stored_node(search, block), self.n_held * each // _STORED_BYTES)
 
-    def room_for_histograms(self, n_items: int) -> int:
-        return round_up(n_items, 1, _STEP // 2)
+    def histograms_at_once(self, search: Search, block: Block) -> int:
+        return round_up(super().histograms_at_once(search, block) + 1) // 2
+
+    def room_for(self, search: Search, block: Block, n_items: int) -> int:
+        return stepped(n_items, _FEWEST_ITEMS, self.histograms_at_once(search, block))
 
     def cut_small_nodes(self, search: Search, items: Items, size: Ints) -> list[slice]:
         most = self._most_entries(search, items.block)
@@ -69,13 +74,11 @@ class DeviceBackend(ArraysBackend):
     def room_for_small_nodes(self, search: Search, block: Block, size: Ints) -> tuple[int, int]:
         each = _entries_per_item(search, block)
         needed = max(int(size.sum()), each * len(size))
-        n_entries = max(
-            min(round_up(needed, 2**11, _STEP), self._most_entries(search, block)), round_up(needed)
-        )
+        n_entries = stepped(needed, _FEWEST_ENTRIES, self._most_entries(search, block))
         return n_entries, n_entries // each
 
     def _most_entries(self, search: Search, block: Block) -> int:
-        return round_up(self.cells_at_once // (block.width * search.channels.size))
+        return min(round_up(self.cells_at_once // (block.width * search.channels.size)), self.n_held)
 
     def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         stop_if_dismissed()
@@ -91,4 +94,4 @@ def _subtract(
     xp: Namespace, _: None, own: Histograms, above: Histograms, rows: Annotated[Ints, "3 item"]
 ) -> Histograms:
     written, parent, sibling = rows
-    return jnp.asarray(own).at[written].set(above[parent] - own[sibling], mode="drop")  # type: ignore[return-value]
+    return xp.asarray(own).at[written].set(above[parent] - own[sibling], mode="drop")

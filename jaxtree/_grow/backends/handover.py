@@ -1,4 +1,4 @@
-"""Bring each small item's entries, with their codes, to one device, which searches it and tells the others."""
+"""Bring each small item's entries and codes to one device, which searches it and tells the others."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Annotated
 
 import numpy as np
 
+from ..._binning.encode import placed
 from ..._processes import Processes
 from ..._runtime import Runtime, aligned_empty, round_up
 from ..entries import Entries
@@ -27,9 +28,8 @@ def search_by_owners(
 ) -> Found:
     """Each device owns some consecutive items, with about as many entries as the others'."""
     processes, devices = Processes.of(runtime), runtime.devices
-    bounds = (size.cumsum() - size).searchsorted(
-        np.arange(len(devices) + 1) * -(-int(size.sum()) // len(devices))
-    )
+    share = -(-int(size.sum()) // len(devices))
+    bounds = (size.cumsum() - size).searchsorted(np.arange(len(devices) + 1) * share)
     first_devices = [devices.index(leader) for leader in processes.leaders]
     records = _exchange(processes, [_records(*own) for own in fetched], bounds[first_devices[1:]])
     runtimes, bounds = runtime.each_device(), bounds[first_devices[processes.rank] :]
@@ -42,9 +42,7 @@ def search_by_owners(
 
     found = _joined([part for parts in runtime.map_devices(search_own) for part in parts])
     gathered = processes.gather_arrays([found.candidates, *(found.listing or ())])
-    return _joined(
-        [Found(candidates, Listing(*listing) if listing else None) for candidates, *listing in gathered]
-    )
+    return _joined([Found(own, Listing(*listing) if listing else None) for own, *listing in gathered])
 
 
 def on_host(backend: ArraysBackend, found: Found, items: Items) -> Found:
@@ -59,9 +57,8 @@ def _records(entries: Entries, codes: Ints, size: Ints) -> np.ndarray:
     """Entries on their way, with their codes in place of their rows."""
     fields = {"item": NUMPY.owners(size, 0).astype(np.int32), "codes": codes.T}
     fields |= {str(number): field for number, field in enumerate(entries.arrays()[1:])}
-    records = np.empty(
-        len(entries.row), [(name, field.dtype, field.shape[1:]) for name, field in fields.items()]
-    )
+    layout = [(name, field.dtype, field.shape[1:]) for name, field in fields.items()]
+    records = np.empty(len(entries.row), layout)
     for name, field in fields.items():
         records[name] = field
     return records
@@ -88,17 +85,15 @@ def _search(
     codes, lanes = records["codes"], np.arange(items.block.width, dtype=np.int32)
     table = aligned_empty((round_up(len(codes), 2**14, 8), round_up(len(lanes), 4)), codes.dtype)
     table[: len(codes), : len(lanes)] = codes
-    backend = on_one_device(
-        PackedCodes.of(table.view(np.uint32), codes.dtype), runtime, len(codes), divides=False
-    )
+    packed = PackedCodes.of(placed(table.view(np.uint32), runtime), codes.dtype)
+    backend = on_one_device(packed, runtime, len(codes), divides=False)
     fields = (records[name].copy() for name in records.dtype.names or () if name.isdigit())
     groups = backend.hold(like.with_arrays([np.arange(len(codes), dtype=np.int32), *fields]), size)
     items = items._replace(slots=np.where(items.slots < 0, ~lanes, lanes))
 
     def search_some(own: slice) -> Found:
-        return on_host(
-            backend, backend.search_entries(search, groups.take(own), items.take(own)), items.take(own)
-        )
+        some = items.take(own)
+        return on_host(backend, backend.search_entries(search, groups.take(own), some), some)
 
     return backend.map(search_some, backend.cut_small_nodes(search, items, size))
 
@@ -111,6 +106,6 @@ def _joined(parts: list[Found]) -> Found:
         for part, first in zip(parts, firsts, strict=False)
         if part.listing is not None
     ]
-    return Found(
-        candidates, Listing._make(map(np.concatenate, zip(*listings, strict=True))) if listings else None
-    )
+    if not listings:
+        return Found(candidates)
+    return Found(candidates, Listing._make(map(np.concatenate, zip(*listings, strict=True))))

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from ..._runtime import round_up
 from ..._xla import kernel
 from ..entries import Entries
 from ..namespace import Bools, Floats, Ints, Namespace, Value, lengthened
 
-_COPIES = 32  # of a small accumulator, so that a GPU's atomic operations seldom collide
+_lax: Any = jax.lax  # its arrays stand in for NumPy's
+_MOST_COPIES = 32
 _DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
 
@@ -27,7 +28,7 @@ class JaxNamespace(Namespace):
         return array_pass(function, settings, *arrays)
 
     def capacity(self, length: int) -> int:
-        return round_up(length, 2**10, 16) if length <= 2**18 else round_up(length)
+        return stepped(length, 2**10, 2**18)
 
     def put(self, array: np.ndarray) -> np.ndarray:
         return jax.device_put(array)
@@ -59,14 +60,11 @@ class JaxNamespace(Namespace):
         return ends.cumsum(dtype=np.int32)
 
     def keep(self, is_kept: Bools, owner: Ints, n_owners: int, *arrays: np.ndarray) -> list[np.ndarray]:
-        n_items = len(owner)
-        place = self.where(is_kept, is_kept.cumsum(dtype=np.int32) - 1, n_items)
-        index = self.set_at(
-            self.full(n_items, n_items, np.int32), place, self.arange(n_items, dtype=np.int32)
-        )
-        return self.only(
-            index < n_items, self.pick(owner, index), n_owners, *(self.pick(own, index) for own in arrays)
-        )
+        end = len(owner)
+        place = self.where(is_kept, is_kept.cumsum(dtype=np.int32) - 1, end)
+        index = self.set_at(self.full(end, end, np.int32), place, self.arange(end, dtype=np.int32))
+        owner, *kept = (self.pick(array, index) for array in (owner, *arrays))
+        return self.only(index < end, owner, n_owners, *kept)
 
     def only(self, is_kept: Bools, owner: Ints, n_owners: int, *arrays: np.ndarray) -> list[np.ndarray]:
         return [self.where(is_kept, owner, n_owners), *arrays]
@@ -86,34 +84,39 @@ class JaxNamespace(Namespace):
         return _at(out)[..., index].set(values.astype(out.dtype), **_DROPPING)
 
     def add_at(self, out: np.ndarray, index: Ints, values: np.ndarray | int) -> np.ndarray:
-        if (spread := self._over_copies(out, index)) is None:
-            return _at(out)[index].add(values, **_DROPPING)
-        copies = _at(self.zeros((len(out), _COPIES), out.dtype))[spread].add(values, **_DROPPING)
-        return out + copies.sum(axis=1, dtype=out.dtype)
+        copies, cell = self._over_copies(self.zeros_like(out), index)
+        return out + _at(copies)[cell].add(values, **_DROPPING).sum(axis=1, dtype=out.dtype)
 
     def max_at(self, out: np.ndarray, index: Ints, values: np.ndarray) -> np.ndarray:
         if out.dtype.kind == "f":  # a GPU has an atomic maximum only for integers
             bits = self.max_at(ordered(out.view(np.int64)), index, ordered(values.view(np.int64)))
             return ordered(bits).view(np.float64)
-        if (spread := self._over_copies(out, index)) is None:
-            return _at(out)[index].max(values, **_DROPPING)
-        return _at(out[:, None].repeat(_COPIES, axis=1))[spread].max(values, **_DROPPING).max(axis=1)
+        copies, cell = self._over_copies(out, index)
+        return _at(copies)[cell].max(values, **_DROPPING).max(axis=1)
 
     def min_at(self, out: np.ndarray, index: Ints, values: np.ndarray) -> np.ndarray:
         return -self.max_at(-out, index, -values)
 
-    def _over_copies(self, out: np.ndarray, index: Ints) -> tuple[Ints, Ints] | None:
-        return (index, self.arange(len(index)) % _COPIES) if len(out) * _COPIES**2 <= len(index) else None
+    def _over_copies(self, out: np.ndarray, index: Ints) -> tuple[np.ndarray, tuple[Ints, Ints | int]]:
+        """Neighbours write to different copies of a small array, so that a GPU's atomics seldom collide."""
+        n_copies = min(max(len(index) // (len(out) * _MOST_COPIES), 1), _MOST_COPIES)
+        copy = self.arange(len(index), dtype=index.dtype) % n_copies if n_copies > 1 else 0
+        return out[:, None].repeat(n_copies, axis=1), (index, copy)
 
     def sum_each(self, values: Floats, owner: Ints, sizes: Ints) -> Floats:
         return self.add_at(self.zeros(len(sizes)), owner, values)
 
     def running_max(self, values: Ints) -> Ints:
-        return lax.cummax(values)  # type: ignore[return-value]
+        return _lax.cummax(values)
+
+    def searchsorted(self, ordered: Ints, values: Ints, side: str = "left") -> Ints:
+        """On a GPU, each turn of a loop would be a launch and a pass through memory."""
+        search = partial(jnp.searchsorted, ordered, values, side=side)
+        return _lax.platform_dependent(cpu=search, default=partial(search, method="scan_unrolled"))
 
     def sort_keys(self, keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
         keys = self.minimum(keys, n_keys).astype(np.int32 if n_keys < 2**31 else np.int64)
-        return lax.sort_key_val(keys, self.arange(len(keys), dtype=np.int32))  # type: ignore[return-value]
+        return _lax.sort_key_val(keys, self.arange(len(keys), dtype=np.int32))
 
     def number_keys(self, keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
         keys, source = self.sort_keys(keys, n_keys)
@@ -122,13 +125,13 @@ class JaxNamespace(Namespace):
         return distinct, self.set_at(self.zeros_like(place), source, place)
 
     def order_within(self, owner: Ints, keys: Ints) -> Ints:
-        return lax.sort((owner, keys, self.arange(len(keys), dtype=np.int32)), num_keys=2)[2]  # type: ignore[return-value]
+        return _lax.sort((owner, keys, self.arange(len(keys), dtype=np.int32)), num_keys=2)[2]
 
     def vmap(self, function: Callable[[Ints], np.ndarray], columns: Ints) -> np.ndarray:
         return jax.vmap(function, in_axes=1, out_axes=-1)(columns)
 
     def loop(self, n_turns: Ints | int, turn: Callable[[Any, Value], Value], state: Value) -> Value:
-        return lax.fori_loop(0, n_turns, turn, state)
+        return _lax.fori_loop(0, n_turns, turn, state)
 
     def log2_ratio(self, whole: Ints, part: Ints) -> Floats:
         """XLA does not vectorise float64 logarithms. This takes out a power of two, and sums artanh's series."""
@@ -151,15 +154,21 @@ def array_pass(function: Callable[..., Value], settings: object, *arrays: object
     return function(JAX, settings, *arrays)
 
 
+def stepped(size: int, least: int, most: int) -> int:
+    """Room for `size`. It rises in steps of 16 up to `most`, where padding starts to cost, and then doubles."""
+    return max(min(round_up(size, least, 16), most), round_up(size))
+
+
 def _paste_first(xp: Namespace, length: int, part: Value) -> Value:
     whole = jax.tree.map(lambda own: xp.full((*own.shape[:-1], length), -1, own.dtype), part)
     return _paste(xp, None, whole, part, np.zeros((), int))
 
 
 def _paste(xp: Namespace, _: None, whole: Value, part: Value, first: Ints) -> Value:
-    return jax.tree.map(
-        lambda old, new: lax.dynamic_update_slice_in_dim(old, new.astype(old.dtype), first, -1), whole, part
-    )
+    def paste(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+        return _lax.dynamic_update_slice_in_dim(old, new.astype(old.dtype), first, -1)
+
+    return jax.tree.map(paste, whole, part)
 
 
 def _at(array: np.ndarray) -> Any:

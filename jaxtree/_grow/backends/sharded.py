@@ -7,7 +7,6 @@ node's rows are fewer bytes than its histograms, so they are handed over to one 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -20,7 +19,7 @@ from ..._threads import Result
 from ..channels import Channels
 from ..entries import Entries, Groups
 from ..fixed_point import Extremes
-from ..namespace import NUMPY, Floats, Ints
+from ..namespace import NUMPY, Floats, Ints, lengthened
 from ..routes import Routes, salt_from_row
 from ..scorer import Search
 from ..search import Found
@@ -74,31 +73,33 @@ class ShardedBackend(Backend):
             rows = self.table.shards[index].rows
             is_own = (entries.row >= rows.start) & (entries.row < rows.stop)
             own = entries.map(lambda field: field[is_own])
-            return self.backends[index].hold(
-                own._replace(row=own.row - rows.start), np.bincount(node[is_own], minlength=len(size))
-            )
+            own_size = np.bincount(node[is_own], minlength=len(size))
+            return self.backends[index].hold(own._replace(row=own.row - rows.start), own_size)
 
         return self._joined(self.runtime.map_devices(hold_shard))
 
+    def _per_node(self, groups: Groups, work: Callable[[ArraysBackend, Groups], np.ndarray]) -> np.ndarray:
+        """On the host: [shard, ..., node]."""
+        parts = self._on_shards(groups, lambda own, shard: own.xp.read(work(own, shard)))
+        return np.array(parts)[..., : len(groups.size)]
+
     def extremes(self, channels: Channels, groups: Groups) -> Extremes:
-        parts = self._on_shards(groups, lambda own, shard: own.xp.read(own.extremes(channels, shard)))
-        return self.processes.max(reduce(np.maximum, parts)[:, : len(groups.size)])
+        parts = self._per_node(groups, lambda own, shard: own.extremes(channels, shard))
+        return self.processes.max(parts.max(axis=0))
 
     def totals(self, channels: Channels, groups: Groups, scales: Floats | None) -> Ints:
-        parts = self._on_shards(
-            groups, lambda own, shard: own.xp.read(own.totals(channels, shard, own.xp.padded(scales)))
-        )
-        return self.processes.sum(reduce(np.add, parts)[:, : len(groups.size)])
+        parts = self._per_node(groups, lambda own, shard: own.totals(channels, shard, own.xp.padded(scales)))
+        return self.processes.sum(parts.sum(axis=0))
 
     def count_missing(self, groups: Groups, slot: Ints) -> Ints:
-        return self.processes.sum(
-            sum(self._on_shards(groups, lambda own, shard: own.count_missing(shard, slot)))
-        )
+        parts = self._per_node(groups, lambda own, shard: own.count_missing(shard, slot))
+        return self.processes.sum(parts.sum(axis=0))
 
     def histograms(self, search: Search, groups: Groups, items: Items, n_spare: int = 0) -> Histograms:
         parts = self._on_shards(groups, lambda own, shard: own.histograms(search, shard, items, n_spare))
-        n_sent = min(round_up(len(groups.size)), len(parts[0]))
-        summed = _collectives.run(self.runtime.devices, _collectives.add, [part[:n_sent] for part in parts])
+        n_sent = round_up(len(groups.size))  # the same for every device, however each has padded its own
+        sent = [lengthened(part[:n_sent], n_sent, axis=0) for part in parts]
+        summed = _collectives.run(self.runtime.devices, _collectives.add, sent)
         return self.first.with_first_histograms(parts[0], summed)
 
     def subtract(self, own: Histograms, first: int, above: Histograms, rows: Ints) -> Histograms:
@@ -113,18 +114,12 @@ class ShardedBackend(Backend):
 
     def regroup(self, groups: Groups, routes: Routes) -> Groups:
         def regroup_shard(index: int) -> Groups:
-            backend, shard, division = (
-                self.backends[index],
-                cast(ShardedGroups, groups).shards[index],
-                routes.division,
-            )
-            most = min(int((shard.size * routes.tests.n_branches).sum()), routes.most_entries)
-            if division is None:
-                most = int(shard.size.sum())
-            else:
-                division = division._replace(
-                    salt=salt_from_row(division.salt, self.table.shards[index].first_row)
-                )
+            backend, shard = self.backends[index], cast(ShardedGroups, groups).shards[index]
+            division, most = routes.division, int(shard.size.sum())
+            if division is not None:
+                most = min(int(shard.size @ routes.tests.n_branches), routes.most_entries)
+                salt = salt_from_row(division.salt, self.table.shards[index].first_row)
+                division = division._replace(salt=salt)
             children = backend.regroup(shard, routes._replace(division=division, most_entries=most))
             return backend.xp.read(children).take(slice(routes.most_children))
 
@@ -138,21 +133,18 @@ class ShardedBackend(Backend):
         n_devices, channels, each = len(self.runtime.devices), search.channels, self._entry_bytes(block)
         histogram = block.n_codes * block.width * channels.size * channels.dtype.itemsize
         # A sum sends each device's histograms out and back, while a row is sent once.
-        even = min(
-            2 * n_devices * histogram // each, self.table.n_rows // (2 * n_devices), _BATCH_BYTES // each
-        )
-        return max(even, 1)
+        even = 2 * n_devices * histogram // each
+        return max(min(even, self.table.n_rows // (2 * n_devices), _BATCH_BYTES // each), 1)
 
     def smallest_stored_node(self, search: Search, block: Block) -> int:
+        """Not by a device's own measure, which follows its rows: all must decide alike."""
         return max(super().smallest_stored_node(search, block), self.largest_small_node(search, block))
 
     def histograms_at_once(self, search: Search, block: Block) -> int:
         return self.first.histograms_at_once(search, block)
 
     def cut_small_nodes(self, search: Search, items: Items, size: Ints) -> list[slice]:
-        return cut_by_load(
-            size * (self._entry_bytes(items.block) / (_BATCH_BYTES * len(self.runtime.devices)))
-        )
+        return cut_by_load(size * self._entry_bytes(items.block) / (_BATCH_BYTES * len(self.runtime.devices)))
 
     def _entry_bytes(self, block: Block) -> int:
         return block.width * self.table.code_type.itemsize + _BYTES_BESIDE_CODES
