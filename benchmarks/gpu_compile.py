@@ -13,7 +13,7 @@ from __future__ import annotations
 import argparse
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
@@ -21,9 +21,11 @@ import numpy as np
 from jax.experimental import topologies
 from numpy.typing import DTypeLike
 
+from benchmarks.gpu_growing import passes_of_levels
 from jaxtree._binning import device
 from jaxtree._binning.lookup import Lookup
 from jaxtree._binning.survey import SAMPLE_ROWS
+from jaxtree._grow.backends.jax_namespace import array_pass
 from jaxtree._kernel import Kernel
 from jaxtree._predict import arrays, chunks
 from jaxtree._runtime import round_up
@@ -34,6 +36,7 @@ N_ROWS, N_COLUMNS, N_BINS = 100_000_000, 28, 255
 CAPACITY = round_up(N_ROWS)  # of the binned table
 N_TREES, N_NODES, N_CLASSES = 100, 2**24, 2  # of the forest that predicts
 SCRATCH_BUDGET = 2**30  # bytes, for any one kernel, beside its arguments and results
+LEVEL_BUDGET = 32  # bytes for each entry that a level has room for, in a pass over all of them
 
 # What XLA's compiler asks of a card, for an H100 SXM with 80 GB.
 H100 = """
@@ -68,6 +71,11 @@ class Call(NamedTuple):
     work: str
     kernel: Kernel
     arguments: tuple[object, ...]
+    budget: int = SCRATCH_BUDGET
+
+    @property
+    def name(self) -> str:
+        return (self.arguments[0] if self.kernel is array_pass else self.kernel).__name__
 
 
 def array(dtype: DTypeLike, *shape: int) -> jax.ShapeDtypeStruct:
@@ -86,6 +94,11 @@ def binning() -> Iterator[Call]:
     yield Call("room for the codes", device.no_words, (CAPACITY, n_words))
     yield Call(f"{n_rows:,} rows", device.cut_rows, (table, index, n_rows))
     yield Call(f"{n_rows:,} rows", device.encode_chunk, (array("u4", CAPACITY, n_words), *chunk))
+
+
+def growing() -> Iterator[Call]:
+    for work, arguments, n_entries in passes_of_levels(N_ROWS, N_COLUMNS):
+        yield Call(work, array_pass, arguments, max(LEVEL_BUDGET * n_entries, SCRATCH_BUDGET))
 
 
 def predicting() -> Iterator[Call]:
@@ -116,7 +129,7 @@ def predicting() -> Iterator[Call]:
         yield Call(forest + kind, arrays.sum_values, (*walked, roots, summands, n_in_forest))
 
 
-STAGES: dict[str, Callable[[], Iterator[Call]]] = {"binning": binning, "predicting": predicting}
+STAGES = {"binning": binning, "growing": growing, "predicting": predicting}
 
 
 class Compiled(NamedTuple):
@@ -158,18 +171,16 @@ def main() -> None:
     except NotImplementedError:
         parser.error("JAX's CUDA plugin is not on the PYTHONPATH. --help says how to install it.")
 
-    print(f"| Stage | Kernel | Work | Launches | Loops | Scratch (at most {SCRATCH_BUDGET / 1e6:,.0f} MB) |")
-    print("|---|---|---|---|---|---|")
+    print("| Stage | Kernel | Work | Launches | Loops | Scratch | Budget |")
+    print("|---|---|---|---|---|---|---|")
     is_over = False
     for stage in stages:
         for call in STAGES[stage]():
             launches, loops, scratch = compile_for(card, call)
-            is_over |= scratch > SCRATCH_BUDGET
-            memory = f"{scratch / 1e6:,.0f} MB" + ", **over**" * (scratch > SCRATCH_BUDGET)
-            print(
-                f"| {stage} | `{call.kernel.__name__}` | {call.work} | {launches} | {loops} | {memory} |",
-                flush=True,
-            )
+            is_over |= scratch > call.budget
+            memory = f"{scratch / 1e6:,.0f} MB" + ", **over**" * (scratch > call.budget)
+            cells = stage, f"`{call.name}`", call.work, launches, loops, memory, f"{call.budget / 1e6:,.0f} MB"
+            print(f"| {' | '.join(map(str, cells))} |", flush=True)
     sys.exit(is_over)
 
 

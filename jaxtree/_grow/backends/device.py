@@ -33,7 +33,7 @@ class DeviceBackend(ArraysBackend):
     cells_summed_at_once = 2**26
 
     def __init__(self, codes: PackedCodes, runtime: Runtime) -> None:
-        super().__init__(codes._replace(like=JAX.put(codes.like)), runtime)
+        super().__init__(codes._replace(like=self.xp.put(codes.like)), runtime)
         self.n_held = 0  # room for entries
 
     def hold(self, entries: Entries, size: Ints) -> Groups:
@@ -41,15 +41,15 @@ class DeviceBackend(ArraysBackend):
         if entries.fraction is not None:
             n_entries = 2 * n_entries + min(2 * n_entries, _SPARE_FRAGMENTS)
         self.n_held = round_up(n_entries, 2**13)
-        return groups._replace(entries=entries.map(lambda field: JAX.put(lengthened(field, self.n_held))))
+        return groups._replace(entries=entries.map(lambda field: self.xp.put(lengthened(field, self.n_held))))
 
     def subtract(self, own: Histograms, first: int, above: Histograms, rows: Ints) -> Histograms:
         written = np.full(len(own), len(own))
         written[: rows.shape[1]] = first + np.arange(rows.shape[1])
-        return JAX.run(_subtract, None, own, above, np.vstack([written, lengthened(rows, len(own))]))
+        return self.xp.run(_subtract, None, own, above, np.vstack([written, lengthened(rows, len(own))]))
 
     def with_first_histograms(self, own: Histograms, first: Histograms) -> Histograms:
-        return JAX.concatenate([first, own[len(first) :]])
+        return self.xp.concatenate([first, own[len(first) :]])
 
     def code_capacity(self, n_codes: int) -> int:
         return round_up(n_codes, 32, 8) if n_codes <= 256 else round_up(n_codes)
