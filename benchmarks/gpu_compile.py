@@ -179,7 +179,15 @@ def main() -> None:
             launches, loops, scratch = compile_for(card, call)
             is_over |= scratch > call.budget
             memory = f"{scratch / 1e6:,.0f} MB" + ", **over**" * (scratch > call.budget)
-            cells = stage, f"`{call.name}`", call.work, launches, loops, memory, f"{call.budget / 1e6:,.0f} MB"
+            cells = (
+                stage,
+                f"`{call.name}`",
+                call.work,
+                launches,
+                loops,
+                memory,
+                f"{call.budget / 1e6:,.0f} MB",
+            )
             print(f"| {' | '.join(map(str, cells))} |", flush=True)
     sys.exit(is_over)
 

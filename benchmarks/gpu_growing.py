@@ -24,7 +24,9 @@ N_NODES, N_CODES = 512, 256  # the last level of a tree of depth 10
 N_FACTS = len(Facts._fields) - len(Facts._field_defaults)
 SEARCHES = {
     "two classes": Search(Channels(Gini(2), True, False), "subset", None),
-    "regression, categories, fragments": Search(Channels(SquaredError(), False, True), "subset", "fractional"),
+    "regression, categories, fragments": Search(
+        Channels(SquaredError(), False, True), "subset", "fractional"
+    ),
 }
 
 

@@ -76,7 +76,9 @@ def work(folder: Path, address: str, rank: int, setup: Setup, depth: int, repeat
         start, written = time.perf_counter(), from_proc("io", "wchar")
         model.fit(X, y)
         fits.append((time.perf_counter() - start, sum(waits), from_proc("io", "wchar") - written))
-    digest = hashlib.sha256(b"".join(array.tobytes() for array in model._trees[0].arrays().values())).hexdigest()
+    digest = hashlib.sha256(
+        b"".join(array.tobytes() for array in model._trees[0].arrays().values())
+    ).hexdigest()
     result = [*min(fits[1:]), from_proc("status", "VmHWM") * 1024, digest]
     (folder / f"result {rank}.json").write_text(json.dumps(result))
 

@@ -7,7 +7,7 @@ from jaxtree._grow.backends.arrays import ArraysBackend
 
 
 def passes_on_numpy(codes, runtime, *_):
-    """In place of `LoopsBackend`, whose kernels are compiled anew for each device. All the sharing is real."""
+    """In place of `LoopsBackend`, whose kernels are compiled anew for each device. The sharing is real."""
     return ArraysBackend(codes, runtime)
 
 

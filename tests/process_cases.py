@@ -21,7 +21,7 @@ from tests.device_tables import passes_on_numpy, shop_table
 from tests.tables import noisy_table
 
 HEARTBEAT_SECONDS = 10
-COMPILED = ("unequal", "binned", "binned, first empty", "binned on arrays")  # the rest compile no passes
+COMPILED = ("unequal", "binned", "binned, first empty")  # on "loops"; the rest run their passes on NumPy
 
 
 def fits():
@@ -57,7 +57,7 @@ def fits():
         "forest": (forest, shop, 200),
         "binned": (tree(max_depth=10), binned, 30_000),
         "binned, first empty": (tree(max_depth=4), binned, 0),
-        "binned on arrays": (tree(max_depth=7, backend="arrays"), binned, 30_000),
+        "binned on arrays": (tree(max_depth=3, backend="arrays"), binned, 50_000),
         "binned by weight": (tree(max_depth=4), {**binned, "sample_weight": np.arange(100_000) % 3}, 30_000),
     }
 

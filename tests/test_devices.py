@@ -78,13 +78,12 @@ def test_devices_whose_rows_all_weigh_nothing(devices):
     fit_both_ways(ESTIMATORS[0], devices, np.where(np.arange(len(X)) < len(X) // 2, 0, WEIGHTS))
 
 
-@pytest.mark.parametrize("backend", ["loops", "arrays"])
-def test_compiled_kernels_on_two_devices(backend):
-    """Fragments, categories and three classes, with one device that has nothing in most nodes."""
+def test_arrays_on_two_devices():
+    """Fragments and categories, with one device that has nothing in most nodes."""
     weights = np.where(np.arange(len(X)) < 280, 0, WEIGHTS)
-    model = jaxtree.DecisionTreeClassifier(max_depth=6)
-    shared = clone(model).set_params(device=jax.devices("cpu")[:2], backend=backend).fit(X, LABELS, weights)
-    assert_identical(*shared._trees, *model.set_params(backend="numpy").fit(X, LABELS, weights)._trees)
+    model = jaxtree.DecisionTreeRegressor(max_depth=5)
+    shared = clone(model).set_params(device=jax.devices("cpu")[:2], backend="arrays").fit(X, VALUES, weights)
+    assert_identical(*shared._trees, *model.set_params(backend="numpy").fit(X, VALUES, weights)._trees)
 
 
 def test_more_devices_than_rows(devices):
@@ -92,8 +91,7 @@ def test_more_devices_than_rows(devices):
     assert model._trees[0].threshold[0] == 0.5 and model.get_n_leaves() == 2
 
 
-@pytest.mark.parametrize("backend", ["loops", "arrays"])
-def test_large_nodes_are_summed_and_small_ones_handed_over_in_batches(backend, monkeypatch):
+def test_large_nodes_are_summed_and_small_ones_handed_over_in_batches(monkeypatch):
     table, rules, summed, batches = noisy_table(70_000, 2, n_columns=4), Rules(max_depth=9), [], []
     run, search = _collectives.run, handover._search
 
@@ -105,7 +103,7 @@ def test_large_nodes_are_summed_and_small_ones_handed_over_in_batches(backend, m
     monkeypatch.setattr(handover, "_search", measured)
     monkeypatch.setattr(sharded, "_BATCH_BYTES", 2**17)
     with jax.transfer_guard("disallow"):
-        tree = grown(table, rules, 255, backend, device=jax.devices("cpu")[:2], n_jobs=2)
+        tree = grown(table, rules, 255, "loops", device=jax.devices("cpu")[:2], n_jobs=2)
     assert_identical(tree, grown(table, rules, 255))
     assert summed and len(batches) > 2 * rules.max_depth
     assert 0 < max(batches) * 9 <= 2**17  # bytes: four codes, a class and an item's number

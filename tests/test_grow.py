@@ -1,4 +1,4 @@
-"""What the reference cannot check: the release, peers, threads, batches, sampled columns and the fragment budget."""
+"""What the reference cannot check: the release, peers, threads, batches, draws and the fragment budget."""
 
 import json
 import sys

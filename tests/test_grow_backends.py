@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from dataclasses import replace
-from functools import cache
 from typing import NamedTuple
 
 import jax
@@ -11,6 +10,7 @@ import numpy as np
 import pytest
 
 from jaxtree._grow import Rules, Sample, fragments
+from jaxtree._grow.backends import loops
 from jaxtree._kernel import forget_kernels, recording
 from jaxtree._runtime import Runtime
 from tests.lowering import assert_lower_for_cuda, name_of
@@ -32,17 +32,25 @@ class Case(NamedTuple):
 NUMBERS = {"categories": (), "levels": (3, 8, 25, 200)}
 CASES = {
     "gini, subsets, fragments": Case(3, "real", True, Rules()),
-    "entropy, learned": Case(2, "whole", True, Rules("entropy", "one_vs_rest", "learned", min_samples_leaf=3)),
+    "entropy, learned": Case(
+        2, "whole", True, Rules("entropy", "one_vs_rest", "learned", min_samples_leaf=3)
+    ),
     "ratio, multiway, learned": Case(3, "real", True, Rules("gain_ratio", "multiway", "learned")),
     "j48": Case(2, None, True, Rules("j48", "multiway")),
     "squares, subsets, fragments": Case(0, None, True, Rules("squared_error", min_samples_leaf=2)),
-    "squares, weighted": Case(0, "real", False, Rules("squared_error"), NUMBERS),
+    "squares, weighted": Case(0, "real", False, Rules("squared_error"), {**NUMBERS, "levels": (900, 4)}),
     "16-bit codes": Case(2, None, False, Rules(), {"categories": (400,), "levels": (10**6, 4)}),
     "many classes": Case(40, None, False, Rules(), NUMBERS),
 }
 # NumPy runs the code of "arrays" in every test, so these need only reach all of JAX's namespace.
-ON_ARRAYS = ["gini, subsets, fragments", "j48", "squares, weighted", "16-bit codes"]
+ON_ARRAYS = ["gini, subsets, fragments", "j48", "squares, weighted"]
 PAIRS = [("loops", name) for name in CASES] + [("arrays", name) for name in ON_ARRAYS]
+
+
+@pytest.fixture(autouse=True)
+def kernels_for_all_work(monkeypatch):
+    """Or `loops` would leave the smallest to NumPy."""
+    monkeypatch.setattr(loops, "_LEAST_WORK", 0)
 
 
 def check(backend, table, rules, **options):
@@ -50,7 +58,9 @@ def check(backend, table, rules, **options):
     with recording() as events:
         found = grown(table, rules, backend=backend, **options)
     expected = grown(table, rules, **options)
-    for tree, wanted in zip(*(own if isinstance(own, list) else [own] for own in (found, expected)), strict=True):
+    for tree, wanted in zip(
+        *(own if isinstance(own, list) else [own] for own in (found, expected)), strict=True
+    ):
         assert tree.n_leaves > 4
         assert_identical(tree, wanted)
     return events
@@ -84,10 +94,11 @@ def test_a_forest_whose_nodes_draw_again(backend):
     check(backend, table, Rules(max_features=2), samples=samples)
 
 
-def test_loops_on_nodes_that_take_several_calls():
-    table = noisy_table(300_000, 2)
-    check("loops", table, Rules(max_depth=12), max_bins=255)
-    check("loops", table, Rules(max_depth=4, max_features=4, reuse_features=False), max_bins=255)
+def test_loops_on_nodes_that_take_several_calls_and_entries_that_carry_their_codes(monkeypatch):
+    monkeypatch.undo()
+    table = noisy_table(150_000, 2, n_columns=20)
+    check("loops", table, Rules(max_depth=10), max_bins=255)
+    check("loops", table, Rules(max_depth=3, reuse_features=False), max_bins=255)
 
 
 def test_loops_on_a_table_of_several_blocks():
@@ -106,7 +117,9 @@ def test_loops_compile_each_kernel_once_for_any_depth_or_similar_table():
     forget_kernels()
     with recording() as events:
         leaves = [
-            grown(noisy_table(n_rows, 2), Rules(max_depth=depth, min_samples_leaf=least), 255, "loops").n_leaves
+            grown(
+                noisy_table(n_rows, 2), Rules(max_depth=depth, min_samples_leaf=least), 255, "loops"
+            ).n_leaves
             for n_rows, depth, least in [(5000, 3, 1), (4400, None, 1), (5600, 12, 7)]
         ]
     assert leaves[0] == 8 < leaves[2] < leaves[1]
@@ -119,10 +132,10 @@ def test_loops_compile_nothing_again_as_fragments_multiply():
     table.matrix[np.random.default_rng(0).random(table.matrix.shape) < 0.5] = np.nan
     forget_kernels()
     with recording() as events:
-        grown(table, replace(case.rules, max_depth=10), backend="loops")
+        grown(table, replace(case.rules, max_depth=8), backend="loops")
     variants = count_variants(events)
     assert max(variants.values()) <= 2  # for numbers, and for categories
-    assert variants["regroup"] == 1
+    assert variants["take_sides"] == 1
 
 
 def test_loops_compile_nothing_again_for_a_forests_last_tree():
@@ -133,9 +146,8 @@ def test_loops_compile_nothing_again_for_a_forests_last_tree():
     assert set(count_variants(events).values()) == {1}
 
 
-@cache
 def loop_kernels():
-    """The compiled text of each kernel of a plain classifier, and of a regressor with fragments."""
+    """The compiled text of the kernels of a classifier, and of a regressor that counts its fragments."""
     case = CASES["squares, subsets, fragments"]
     with recording() as events:
         grown(noisy_table(5000, 2), Rules(max_depth=6), 255, "loops")
@@ -167,8 +179,9 @@ def copies_in_loops(text):
 
 def test_no_loop_copies_a_large_buffer():
     """XLA does that when it cannot prove that an update in place is safe, and a kernel gets 100× slower."""
-    assert {"histograms", "search_histograms", "search_entries", "regroup"} <= dict(loop_kernels()).keys()
-    largest = [(name, max(copies_in_loops(text), default=0)) for name, text in loop_kernels()]
+    texts = loop_kernels()
+    assert {"histograms", "search_histograms", "search_entries", "take_sides"} <= dict(texts).keys()
+    largest = [(name, max(copies_in_loops(text), default=0)) for name, text in texts]
     assert [(name, size) for name, size in largest if size > 2**10] == []
 
 

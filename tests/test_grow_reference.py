@@ -107,7 +107,9 @@ def test_weights_of_very_different_sizes():
         assert_same_tree(grown(table, Rules()), by_reference(table, Rules()))
 
 
-@pytest.mark.parametrize(("n_classes", "rules"), [(3, Rules()), (0, Rules("squared_error", missing="learned"))])
+@pytest.mark.parametrize(
+    ("n_classes", "rules"), [(3, Rules()), (0, Rules("squared_error", missing="learned"))]
+)
 def test_a_binned_tree_is_the_references_tree_of_the_bins(n_classes, rules):
     table = noisy_table(600, n_classes, n_columns=4, missing=0.05)
     bins, tree = binned(table, rules, max_bins=16), grown(table, rules, max_bins=16)

@@ -48,7 +48,7 @@ def histograms(
     slots: Slots,
     facts: ItemFacts,
 ) -> Histograms:
-    """One weighted histogram of every item at once, mapped over the lanes. A fragment's weight is its part."""
+    """Every item's weighted histogram at once, mapped over the lanes. A fragment weighs its part."""
     channels, block, most_entries = shape
     entries, item = groups.unfold(xp, most_entries)
     terms = channels.terms(xp, entries, _scales_of(xp, channels, facts, item))

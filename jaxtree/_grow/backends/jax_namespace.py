@@ -76,9 +76,9 @@ class JaxNamespace(Namespace):
         return self.take(array, index, axis=-1, mode="clip")
 
     def unpack(self, words: Annotated[Ints, "row word"], code_type: np.dtype, row: Ints, slot: Ints) -> Ints:
-        word, place = self.divmod(slot, 4 // code_type.itemsize)
-        shift = (place * 8 * code_type.itemsize).astype(np.uint32)
-        return (_at(words)[row, word].get(mode="clip") >> shift).astype(code_type)
+        bit = slot.astype(np.uint32) * (8 * code_type.itemsize)
+        word = _at(words)[row, (bit >> 5).astype(row.dtype)].get(mode="clip", wrap_negative_indices=False)
+        return (word >> (bit & 31)).astype(code_type)
 
     def set_at(self, out: np.ndarray, index: Ints, values: np.ndarray) -> np.ndarray:
         return _at(out)[..., index].set(values.astype(out.dtype), **_DROPPING)
@@ -134,7 +134,7 @@ class JaxNamespace(Namespace):
         return _lax.fori_loop(0, n_turns, turn, state)
 
     def log2_ratio(self, whole: Ints, part: Ints) -> Floats:
-        """XLA does not vectorise float64 logarithms. This takes out a power of two, and sums artanh's series."""
+        """XLA does not vectorise float64 logarithms. So take out a power of two, and sum a series."""
         above, below = whole.astype(np.float64), part.astype(np.float64)
         bits = below.view(np.int64)
         power = (above.view(np.int64) - bits + 2**51) >> 52
@@ -155,7 +155,7 @@ def array_pass(function: Callable[..., Value], settings: object, *arrays: object
 
 
 def stepped(size: int, least: int, most: int) -> int:
-    """Room for `size`. It rises in steps of 16 up to `most`, where padding starts to cost, and then doubles."""
+    """Room for `size`. It rises in steps of 16 up to `most`, where padding costs, and then doubles."""
     return max(min(round_up(size, least, 16), most), round_up(size))
 
 
