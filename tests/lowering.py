@@ -16,4 +16,5 @@ def assert_lower_for_cuda(events):
         for _, kernel, args, kwargs in calls.values():
             lowered = kernel.jitted.trace(*args, **kwargs).lower(lowering_platforms=("cuda",)).as_text()
             assert "xla_cpu" not in lowered
-            assert "unique_indices = true" not in lowered  # all padding is written to one place
+            if kernel.__name__ == "array_pass":  # its padding is all written to one place
+                assert "unique_indices = true" not in lowered

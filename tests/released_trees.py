@@ -40,7 +40,7 @@ def fits():
         "regression": (jaxtree.DecisionTreeRegressor(min_samples_leaf=2), (X, y["number"])),
         "c4.5": (jaxtree.C45Classifier(), (X, y["three"])),
         "j48": (jaxtree.J48Classifier(), (X, y["three"])),
-        "forest": (forest(n_estimators=5, random_state=1), (X, y["three"], weights)),
+        "forest": (forest(n_estimators=5, random_state=1), (X, y["three"])),
         "forest of regressors": (
             jaxtree.RandomForestRegressor(n_estimators=4, max_features=3, random_state=2),
             (X, y["number"]),

@@ -44,7 +44,6 @@ def test_a_device_array_stays_there_and_a_level_costs_few_launches_and_one_read(
 
     passes = [event for event in events if event.kernel.__name__ == "array_pass"]
     launches = Counter(name_of(event) for event in passes if event.what == "call")
-    print(launches, reads, Counter(name_of(e) for e in passes if e.what != "call"))  # DEBUG
     assert launches["regroup"] == depth and launches["_subtract"] and launches["search_entries"]
     assert launches.total() <= 12 * depth
     assert len(reads) == 1 + depth  # the root's totals, and then one a level
