@@ -48,7 +48,7 @@ def check_names(given: Iterable[object] | None, own: Sequence[object], parameter
         return list(own)
     if not isinstance(given, Iterable):
         raise ValueError(f"{parameter} must be a list of names, not {given!r}.")
-    names = [given] if isinstance(given, str) else list(given)
+    names: list[object] = [given] if isinstance(given, str) else list(given)
     if len(names) != len(own):
         what = "columns" if parameter == "feature_names" else "classes"
         raise ValueError(

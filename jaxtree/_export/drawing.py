@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -157,7 +157,7 @@ class Drawing:
             ax.add_artist(text)
         self.fonts.warn_of_missing_glyphs(text.get_text() for text in texts)
 
-    def _text(self, x: float, top: float, line: str, style: Style, alignment: str) -> ScaledText:
+    def _text(self, x: float, top: float, line: str, style: Style, alignment: Literal["left", "center"]) -> ScaledText:
         text = ScaledText(
             x,
             top + 0.75 * LINE_HEIGHT,

@@ -103,7 +103,7 @@ def plot_tree(
         ax = ax or pyplot.gca()
         smallest, largest = SCALES if fontsize is None else (scale, scale)
         place = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
-        width, height = place.size * POINTS / ax.figure.dpi
+        width, height = (length * POINTS / ax.figure.dpi for length in (place.width, place.height))
         drawing = Drawing.within(deck, width / smallest, height / smallest)
     drawing.draw(ax, width, height, largest, rounded)
     return ax
@@ -139,7 +139,7 @@ def plot_pruning_path(model: Any, ax: Axes | None = None) -> Axes:
     leaves, loss, error = (path[name].to_numpy() for name in ("n_leaves", "validation_loss", "validation_se"))
     ax.plot(leaves, loss, color=COLOURS[5], marker="." if len(path) <= 60 else "", label="validation loss")
     if np.isfinite(error).any():
-        band = {"color": COLOURS[1], "alpha": 0.25, "linewidth": 0}
+        band: dict[str, Any] = {"color": COLOURS[1], "alpha": 0.25, "linewidth": 0}
         ax.fill_between(leaves, loss - error, loss + error, label="± one standard error", **band)
     chosen = np.abs(leaves - model.get_n_leaves()).argmin()
     size = f"{leaves[chosen]:,} {'leaf' if leaves[chosen] == 1 else 'leaves'}"
