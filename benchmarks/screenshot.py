@@ -28,7 +28,7 @@ def main() -> None:
         page.set_content(html)
         page.select_option("[name=Records]", "no")
         page.select_option("[name=Job]", "partime")
-        for name, value in {"Seniority": "1", "Income": "95", "Assets": "0"}.items():
+        for name, value in {"Seniority": "1", "Income": "80", "Time": "48"}.items():
             page.fill(f"[name={name}]", value)
         page.wait_for_selector(".on-path")
         picture = Image.open(io.BytesIO(page.screenshot()))

@@ -47,7 +47,11 @@ def test_an_ordered_category_is_compared():
     sizes = pd.DataFrame({"size": [*SIZES, "huge"]})
     model = DecisionTreeClassifier(ordered_features={"size": SIZES}).fit(sizes, list("abbcc"))
     assert export_text(model).startswith("size <= large (3 rows, 66.7% b)\n|   size <= small -> a")
-    assert list(export_rules(model)["conditions"]) == ["size <= small", "small < size <= large", "size > large"]
+    assert list(export_rules(model)["conditions"]) == [
+        "size <= small",
+        "small < size <= large",
+        "size > large",
+    ]
     assert all("≤ large" in picture for picture in pictures(model))
     model.set_params(missing="learned").fit(pd.DataFrame({"size": [*SIZES, None]}), list("aaaab"))
     assert list(export_rules(model)["conditions"]) == ["size is not missing", "size is missing"]
@@ -78,7 +82,9 @@ def test_several_outputs():
     assert all("11 / -1100" in picture for picture in pictures(model))
 
 
-@pytest.mark.parametrize(("criterion", "leaf", "root"), [("poisson", 2, "mean 6.5"), (Doubled(), 4, "value 13")])
+@pytest.mark.parametrize(
+    ("criterion", "leaf", "root"), [("poisson", 2, "mean 6.5"), (Doubled(), 4, "value 13")]
+)
 def test_another_impurity_is_not_passed_off_as_a_deviation(criterion, leaf, root, tmp_path):
     DecisionTreeRegressor(criterion=criterion).fit(X, Y).save(tmp_path / "model")
     model = jaxtree.load(tmp_path / "model")
@@ -89,7 +95,9 @@ def test_another_impurity_is_not_passed_off_as_a_deviation(criterion, leaf, root
 
 def test_one_of_the_extra_trees():
     tree = ExtraTreesRegressor(2, random_state=0).fit(X, Y)[0]
-    assert export_rules(tree)[["prediction", "std"]].to_numpy() == pytest.approx(np.array([[2, 3**0.5], [11, 1]]))
+    assert export_rules(tree)[["prediction", "std"]].to_numpy() == pytest.approx(
+        np.array([[2, 3**0.5], [11, 1]])
+    )
     assert all("std 1.732" in picture for picture in pictures(tree))
 
 

@@ -136,7 +136,7 @@ class Deck:
         rows = self._rows(wording.tree.n_samples[node])
         facts = [
             rows if is_labelled else rows.split()[0],
-            wording.summary(node) if is_test else wording.support(node)[1],
+            *(wording.summary(node, "\n").split("\n") if is_test else wording.support(node)[1:]),
         ]
         if look.impurity:
             impurity = abs(wording.tree.impurity[node])

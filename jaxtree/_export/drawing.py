@@ -24,7 +24,7 @@ PADDING = 5.0  # within a box
 GAP = 11.0  # between boxes
 DROP = 9.0  # from a box down to the line that joins its children, and from that line to their labels
 SWATCH = 9.0
-LEGEND_WIDTHS = 260.0, 620.0  # it is as wide as the tree, within these
+WIDEST_LEGEND = 620.0
 MOST_STEPS = 2_000
 
 BRANCH, MISSING = Style(9, "normal", INK), Style(7, "normal", FAINT_INK)
@@ -58,7 +58,7 @@ class LegendItem(NamedTuple):
 
 
 class Drawing:
-    def __init__(self, picture: Picture, fonts: Fonts) -> None:
+    def __init__(self, picture: Picture, fonts: Fonts, legend_width: float) -> None:
         self.cards = cards = picture.cards
         self.fonts = fonts
         self.labels = [_styled(card.branch, BRANCH) + _styled(card.missing, MISSING) for card in cards]
@@ -83,11 +83,11 @@ class Drawing:
         self.top = (bottoms - tallest_box)[depth]  # y runs downwards
         self.rail = self.top - tallest_label[depth] - DROP
         self.width, self.height = float((self.x + widths / 2).max()), float(bottoms[-1] + GAP / 2)
-        self._add_legend(picture.legend)
+        self._add_legend(picture.legend, min(max(self.width, legend_width) - GAP, WIDEST_LEGEND))
 
-    def _add_legend(self, legend: Legend) -> None:
+    def _add_legend(self, legend: Legend, width: float) -> None:
         self.legend_top = self.height + GAP / 2
-        self.legend = list(_flow(legend, self.fonts, float(np.clip(self.width - GAP, *LEGEND_WIDTHS))))
+        self.legend = list(_flow(legend, self.fonts, width))
         if self.legend:
             widest = max(item.left + self.fonts.width(item.text, item.style) for item in self.legend) + GAP
             self.x += max(widest - self.width, 0) / 2
@@ -95,13 +95,13 @@ class Drawing:
             self.height = self.legend_top + LINE_HEIGHT * (self.legend[-1].line + 1) + GAP / 2
 
     @classmethod
-    def within(cls, deck: Deck, width: float, height: float) -> Drawing:
-        """As much of the tree as fits, and at least its first test."""
+    def within(cls, deck: Deck, width: float, height: float, legend_width: float = 280.0) -> Drawing:
+        """As much of the tree as fits, and at least its first test. A wider tree has a wider legend."""
         fonts = Fonts()
 
         def largest(depth: int | None) -> Drawing:
             def overflows(step: int) -> bool:
-                drawing = cls(deck.picture(step, depth), fonts)
+                drawing = cls(deck.picture(step, depth), fonts, legend_width)
                 return drawing.width > width or drawing.height > height
 
             last, bound = min(deck.n_steps, MOST_STEPS), 16
@@ -110,7 +110,7 @@ class Drawing:
             step = min(bound, last)
             if overflows(step):
                 step = max(bisect_left(range(step), True, key=overflows) - 1, 1)
-            return cls(deck.picture(step, depth), fonts)
+            return cls(deck.picture(step, depth), fonts, legend_width)
 
         # If the height runs out first, there may still be room for lighter tests higher up.
         drawing = largest(None)
@@ -157,7 +157,9 @@ class Drawing:
             ax.add_artist(text)
         self.fonts.warn_of_missing_glyphs(text.get_text() for text in texts)
 
-    def _text(self, x: float, top: float, line: str, style: Style, alignment: Literal["left", "center"]) -> ScaledText:
+    def _text(
+        self, x: float, top: float, line: str, style: Style, alignment: Literal["left", "center"]
+    ) -> ScaledText:
         text = ScaledText(
             x,
             top + 0.75 * LINE_HEIGHT,

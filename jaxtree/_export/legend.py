@@ -46,7 +46,7 @@ def caveats(wording: Wording, tests: Sequence[int]) -> list[str]:
     if getattr(source.model, "monotonic_cst", None) is not None:
         notes.append("Shares and means are clipped where that keeps the predictions monotonic.")
     if tree.n_outputs > 1:
-        notes.append(f"The {tree.n_outputs} outputs are given in their order, with / between them.")
+        notes.append(f"The {tree.n_outputs} outputs are given in their order.")
     if source.steps:
         steps = printable(", ".join(name for name, _ in source.steps))
         notes.append(f"Columns and values are those that come out of the pipeline's steps: {steps}.")

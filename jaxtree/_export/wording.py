@@ -182,9 +182,9 @@ class Wording:
     def prediction(self, node: int) -> str:
         return " / ".join(outcome.prediction(node) for outcome in self.outcomes)
 
-    def summary(self, node: int) -> str:
+    def summary(self, node: int, between: str = " / ") -> str:
         """The rate or the mean of a node that does not show its prediction."""
-        return self._by_weight(" / ".join(outcome.summary(node) for outcome in self.outcomes))
+        return self._by_weight(between.join(outcome.summary(node) for outcome in self.outcomes))
 
     def support(self, node: int) -> tuple[str, str]:
         """The node's rows, and its rate or deviation."""

@@ -12,10 +12,10 @@ function fieldFor(column, index) {
     field.append(element("select", {}, new Option("(missing)", ""), ...choices, new Option("(another)", ANOTHER)));
   } else {
     const format = { datetime: "YYYY-MM-DD hh:mm:ss", duration: "D days hh:mm:ss" }[column.kind];
-    const placeholder = format ? format + (column.hasZone ? " (UTC, or +hh:mm)" : "") : "(missing)";
+    const placeholder = format ? format + (column.hasZone ? " UTC" : "") : "(missing)";
     field.append(element("input", { placeholder, autocomplete: "off", spellcheck: false }));
-    field.classList.toggle("wide", Boolean(format));
   }
+  field.classList.toggle("wide", column.name.length > 16 || ["datetime", "duration"].includes(column.kind));
   field.control.name = column.name;
   if (column.categories?.length > MOST_CHOICES) {
     const suggestions = column.categories.slice(0, MOST_SUGGESTIONS).map((label) => new Option(label, label));

@@ -1,7 +1,7 @@
 // Typed text as the numbers that the tree compares. A reader gives undefined for text that it cannot read.
 
 const CLOCK = String.raw`(?<hours>\d\d?):(?<minutes>\d\d)(?::(?<seconds>\d\d)(?:\.(?<decimals>\d{1,9}))?)?`;
-const ZONE = String.raw`(?<zone>Z|(?<sign>[+-])(?<offset>\d\d:\d\d(?::\d\d)?))`;
+const ZONE = String.raw`(?<zone>Z|UTC|(?<sign>[+-])(?<offset>\d\d:\d\d(?::\d\d)?))`;
 const DATE = new RegExp(String.raw`^(?<day>\d{4}-\d\d-\d\d)(?:[ T]${CLOCK} ?${ZONE}?)?$`);
 const DURATION = new RegExp(String.raw`^(?:(?<days>-?\d+) days?,? ?\+?)?(?:${CLOCK})?$`);
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
