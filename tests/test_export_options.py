@@ -112,6 +112,11 @@ def test_text_with_ids_weights_and_a_target_class(churn):
         export_text(churn, target_class="Left")
 
 
+def test_a_class_that_is_a_number_is_called_a_class():
+    model = DecisionTreeClassifier().fit([[0], [0], [1]], [0, 1, 1])
+    assert export_text(model, target_class=1).startswith("x0 <= 0.5 -> 0 (2 rows, 50% class 1)\n")
+
+
 def test_a_higher_rate_of_the_target_class_is_darker(churn):
     ax = plot_tree(churn, target_class="left")
     rates = [float(text.split("%")[0]) for text in texts_of(ax) if text.endswith("% left")]

@@ -30,7 +30,7 @@ def colour_nodes(outcomes: Sequence[Outcome], nodes: Sequence[int]) -> Colouring
     elif outcome.target is None:
         colouring = _by_class(outcome, nodes)
     else:
-        colouring = _by_rate(outcome.rates[nodes], f"Share of {outcome.labels[outcome.target]}")
+        colouring = _by_rate(outcome.rates[nodes], f"Share of {outcome.nouns[outcome.target]}")
     return colouring._replace(meaning=colouring.meaning + " (first output)" * (len(outcomes) > 1))
 
 

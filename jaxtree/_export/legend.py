@@ -17,7 +17,7 @@ def measure_shown(wording: Wording) -> str:
         return f"their {outcome.noun}" + " or standard deviation (std)" * (outcome.deviations is not None)
     if outcome.target is None:
         return "the predicted class's share of them"
-    return f"the share of them that are {outcome.labels[outcome.target]}"
+    return f"the share of them that are {outcome.nouns[outcome.target]}"
 
 
 def how_to_read_boxes(wording: Wording) -> str:
@@ -39,8 +39,8 @@ def caveats(wording: Wording, tests: Sequence[int]) -> list[str]:
             "Its prediction is the mix of the leaves that it reaches, and can differ from any one of them."
         )
     if source.cutoff is not None and isinstance(outcome := wording.outcomes[0], Classes):
-        label = outcome.labels[source.cutoff.positive]
-        notes.append(f"{label} is predicted where its share is {100 * source.cutoff.threshold:.6g}% or more.")
+        noun, threshold = outcome.nouns[source.cutoff.positive], 100 * source.cutoff.threshold
+        notes.append(f"The prediction is {noun} where its share is {threshold:.6g}% or more.")
     elif tree.costs is not None:
         notes.append("The prediction is the class of least expected cost, which need not be the commonest.")
     if getattr(source.model, "monotonic_cst", None) is not None:

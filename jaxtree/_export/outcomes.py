@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -39,6 +40,11 @@ class Classes:
         return told_apart(self.names)
 
     @cached_property
+    def nouns(self) -> list[str]:
+        """The labels as they stand after a share, where a bare number would be a riddle."""
+        return [f"class {label}" if re.fullmatch(r"-?[\d.]+", label) else label for label in self.labels]
+
+    @cached_property
     def rates(self) -> np.ndarray:
         """Each node's share of the target class, or else of the class that it predicts."""
         return self.shares[np.arange(len(self.chosen)), self.chosen if self.target is None else self.target]
@@ -48,8 +54,8 @@ class Classes:
 
     def summary(self, node: int) -> str:
         """For a node that does not show its prediction."""
-        label = self.prediction(node) if self.target is None else self.labels[self.target]
-        return f"{percent(self.rates[node], 1)} {label}"
+        noun = self.nouns[self.chosen[node] if self.target is None else self.target]
+        return f"{percent(self.rates[node], 1)} {noun}"
 
     def spread(self, node: int) -> str:
         """For a node that does."""

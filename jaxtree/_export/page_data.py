@@ -77,6 +77,7 @@ def _outcome(outcome: Outcome, wording: Wording) -> Json:
         return {
             "values": outcome.shares.tolist(),
             "labels": outcome.labels,
+            "nouns": outcome.nouns,
             "colours": list(map(class_colour, indices)) if outcome.target is None else by_target,
             "target": outcome.target,
             "cutoff": cutoff and cutoff._asdict(),

@@ -104,7 +104,7 @@ def plot_tree(
         smallest, largest = SCALES if fontsize is None else (scale, scale)
         place = ax.get_position(original=True).transformed(ax.figure.transSubfigure)
         width, height = (length * POINTS / ax.figure.dpi for length in (place.width, place.height))
-        drawing = Drawing.within(deck, width / smallest, height / smallest, width / largest)
+        drawing = Drawing.within(deck, width / smallest, height / smallest, width / scale)
     drawing.draw(ax, width, height, largest, rounded)
     return ax
 

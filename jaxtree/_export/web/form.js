@@ -37,7 +37,7 @@ function readField(field, column) {
 function describeEnds({ reached, ends }) {
   const parts = ends.filter((node) => reached.get(node) > 0);
   if (parts.length > 1) {
-    return `A value is missing or unknown, so the row is divided ${parts.length.toLocaleString("en")} ways. This is the mix.`;
+    return `A value is missing or unknown, so the row is divided ${counted(parts.length, "way")}. This is the mix.`;
   }
   const why = isLeaf(parts[0]) ? "" : `, whose test never saw this ${titleOf(parts[0])}`;
   return `The row ends in node ${parts[0]}${why}.`;

@@ -4,8 +4,8 @@ const PAN_STEP = 80;
 const ZOOM_STEP = 1.4;
 
 function showDetails(node) {
-  const condition = (step) =>
-    element("li", {}, nodes.condition[step], element("span.faint", {}, nodes.missing[step] && ` (${nodes.missing[step]})`));
+  const ifMissing = (step) => element("span.faint", {}, nodes.missing[step] && ` (${nodes.missing[step]})`);
+  const condition = (step) => element("li", {}, nodes.condition[step], ifMissing(step));
   const kind = isLeaf(node) ? "a leaf" : `tests ${titleOf(node)}`;
   const part = view.reached?.get(node) < 1 ? `It takes only ${percent(view.reached.get(node))} of the row above.` : "";
   byId("details").replaceChildren(
@@ -22,7 +22,8 @@ function showLegend() {
   byId("key").append(...model.swatches.map(item));
   byId("notes").append(...model.notes.map((note) => element("p", {}, note)));
   byId("notes").parentElement.before(...model.caveats.map((note) => element("p", {}, note)));
-  byId("size").append(`${counted(nodes.leavesBelow[0], "leaf", "leaves")} \u00b7 depth ${depth.at(-1)} \u00b7 ${nodes.rows[0]}`);
+  const size = [counted(nodes.leavesBelow[0], "leaf", "leaves"), `depth ${depth.at(-1)}`, nodes.rows[0]];
+  byId("size").append(size.join(" \u00b7 "));
 }
 
 function setUpControls(view) {

@@ -51,19 +51,24 @@ function quantity({ decimals, unit }, value) {
   return String(Number(value.toPrecision(Math.min(Math.max(needed || 4, 4), 15))));
 }
 
+function shareList({ colours, nouns }, shares) {
+  const item = (k) =>
+    element("data.share", { value: shares[k] }, swatch(colours[k]), `${percent(shares[k])} ${nouns[k]}`);
+  const nMore = shares.filter((share) => share > 0).length - MOST_SHARES;
+  return element("div.shares", {}, ...largestClasses(shares).map(item), nMore > 0 ? `and ${nMore} more` : "");
+}
+
 /** One output's prediction, its bar, and its classes' shares. */
 function outcomePanel(outcome, values, node) {
   const chosen = outcome.labels && chooseClass(outcome, values);
   const text = outcome.labels ? outcome.labels[chosen] : quantity(outcome, values[0]);
-  const share = (k) =>
-    element("data.share", { value: values[k] }, swatch(outcome.colours[k]), `${percent(values[k])} ${outcome.labels[k]}`);
   return element(
     "div.outcome",
     {},
     outcomes.length > 1 ? `Output ${outcomes.indexOf(outcome)}: ` : "Predicts ",
     element("data.prediction", { value: chosen ?? values[0] }, element("b", {}, text)),
     barOf(outcome, values, node),
-    element("div.shares", {}, ...(outcome.labels ? largestClasses(values).map(share) : [])),
+    outcome.labels ? shareList(outcome, values) : "",
   );
 }
 
