@@ -13,7 +13,7 @@ from jaxtree._columns import Schema, read_table
 from jaxtree._columns.column import shortest
 from jaxtree._columns.names import find_columns
 from jaxtree._columns.values import as_category, factorize
-from jaxtree._export.wording import _could_be_a_list
+from jaxtree._export.wording import could_be_a_list
 from jaxtree._printable import told_apart
 
 
@@ -47,7 +47,7 @@ class Facts:
             if value is None or value is pd.NaT or value != value:
                 return None
             if column.kind == "category":
-                return told_apart([as_category(value, "X")], _could_be_a_list)[0]
+                return told_apart([as_category(value, "X")], could_be_a_list)[0]
             return str(value).removesuffix(" 00:00:00")
 
         return lambda row: label(codes[row])

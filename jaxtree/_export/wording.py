@@ -204,7 +204,7 @@ def _category_labels(column: Column) -> list[str]:
     """By code. Text is in quotes if it could be taken for another category, for several, or for none."""
     groups = [column.values_of(code) for code in range(column.n_codes)]
     values = [group[0] if len(group) == 1 else _Rare(len(group)) for group in groups]
-    return told_apart(values, _could_be_a_list)
+    return told_apart(values, could_be_a_list)
 
 
 @dataclass(frozen=True)
@@ -215,7 +215,7 @@ class _Rare:
         return f"({self.count:,} rare values)"
 
 
-def _could_be_a_list(text: str) -> bool:
+def could_be_a_list(text: str) -> bool:
     return not text or text != text.strip() or any(mark in text for mark in (", ", "{", "}"))
 
 
