@@ -15,7 +15,7 @@ from ..random_cuts import drawn_code, threshold_after
 from ..scorer import NO_TEST, Candidates, Cut, Facts, Scorer, lowest_tie
 from .loop_reader import Call, Codes, Reader, Slots
 from .loop_tiles import EntryTile, Layout, Tile
-from .loop_tools import IN_LOOPS, WIDE_VECTORS, Buffer, apart, fold, in_each_lane, index, repeat
+from .loop_tools import FAST_VECTORS, IN_LOOPS, Buffer, apart, fold, in_each_lane, index, repeat
 
 Found = Annotated[Array, "field lane"]  # `Candidates`, stacked
 
@@ -118,7 +118,7 @@ def _search_tiles(tile: Tile, fill: Callable[[Array], Array]) -> Found:
     return found.value
 
 
-@kernel("layout", compiler_options=WIDE_VECTORS)
+@kernel("layout", compiler_options=FAST_VECTORS)
 def search_histograms(
     layout: Layout, histograms: Annotated[Array, "item code channel lane"], call: Call
 ) -> Found:
@@ -129,7 +129,7 @@ def search_histograms(
     return native(search)()
 
 
-@kernel("layout", compiler_options=WIDE_VECTORS)
+@kernel("layout", compiler_options=FAST_VECTORS)
 def search_entries(layout: Layout, codes: Codes, entries: Entries, call: Call, slots: Slots) -> Found:
     def search() -> Found:
         tile = EntryTile(layout, Reader(layout.search.channels, layout.block, codes, entries, call, slots))

@@ -15,7 +15,7 @@ import numpy as np
 from jax import Array, lax
 
 from ..._runtime import round_up
-from ..._xla import at, stretch, take
+from ..._xla import at, take
 from ..criteria import Term
 from ..scorer import MOST_NODE_FACTS, Facts, Search
 from .interface import Block

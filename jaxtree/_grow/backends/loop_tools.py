@@ -22,7 +22,7 @@ State = TypeVar("State")
 Index = Array | int
 
 VECTOR = 128
-WIDE_VECTORS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_enable_fast_min_max": True}
+FAST_VECTORS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_enable_fast_min_max": True}
 _UNROLLED = 4
 
 

@@ -21,12 +21,11 @@ from ..routes import Routes
 from ..runs import Cells
 from ..scorer import Search, facts_by_lane
 from ..search import Found, search_cells
-from . import loop_regroup, loop_search, loop_sums
+from . import loop_lanes, loop_regroup, loop_search, loop_sums
 from .arrays import ArraysBackend
 from .codes import PackedCodes
 from .cutting import Pieces, cut_by_load, cut_into_pieces, entries_per_call
 from .interface import Block, Histograms, Items
-from .loop_cells import list_cells
 from .loop_memory import Memory, Move
 from .loop_reader import Call
 from .loop_regroup import Fork, Sides
@@ -152,11 +151,16 @@ class LoopsBackend(ArraysBackend):
             found = loop_search.search_entries(
                 Layout(search, block, min(block.n_codes, _TILE_CODES)), *inputs
             )
-            return Found(np.asarray(found)[:, : items.slots.size])
-        cells, n_cells = list_cells(search.channels, block.n_codes, _most_cells(search, block), *inputs)
-        cells = Cells._make(np.ascontiguousarray(np.asarray(field)[: int(n_cells)].T) for field in cells)
-        facts = facts_by_lane(NUMPY, items.facts, block.width)
-        return search_cells(NUMPY, search, block.is_categorical, cells, facts)
+        elif not _is_left_to_numpy(search, block):
+            found = loop_lanes.search_runs(search, block, *inputs)
+        else:
+            cells, n_cells = loop_lanes.list_cells(
+                search.channels, block, _most_cells(search, block), *inputs
+            )
+            cells = Cells._make(np.ascontiguousarray(np.asarray(field)[: int(n_cells)].T) for field in cells)
+            facts = facts_by_lane(NUMPY, items.facts, block.width)
+            return search_cells(NUMPY, search, block.is_categorical, cells, facts)
+        return Found(np.asarray(found)[:, : items.slots.size])
 
     def _most_items(self, block: Block) -> int:
         return (_MOST_LANES // 4 if self.memory.is_small else _MOST_LANES) // block.width
@@ -178,11 +182,11 @@ class LoopsBackend(ArraysBackend):
         cells = (size + 8) * block.width
         most = entries_per_call(int(cells.sum()), self.runtime.n_threads, _CELLS_WORTH_A_THREAD, _MOST_CELLS)
         load = np.maximum(cells / (1.05 * most), 1.001 / self._most_items(block))
-        n_listed = len(size) - np.count_nonzero(_suit_tiles(items, size))  # the largest, which come first
-        listed = np.minimum(size[:n_listed], items.n_codes) * (
-            1.001 * block.width / _most_cells(search, block)
-        )
-        return cut_by_load(np.maximum(load[:n_listed], listed)) + cut_by_load(load[n_listed:], n_listed)
+        n_long = len(size) - np.count_nonzero(_suit_tiles(items, size))  # the largest, which come first
+        if _is_left_to_numpy(search, block):
+            listed = np.minimum(size[:n_long], items.n_codes) * block.width
+            load[:n_long] = np.maximum(load[:n_long], 1.001 * listed / _most_cells(search, block))
+        return cut_by_load(load[:n_long]) + cut_by_load(load[n_long:], n_long)
 
     # Regrouping
 
@@ -266,9 +270,14 @@ def _slots(slots: Ints, capacity: int) -> Ints:
 
 
 def _suit_tiles(items: Items, size: Ints) -> Bools:
-    """Which items are searched in tiles. The cells of the others are listed, and left to NumPy."""
+    """Which items are searched in tiles, and not lane by lane."""
     is_short = items.block.n_codes <= _TILE_CODES
     return (is_short | (size <= most_to_sort(items.n_codes))) & (not items.block.is_categorical)
+
+
+def _is_left_to_numpy(search: Search, block: Block) -> bool:
+    """Whether a kernel that goes lane by lane only lists the cells."""
+    return block.is_categorical or search.is_random
 
 
 def _most_cells(search: Search, block: Block) -> int:
