@@ -30,6 +30,7 @@ from .loop_tools import (
     fold,
     index,
     repeat,
+    repeat_unrolled,
 )
 
 _WORD = 64  # bits
@@ -91,7 +92,7 @@ class _Lane:
             for channel, amount in terms_at(reader.channels, reader.entries, start + place, figures):
                 self._sums[code * self.n_channels + index(channel)] += amount
 
-        repeat(size * (slot >= 0), add)
+        repeat_unrolled(size * (slot >= 0), add)
 
     def sums_of(self, code: Index) -> Annotated[Array, "channel"]:
         return stretch(self._sums.value, index(code * self.n_channels), self.n_channels)
@@ -107,7 +108,7 @@ class _Lane:
             self._sums[code * self.n_channels] = jnp.zeros(self.n_channels)
             self._present.clear_around(code)
 
-        repeat(stop - first, clear_cell)
+        repeat_unrolled(stop - first, clear_cell)
 
 
 @kernel("channels", "block", "most_cells")

@@ -15,7 +15,7 @@ from ..criteria import Term
 from ..entries import Entries
 from ..fixed_point import Scales
 from .interface import Block
-from .loop_tools import IN_LOOPS, Buffer, apart, block_of, index, repeat
+from .loop_tools import IN_LOOPS, Buffer, apart, block_of, index, repeat, repeat_unrolled
 
 STRIDE = 64  # entries whose rows are fetched together
 CODES_AT_ONCE = 32
@@ -97,8 +97,9 @@ class Reader:
         def visit_entry(place: Array, codes: Array) -> None:
             visit(place, codes, terms_at(self.channels, self.entries, start + place, figures))
 
+        each = repeat_unrolled if self.block.width <= 8 else repeat
         if self.codes.rows is None:
-            return repeat(size, lambda place: visit_entry(place, codes_of(place)))
+            return each(size, lambda place: visit_entry(place, codes_of(place)))
 
         fetched = Buffer((STRIDE, self.block.width), self.codes.table.dtype)
 

@@ -10,12 +10,12 @@ import numpy as np
 from jax import Array
 
 from ..._binning import MISSING
-from ..._xla import kernel, native
+from ..._xla import at, kernel, native
 from ..channels import Channels
 from ..entries import Entries
 from .interface import Block
 from .loop_reader import Call, Codes, Histogram, Reader, Slots, terms_at
-from .loop_tools import FAST_VECTORS, IN_LOOPS, Buffer, index, repeat
+from .loop_tools import FAST_VECTORS, IN_LOOPS, Buffer, index, repeat, repeat_unrolled
 
 
 @kernel("channels", "block")
@@ -50,7 +50,7 @@ def _over_pieces(
         def over_piece(piece: Array) -> None:
             first, size, figures = call.piece(piece)
             own[0] = start
-            repeat(size, lambda place: visit(own, first + place, figures))
+            repeat_unrolled(size, lambda place: visit(own, first + place, figures))
             results[piece] = own.value
 
         repeat(call.counts[0], over_piece)

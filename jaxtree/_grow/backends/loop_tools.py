@@ -40,6 +40,13 @@ def repeat(n_turns: Index, turn: Callable[[Array], object]) -> None:
     fold(n_turns, lambda position, _: (turn(position), None)[1], None)
 
 
+def repeat_unrolled(n_turns: Array, turn: Callable[[Array], object]) -> None:
+    """For a turn so short that the loop's own cost shows."""
+    n_whole = n_turns // _UNROLLED
+    repeat(n_whole, lambda some: [turn(some * _UNROLLED + step) for step in range(_UNROLLED)])
+    repeat(n_turns % _UNROLLED, lambda step: turn(n_whole * _UNROLLED + step))
+
+
 def apart(compute: Callable[[], State]) -> State:
     """Keep XLA from fusing this into its users, where it would be repeated, or turn into scalar code."""
     return native(compute)()
