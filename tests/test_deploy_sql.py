@@ -93,6 +93,15 @@ def test_the_deepest_written_forest_is_within_sqlites_limit(order, n_classes):
     assert_agrees(engines.SQLite(), forest, X.mask(X == 5))
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_more_classes_than_a_function_takes_arguments():
+    X = pd.DataFrame({"x": np.arange(1_000) / 3})
+    model = DecisionTreeClassifier(max_depth=2).fit(X, np.arange(1_000) // 7)
+    assert_agrees(engines.SQLite(), model, X.mask(X < 50)[::50])
+    with pytest.raises(ValueError, match="too many classes"):
+        export_sql(model.fit(X, np.arange(1_000)), dialect="postgres")
+
+
 def test_a_model_fitted_on_a_sparse_table(engine):
     model, X, frame = sparse_fitted()
     assert_agrees(engine, model, X, frame)

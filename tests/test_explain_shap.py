@@ -13,9 +13,11 @@ from sklearn.exceptions import NotFittedError
 import jaxtree
 from jaxtree._explain.paths import expected_value
 from jaxtree._explain.shap_values import shap_values
+from jaxtree._kernel import recording
 from jaxtree._runtime import Runtime
 from jaxtree._tree.arrays import FRACTIONAL
 from tests.export_cases import MODELS, answers, chain, fitted, sparse_fitted
+from tests.lowering import assert_lower_for_cuda
 from tests.random_trees import _branch, random_table, random_tree
 
 
@@ -66,6 +68,13 @@ def test_kernels_agree_with_numpy_over_many_bundles_and_chunks(backend):
     assert sum(tree.n_leaves for tree in trees) > 500
     found, expected = (shap_values(trees, table, Runtime.of(backend=one)) for one in (backend, "numpy"))
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13)
+
+
+def test_the_array_kernel_lowers_for_a_gpu():
+    random = np.random.default_rng(7)
+    with recording() as events:
+        shap_values([random_tree(random, max_depth=5)], random_table(random, 8), Runtime.of(backend="arrays"))
+    assert_lower_for_cuda(events)
 
 
 @pytest.mark.parametrize("name", MODELS)
