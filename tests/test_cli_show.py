@@ -1,11 +1,15 @@
 """jaxtree show"""
 
+import sqlite3
 import sys
+from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import jaxtree
+from tests.commands import orders
 
 pytest_plugins = ["tests.commands"]
 
@@ -46,3 +50,18 @@ def test_a_rule_says_how_much_it_takes_of_a_row_with_a_hole(cli):
     Path("a.csv").write_text("x,y\n1,0\n2,1\n2,1\n2,1\n,1\n")
     cli("fit a.csv --target y --output m")
     assert "x <= 1.5 [only 25% of a row without x]" in cli("show m --format rules --target-class 1").out
+
+
+@pytest.mark.parametrize("flags", ["", "--algorithm forest --set n_estimators=3"])
+def test_sql_and_onnx_hold_the_whole_model(cli, fitted, flags):
+    cli(f"fit train.csv --target late --drop days --output m {flags}")
+    model, new = jaxtree.load("m"), orders(50, seed=1)
+    query = cli("show m --format sql --dialect sqlite --table new --keep zip --proba").out
+    with closing(sqlite3.connect(":memory:")) as database:
+        new.to_sql("new", database)
+        answers = pd.read_sql(query, database)
+    assert list(answers) == ["zip", "prediction", "p_no", "p_yes"]
+    assert answers[["p_no", "p_yes"]].to_numpy(float) == pytest.approx(model.predict_proba(new))
+    assert cli("show m --output m.sql").err == cli("show m --output m.onnx").err == ""
+    assert Path("m.sql").read_text() == jaxtree.export_sql(model) + "\n"
+    assert Path("m.onnx").read_bytes() == jaxtree.export_onnx(model).SerializeToString()

@@ -95,7 +95,8 @@ class Recipe:
         if "random_state" in known:
             parameters.setdefault("random_state", self.seed)
         parameters.setdefault("verbose", sys.stderr.isatty())
-        return model.set_params(**parameters)
+        model.set_params(**parameters)._check_parameters()
+        return model
 
     def _favours(self, rows: Rows, known: Collection[str]) -> dict[str, Any]:
         """The parameters that make some classes count for more."""
