@@ -171,7 +171,8 @@ def test_the_page_holds_the_report_and_shows_names_as_text(cli, tmp_path):
         text = page.inner_text("body")
         assert (page.title(), len(requests)) == (f"Predicting {hostile}y", 1)
         assert (page.locator("img, b").count(), page.locator("svg").count()) == (0, 2)
-        page.frame_locator("iframe").get_by_text(hostile).first.wait_for(state="attached")
+        page.locator("iframe").scroll_into_view_if_needed()
+        page.frame_locator("iframe").get_by_text("200 rows").first.wait_for(state="attached")
     for part in ("'<b>yes' is rare", "Confusion matrix", "ROC curve", "Pruning curve", f"{hostile}\tnumber"):
         assert part in text
     assert f"{report['score']['kappa']:.4f}" in text

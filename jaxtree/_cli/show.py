@@ -104,7 +104,8 @@ def _with_class(options: dict[str, Any], model: Model) -> dict[str, Any]:
 def _drawing(model: Model, form: str, options: dict[str, Any], output: Path | None) -> str | bytes:
     if form == "picture" and output is not None:
         picture = io.BytesIO()
-        jaxtree.plot_tree(model, **options).figure.savefig(picture, format=output.suffix[1:].lower(), dpi=DPI)
+        figure: Any = jaxtree.plot_tree(model, **options).figure
+        figure.savefig(picture, format=output.suffix[1:].lower(), dpi=DPI)
         return picture.getvalue()
     exports: dict[str, Any] = {
         "text": jaxtree.export_text,

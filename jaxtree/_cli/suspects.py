@@ -82,6 +82,6 @@ def _is_in_order(target_by_rank: np.ndarray, y: np.ndarray, is_regression: bool)
     steps, sizes = np.diff(target_by_rank), np.unique(y, return_counts=True)[1]
     log_chance = sum(map(math.lgamma, sizes + 1)) - math.lgamma(len(y) + 1)  # of one order of the targets
     if is_regression:
-        return ((steps >= 0).all() or (steps <= 0).all()) and log_chance < math.log(BY_LUCK)
+        return bool((steps >= 0).all() or (steps <= 0).all()) and log_chance < math.log(BY_LUCK)
     log_chance += math.lgamma(len(sizes) + 1)  # the classes may come in any order
-    return np.count_nonzero(steps) == len(sizes) - 1 and log_chance < math.log(BY_LUCK)
+    return int(np.count_nonzero(steps)) == len(sizes) - 1 and log_chance < math.log(BY_LUCK)

@@ -74,12 +74,12 @@ def read_training_data(table: Table, roles: Roles, task: str | None) -> Training
         is_regression=is_regression,
         in_pieces=is_large(table, len(used)),
     )
-    tallies, *sample = survey(rows, {title: reading.kind for title, reading in features.items()})
+    tallies, sample, sample_y = survey(rows, {title: reading.kind for title, reading in features.items()})
     columns = [tally.column() for tally in tallies]
     for heading, categories in [(name, rows.labels), *((str(one.name), one.categories) for one in columns)]:
         if categories is not None:
             _warn_of_respellings(heading, categories)
-    warnings = list(find_suspects(tallies, *sample, name, is_regression))
+    warnings = list(find_suspects(tallies, sample, sample_y, name, is_regression))
 
     readings = {**features, name: answers}
     if weight is not None and weights is not None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -52,7 +52,9 @@ class Answers:
     @classmethod
     def join(cls, parts: Sequence[Answers]) -> Answers:
         arrays = ("actual", "predicted", "shares", "weights", "counts")
-        joined = {name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays}
+        joined: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in arrays
+        }
         return replace(parts[0], **joined)
 
     def _merged(self) -> Answers:

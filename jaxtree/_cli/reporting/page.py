@@ -26,12 +26,12 @@ MEANINGS = {
 
 
 def as_page(report: Report) -> str:
-    model, score, data = report.model, report.score, report.fit and report.fit.data
+    model, score, data = report.model, report.score, report.fit.data if report.fit else None
     title = f"Predicting {report.target}"
     warnings = [*(data.warnings if data else []), wording.advise_on_rare_class(score, model)]
     body = [
         tag("h1", title),
-        data and tag("p", f"{_sentence(wording.describe_task(data))} of {data.title}."),
+        tag("p", f"{_sentence(wording.describe_task(data))} of {data.title}.") if data else None,
         tag("p", f"{wording.describe_model(model)}."),
         *(tag("p", _sentence(warning), class_="warning") for warning in warnings if warning),
         tag("h2", "Scores"),
@@ -42,9 +42,9 @@ def as_page(report: Report) -> str:
         tag("h2", "The tree"),
         *_tree(model),
         *_importances(model),
-        data and tag("h2", "How the columns were read"),
-        data and _table(wording.column_cells(data), "<<><"),
     ]
+    if data:
+        body += [tag("h2", "How the columns were read"), _table(wording.column_cells(data), "<<><")]
     head = tag(
         "head",
         Markup('<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'),

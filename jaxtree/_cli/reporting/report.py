@@ -62,7 +62,7 @@ def _fit(fit: Fit) -> dict[str, Any]:
 
 
 def _score(score: Score) -> dict[str, Any]:
-    content = {
+    content: dict[str, Any] = {
         "method": score.method,
         "n_rows": score.n_rows,
         "weighted": score.is_weighted,
