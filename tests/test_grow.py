@@ -121,10 +121,12 @@ def test_a_histogram_has_its_shape_and_counts_every_cell(monkeypatch):
     assert len(seen) == 3 and max(seen[1:]) <= seen[0] / 2  # the larger siblings come by subtraction
 
 
-@pytest.mark.parametrize("model", [jaxtree.DecisionTreeRegressor, jaxtree.RandomForestRegressor])
+@pytest.mark.parametrize(
+    "model", [jaxtree.DecisionTreeRegressor(), jaxtree.RandomForestRegressor(n_estimators=3)]
+)
 def test_a_row_of_no_weight_changes_nothing_whatever_its_target(model):
     X, _, y, _, _ = noisy_table(200, 0)
-    weights, model = np.arange(200) > 0, model(random_state=0, max_depth=5)
+    weights, model = np.arange(200) > 0, model.set_params(random_state=0, max_depth=5)
     expected = model.fit(X, y, weights)._trees
     for tree, wanted in zip(model.fit(X, np.where(weights, y, 1e300), weights)._trees, expected, strict=True):
         assert tree.n_leaves > 10

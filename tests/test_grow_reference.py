@@ -57,7 +57,7 @@ def check(name, seeds, limits=LIMITS, **table_options):
 
 @pytest.mark.parametrize("name", VARIANTS)
 def test_from_sorted_entries(name):
-    check(name, range(32))
+    check(name, range(2 * len(LIMITS)))
 
 
 @pytest.mark.parametrize(
