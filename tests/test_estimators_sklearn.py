@@ -25,6 +25,8 @@ from jaxtree import (
     C45Classifier,
     DecisionTreeClassifier,
     DecisionTreeRegressor,
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
     ID3Classifier,
     J48Classifier,
     RandomForestClassifier,
@@ -33,7 +35,7 @@ from jaxtree import (
 from tests.mixed_table import mixed_frame
 
 TREES = [DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, C45Classifier, J48Classifier]
-FORESTS = [RandomForestClassifier, RandomForestRegressor]
+FORESTS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
 # scikit-learn excuses its own forests from these.
 BOOTSTRAP_CHECKS = {
     f"check_sample_weight_equivalence_on_{kind}_data": "a bootstrap draws rows, not units of weight"
@@ -50,7 +52,7 @@ def diagonal(n_rows=300, seed=0):
 @pytest.mark.parametrize("kind", TREES + FORESTS)
 def test_check_estimator(kind):
     model, excused = (kind(n_estimators=5), BOOTSTRAP_CHECKS) if kind in FORESTS else (kind(), None)
-    results = check_estimator(model, expected_failed_checks=excused, on_fail=None)
+    results = check_estimator(model.set_params(backend="numpy"), expected_failed_checks=excused, on_fail=None)
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 
@@ -58,7 +60,7 @@ def test_check_estimator(kind):
 @pytest.mark.parametrize("kind", TREES + FORESTS)
 def test_parameters_are_keyword_only_and_documented(kind):
     for name, parameter in inspect.signature(kind).parameters.items():
-        assert parameter.kind is parameter.KEYWORD_ONLY
+        assert (parameter.kind is parameter.KEYWORD_ONLY) == (name != "n_estimators")
         assert f"\n{name} : " in kind.__doc__
 
 

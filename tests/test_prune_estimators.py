@@ -91,21 +91,23 @@ def test_a_classifier_equals_the_reference(parameters, train, held_out):
     held_out = held_out if parameters.get("pruning") in VALIDATED else None
     model = classifier(**parameters).fit(*train, **as_validation(held_out) if held_out else {})
     assert model.get_n_leaves() > 1
-    assert_same_tree(model.tree_, train.fit_reference(held_out, **parameters))
+    assert_same_tree(model._trees[0], train.fit_reference(held_out, **parameters))
 
 
 @pytest.mark.parametrize("pruning", VALIDATED)
 def test_a_regressor_equals_the_reference(pruning):
     train, held_out = random_table(0, 200, n_classes=0), random_table(1, 120, n_classes=0)
     model = regressor(pruning=pruning).fit(*train, **as_validation(held_out))
-    assert_same_tree(model.tree_, train.fit_reference(held_out, criterion="squared_error", pruning=pruning))
+    assert_same_tree(
+        model._trees[0], train.fit_reference(held_out, criterion="squared_error", pruning=pruning)
+    )
 
 
 @pytest.mark.parametrize("parameters", [{}, {"pruning": None}, {"subtree_raising": False}, {"max_depth": 3}])
 def test_j48_equals_the_reference(parameters, train):
     model = J48Classifier(categorical_features=CATEGORICAL, **parameters).fit(*train)
     expected = train.fit_reference(criterion="j48", **{"pruning": "pessimistic"} | parameters)
-    assert_same_tree(model.tree_, expected)
+    assert_same_tree(model._trees[0], expected)
 
 
 @pytest.mark.parametrize("is_regression", [False, True])
@@ -154,7 +156,7 @@ def test_the_chosen_alpha_gives_the_same_tree_again(train, held_out):
     model = classifier(pruning="cost_complexity").fit(*train, **as_validation(held_out))
     assert model.pruning_path_["validation_se"].isna().all()
     assert model.ccp_alpha_ > 0
-    assert_same_tree(classifier(ccp_alpha=model.ccp_alpha_).fit(*train).tree_, model.tree_)
+    assert_same_tree(classifier(ccp_alpha=model.ccp_alpha_).fit(*train)._trees[0], model._trees[0])
     assert not hasattr(model.set_params(pruning=None).fit(*train), "ccp_alpha_")
 
 
@@ -162,14 +164,14 @@ def test_the_chosen_alpha_gives_the_same_tree_again(train, held_out):
 def test_rows_are_held_out_by_the_seed_and_rows_of_no_weight_are_absent(pruning, train):
     model = classifier(pruning=pruning, pruning_loss="brier").fit(*train)
     present = train.weights > 0
-    assert_same_tree(clone(model).fit(*(array[present] for array in train)).tree_, model.tree_)
+    assert_same_tree(clone(model).fit(*(array[present] for array in train))._trees[0], model._trees[0])
     other = clone(model).set_params(random_state=1).fit(*train)
     if pruning == "cost_complexity":
-        assert model.tree_.n_samples[0] == present.sum()
+        assert model._trees[0].n_samples[0] == present.sum()
         assert not other.pruning_path_.equals(model.pruning_path_)
     else:
-        assert model.tree_.n_samples[0] == present.sum() - np.ceil(0.25 * present.sum())
-        assert other.tree_.weight[0] != model.tree_.weight[0]
+        assert model._trees[0].n_samples[0] == present.sum() - np.ceil(0.25 * present.sum())
+        assert other._trees[0].weight[0] != model._trees[0].weight[0]
 
 
 def test_the_split_and_the_folds_are_stratified():
@@ -195,8 +197,8 @@ def test_prune_gives_a_new_model_and_leaves_the_old_one_unchanged(train, held_ou
     assert pickle.dumps(model) == before
     np.testing.assert_array_equal(model.predict_proba(held_out.X), shares)
 
-    assert_same_tree(by_alpha.tree_, train.fit_reference(ccp_alpha=0.01))
-    assert_same_tree(by_rows.tree_, train.fit_reference(held_out, pruning="reduced_error"))
+    assert_same_tree(by_alpha._trees[0], train.fit_reference(ccp_alpha=0.01))
+    assert_same_tree(by_rows._trees[0], train.fit_reference(held_out, pruning="reduced_error"))
     sizes = [
         len(root.leaves()) for _, root in plain.weakest_link_sequence(train.fit_reference().root, "impurity")
     ]
@@ -210,7 +212,7 @@ def test_sparse_validation_rows_mean_what_dense_ones_do():
     X, y, _ = random_table(0, 300)
     model = DecisionTreeClassifier().fit(X[:200], y[:200])
     dense, stored = (model.prune(X_val=rows, y_val=y[200:]) for rows in (X[200:], sparse.csr_array(X[200:])))
-    assert_same_tree(stored.tree_, dense.tree_)
+    assert_same_tree(stored._trees[0], dense._trees[0])
 
 
 def test_a_tree_of_depth_1199_is_pruned_without_recursion():
@@ -255,7 +257,7 @@ def test_a_class_that_only_the_validation_rows_have_is_always_wrong(pruning, los
     held_out = held_out._replace(y=np.where(np.arange(120) < 20, 7, held_out.y))
     model = classifier(pruning=pruning, pruning_loss=loss).fit(*train, **as_validation(held_out))
     assert model.classes_.tolist() == [0, 1, 2]
-    assert_same_tree(model.tree_, train.fit_reference(held_out, pruning=pruning, pruning_loss=loss))
+    assert_same_tree(model._trees[0], train.fit_reference(held_out, pruning=pruning, pruning_loss=loss))
 
 
 @pytest.mark.parametrize("pruning", VALIDATED)
@@ -271,7 +273,7 @@ def test_validation_columns_are_matched_by_name(train, held_out):
     X, X_val = (pd.DataFrame(table.X, columns=list("abcd")) for table in (train, held_out))
 
     def fit(X_val):
-        return classifier(pruning="reduced_error").fit(X, *train[1:], X_val=X_val, y_val=held_out.y).tree_
+        return classifier(pruning="reduced_error").fit(X, *train[1:], X_val=X_val, y_val=held_out.y)._trees[0]
 
     assert_same_tree(fit(X_val[list("dcba")].assign(extra=1)), fit(X_val))
     with pytest.raises(ValueError, match=r"X_val.*'c'|'c'.*X_val"):

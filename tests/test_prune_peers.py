@@ -11,7 +11,7 @@ from tests import rpart, weka
 
 def leaves_with_empty_branches(model, X):
     """Weka has a branch for every declared category."""
-    tree = model.tree_
+    tree = model._trees[0]
     declared = np.array([len(X[name].cat.categories) if X[name].dtype == "category" else 2 for name in X])
     return 1 + (declared[tree.feature[~tree.is_leaf]] - 1).sum()
 
@@ -106,7 +106,7 @@ def test_the_sequence_of_subtrees_is_rparts(package, name, target, model, tmp_pa
 
     model.fit(X, y)
     assert len(steps) > 4
-    assert model.tree_.n_listed.any()
+    assert model._trees[0].n_listed.any()
     for alpha, expected in zip(path.ccp_alphas, leaves, strict=True):
         found = model.prune(ccp_alpha=max(alpha, 1e-300)).apply(X)
         np.testing.assert_array_equal(pd.factorize(found)[0], pd.factorize(expected)[0])

@@ -140,7 +140,7 @@ class Bootstrap:
                 f"Some inputs do not have OOB scores: {len(rows) - len(scored):,} rows were drawn for every "
                 "tree, so they have no out-of-bag prediction and are left out of oob_score_. "
                 "Raise n_estimators.",
-                stacklevel=3,
+                stacklevel=4,
             )
         results: dict[str, Any]
         truth, guess = training.targets[scored], outputs.predictions(values[scored])

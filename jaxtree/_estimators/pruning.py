@@ -155,7 +155,7 @@ def grow_pruned(
     else:
         fitted = Fitted(tree)
     if had_tests:
-        _warn_of_rare_class(fitted.tree, pruning)
+        _warn_of_rare_class(fitted.tree, pruning, stacklevel=5)
     return fitted
 
 
@@ -184,7 +184,7 @@ def prune_fitted(
     if validation is not None:
         pruned = _reduce_error(tree, validation, pruning.loss(n_classes), pruning, runtime)
         if tree.n_nodes > 1:
-            _warn_of_rare_class(pruned, pruning)
+            _warn_of_rare_class(pruned, pruning, stacklevel=4)
         return pruned
     if max_leaf_nodes is None or tree.n_leaves <= max_leaf_nodes:
         return tree
@@ -294,12 +294,12 @@ def _prune_as_c45(grown: Tree, train: Rows, rules: Rules, pruning: Pruning) -> T
         warnings.warn(
             f"Pessimistic pruning counts weights as rows, and their total of {tree.weight[0]:g} left one "
             "leaf. Scale sample_weight to a mean of 1.",
-            stacklevel=4,
+            stacklevel=5,
         )
     return tree
 
 
-def _warn_of_rare_class(pruned: Tree, pruning: Pruning) -> None:
+def _warn_of_rare_class(pruned: Tree, pruning: Pruning, stacklevel: int) -> None:
     shares, outputs = pruned.value[0], pruning.outputs
     counts_errors = pruning.pruning_loss == "error" and len(outputs.n_classes) == 1 and outputs.costs is None
     if counts_errors and pruned.n_nodes == 1 and shares.min() < RARE * shares.max():
@@ -307,5 +307,5 @@ def _warn_of_rare_class(pruned: Tree, pruning: Pruning) -> None:
             f"Pruning left one leaf: always answering the commonest class ({shares.max():.1%} of the "
             "weight) makes no more errors than the tree does. With a rare class, set "
             'pruning_loss="brier", which judges probabilities, or class_weight="balanced".',
-            stacklevel=4,
+            stacklevel=stacklevel,
         )

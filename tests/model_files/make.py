@@ -25,7 +25,7 @@ MODELS = {
     "RandomForestClassifier": {"n_estimators": 3, "max_depth": 3},
     "RandomForestRegressor": {"n_estimators": 3, "max_depth": 3},
 }
-COLOURS = {"colour": ["", "red", "蓝", "green"]}
+COLOURS = {"colour": ["蓝", "", "green", "red"]}
 COSTS = pd.DataFrame([[0, 5], [1, 0]], ["yes", "no"], ["yes", "no"])
 # A sample's name begins with that of its class.
 SINCE_VERSION_2 = {
