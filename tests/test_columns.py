@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+from jaxtree import DecisionTreeClassifier
 from jaxtree._columns import learn_classes, learn_schema, read_table
 from jaxtree._runtime import Runtime
 from tests.mixed_table import MIXED_FORMS, mixed_frame
@@ -387,6 +388,25 @@ def test_a_category_is_matched_after_a_change_of_type(one, other):
     for first, second in [(one, other), (other, one)]:
         schema, matrix = learn(pd.DataFrame({"x": first}), categorical_features="all")
         assert_array_equal(schema.encode(pd.DataFrame({"x": second})), matrix)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [pd.period_range("2020-01", periods=2, freq="M"), pd.cut([5, 15], [0, 10, 20]), pd.interval_range(0, 2)],
+)
+def test_the_types_of_pandas_keep_their_meaning_in_arrow(values):
+    frame = pd.DataFrame({"x": values})
+    arrow = pytest.importorskip("pyarrow").Table.from_pandas(frame)
+    for first, second in [(frame, arrow), (arrow, frame)]:
+        schema, matrix = learn_schema(read_table(first), None, None, 255, ordered_features="from_dtype")
+        assert_array_equal(schema.encode(second), matrix)
+
+
+def test_an_unnamed_index_is_no_feature_in_arrow():
+    frame = pd.DataFrame({"x": [1.0, 2.0], "y": [0, 1]}, index=[[7, 3], ["a", "b"]])
+    arrow, model = pytest.importorskip("pyarrow").Table.from_pandas(frame), DecisionTreeClassifier()
+    assert model.fit(arrow.drop_columns("y"), frame["y"]).feature_names_in_.tolist() == ["x"]
+    assert model.fit_batches(lambda: [arrow, frame], "y").feature_names_in_.tolist() == ["x"]
 
 
 def test_only_a_wholly_unseen_column_draws_a_warning():

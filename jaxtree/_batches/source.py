@@ -55,7 +55,7 @@ class Source:
                     f"Batch {number:,} is a {type(given).__name__}. Give DataFrames or Arrow batches, "
                     "with the target among their columns."
                 )
-            table = read_table(given, f"batch {number:,}", may_be_empty=True)
+            table = read_table(given, f"batch {number:,}", may_be_empty=True).without_index()
             if not table.n_rows:
                 continue
             batch = self._divide(table, f"batch {number:,}", slice(n_rows, n_rows + table.n_rows))

@@ -41,7 +41,7 @@ def read_own_rows(X: Any, y: Any, weights: Any, suffix: str = "") -> tuple[Table
     label = f"X{suffix}"
     if is_jax_array(X) and not X.is_fully_addressable:
         raise ValueError(f"{label} is spread over several processes. Give each process its own rows.")
-    table = read_table(X, label, may_be_empty=True)
+    table = read_table(X, label, may_be_empty=True).without_index()
     if table.n_rows:
         return table, read_weights(weights, table.n_rows, f"sample_weight{suffix}", label, may_be_zero=True)
     for name, values in (("y", y), ("sample_weight", weights)):

@@ -30,7 +30,7 @@ def find_orders(ordered_features: Any, table: Table) -> Orders:
 
 def _order_of(array: Any) -> list[Any] | None:
     if isinstance(array.dtype, pd.ArrowDtype) and getattr(array.dtype.pyarrow_dtype, "ordered", False):
-        array = array.__arrow_array__().to_pandas().array
+        return array.__arrow_array__().combine_chunks().dictionary.to_pandas().tolist() or None
     return array.categories.tolist() or None if getattr(array, "ordered", False) else None
 
 

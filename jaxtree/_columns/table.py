@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from jaxtree._columns.names import Name, read_names
 from jaxtree._runtime import is_jax_array
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # what pandas calls one in Arrow and Parquet
 
 
 class Table(NamedTuple):
@@ -27,6 +29,15 @@ class Table(NamedTuple):
     @property
     def is_sparse(self) -> bool:
         return sparse.issparse(self.block)
+
+    def without_index(self) -> Table:
+        """An index is no feature, though it has become a column on its way through a file."""
+        if not isinstance(self.names[-1], str):
+            return self
+        kept = [j for j, name in enumerate(self.names) if not UNNAMED_INDEX.fullmatch(str(name))]
+        if len(kept) in (0, self.n_columns):
+            return self
+        return Table([self.names[j] for j in kept], self.n_rows, len(kept), lambda j: self.column(kept[j]))
 
     def matrix(self) -> Any:
         """The block as floats. Nothing is copied if it is that already."""

@@ -65,8 +65,15 @@ def read_values(array: Any, title: str, as_labels: bool = False) -> Numbers | La
     if dtype.kind == "c":
         raise _complex_error(title)
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind == "O" and hasattr(dtype.pyarrow_dtype, "index_type"):
-        values = array.astype(pd.ArrowDtype(dtype.pyarrow_dtype.value_type))  # Arrow's categorical
-        return read_values(values, title, as_labels=True)
+        import pyarrow  # this is Arrow's categorical
+
+        chunks = [chunk.dictionary_decode() for chunk in array.__arrow_array__().chunks]
+        values = pyarrow.chunked_array(chunks, dtype.pyarrow_dtype.value_type)
+        return read_values(pd.arrays.ArrowExtensionArray(values), title, as_labels=True)
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith(
+        "extension<pandas."
+    ):  # periods, or intervals
+        return read_values(array.__arrow_array__().to_pandas().array, title, as_labels)
     if isinstance(dtype, pd.PeriodDtype):
         return read_values(array.to_timestamp(), title, as_labels)
     if not as_labels and dtype.kind in "fiu":

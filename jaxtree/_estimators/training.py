@@ -81,7 +81,7 @@ class Training:
             table, *targets = joint.read_targets(X, y, sample_weight, Processes.of(runtime), *of_targets)
             return cls(*agree_on_schema(table, targets[1], *of_columns), *targets, runtime)  # type: ignore[call-arg]
         # The table's values are read last, so that a wrong target is refused at once.
-        table = read_table(X)
+        table = read_table(X).without_index()
         read = read_targets(y, sample_weight, table.n_rows, *of_targets)
         return cls(*learn_schema(table, read.weights, *of_columns), *read, runtime)
 

@@ -29,7 +29,7 @@ COLOURS = {"colour": ["蓝", "", "green", "red"]}
 COSTS = pd.DataFrame([[0, 5], [1, 0]], ["yes", "no"], ["yes", "no"])
 # A sample's name begins with that of its class.
 SINCE_VERSION_2 = {
-    "DecisionTreeClassifier-costs": {"max_depth": 3, "cost_matrix": COSTS, "ordered_features": COLOURS},
+    "DecisionTreeClassifier-costs": {"max_depth": 5, "cost_matrix": COSTS, "ordered_features": COLOURS},
     "DecisionTreeClassifier-several": {"max_depth": 3, "class_weight": [{"yes": 2}, {"high": 3}]},
     "DecisionTreeRegressor-own": {"max_depth": 3, "criterion": Variance()},
     "ExtraTreesClassifier": {"n_estimators": 3, "max_depth": 3, "monotonic_cst": {"size": 1}},
