@@ -51,6 +51,12 @@ def test_a_doubtful_mark_is_not_guessed(cli, cell):
     assert "--decimal" in cli("fit a.csv --target y", status=1).err
 
 
+def test_a_stray_word_among_amounts_is_named(cli):
+    write(*(f"${n}" for n in range(12)), "free")
+    assert "It also has 'free' in data row 13" in cli("fit a.csv --target y").err
+    assert "x number 1 0 to 11" in words(cli("fit a.csv --target y --na free").out)
+
+
 def test_the_model_remembers_the_symbol_and_the_mark(cli):
     write("900,50 €", "1.889,50 €")
     cli("fit a.csv --target y --output m")

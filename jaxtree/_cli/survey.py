@@ -51,8 +51,12 @@ class Tally:
         if self.kind == "category":
             return listed(sorted(self.categories), most=3)
         if self.kind == "number":
-            return " to ".join(shortest(float(str(end))) for end in self.ends)
+            return " to ".join(_brief(float(str(end))) for end in self.ends)
         return " to ".join(map(str, self.ends)).replace(" 00:00:00", "")
+
+
+def _brief(number: float) -> str:
+    return shortest(number if abs(number) >= 1e8 else float(f"{number:.8g}"))
 
 
 def survey(rows: Rows, kinds: dict[str, ColumnKind]) -> tuple[list[Tally], pd.DataFrame, np.ndarray]:

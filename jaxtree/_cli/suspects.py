@@ -54,13 +54,13 @@ def _sign_of_identifier(tally: Tally, values: pd.Index, n_known: int) -> str | N
         return None
     if tally.kind == "category":
         return "its values are nearly all different"
-    if tally.kind != "number" or not (np.isfinite(values) & (values == np.floor(values))).all():
+    if tally.kind != "number" or np.modf(values.to_numpy(np.float64))[0].any():
         return None
     # Prices and populations can all differ too, but they are spread more widely.
     least, greatest = map(float, tally.ends)
     is_serial = greatest - least < 2 * tally.n_known or 0 < 20 * (greatest - least) < least < 1e9
     if _NAMES_A_KEY.search(tally.name) or (is_serial and len(values) == n_known):
-        return "it has another whole number in nearly every row"
+        return "nearly every row has a different whole number"
     return None
 
 

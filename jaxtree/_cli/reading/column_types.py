@@ -99,11 +99,12 @@ def infer(table: Table, index: int) -> Reading:
     if not is_code and n_numeric >= nearly_all:
         raise _not_a_number(table, index, "is nearly all numbers", can_be_text=True)
     if not is_code and n_with_unit >= nearly_all and n_values > FEW_VALUES and n_units <= MOST_UNITS:
+        example = table.first(index, f"{number} IS NULL")
+        odd = table.first(index, f"NOT regexp_full_match({text}, {literal(_NUMBER_WITH_UNIT)})")
         note(
-            f"column {quoted(table.names[index])} looks like numbers with a unit, such as "
-            f"{table.first(index, f'{number} IS NULL')}. It is read as categories. "
-            "Money and percentages are numbers if one symbol runs throughout and any other text is given "
-            "to --na; other units must be taken out of the file.",
+            f"column {quoted(table.names[index])} looks like numbers with a unit, such as {example}. It is "
+            "read as categories; to have numbers, leave no unit but one sign of money or % throughout."
+            + (f" It also has {odd}; if that marks a missing value, give it to --na." if odd else ""),
             "Warning",
         )
     return Reading("category", text)

@@ -35,6 +35,7 @@ COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f": "zstd"}
 WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 PARQUET = b"PAR1"
 ARFF = re.compile(rb"(\xef\xbb\xbf)?(\s|%[^\r\n]*+)*+@relation\s", re.IGNORECASE)
+PEEK = 1 << 16  # bytes; ARFF can begin with pages of comments
 
 
 @contextmanager
@@ -80,13 +81,13 @@ def _read(path: Path, wanted: Wanted, workspace: Workspace) -> Source:
 
 @contextmanager
 def _open_bytes(path: Path, title: str) -> Iterator[io.BufferedReader]:
-    with open(sys.stdin.fileno() if path == STDIN else path, "rb", closefd=path != STDIN) as file:
+    with open(sys.stdin.fileno() if path == STDIN else path, "rb", PEEK, closefd=path != STDIN) as file:
         compression = COMPRESSIONS.get(file.peek()[:3])
         try:
             yield (
                 file
                 if compression is None
-                else io.BufferedReader(pa.CompressedInputStream(file, compression))
+                else io.BufferedReader(pa.CompressedInputStream(file, compression), PEEK)
             )
         except OSError as error:
             if compression is None or error.errno is not None:
