@@ -36,7 +36,7 @@ N_ROWS, N_COLUMNS, N_BINS = 100_000_000, 28, 255
 CAPACITY = round_up(N_ROWS)  # of the binned table
 N_TREES, N_NODES, N_CLASSES = 100, 2**24, 2  # of the forest that predicts
 SCRATCH_BUDGET = 2**30  # bytes, for any one kernel, beside its arguments and results
-LEVEL_BUDGET = 32  # bytes for each entry that a level has room for, in a pass over all of them
+LEVEL_BUDGET = 48  # bytes for each entry that a level has room for, in a pass over all of them
 
 # What XLA's compiler asks of a card, for an H100 SXM with 80 GB.
 H100 = """

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Annotated
 
 import numpy as np
@@ -40,7 +40,7 @@ def search_by_owners(
         arrived = records[slice(*firsts[index : index + 2])]
         return _search(runtimes[index], search, items.take(own), size[own], arrived, like=fetched[0][0])
 
-    found = _joined([part for parts in runtime.map_devices(search_own) for part in parts])
+    found = _joined([_nothing(items), *chain.from_iterable(runtime.map_devices(search_own))])
     gathered = processes.gather_arrays([found.candidates, *(found.listing or ())])
     return _joined([Found(own, Listing(*listing) if listing else None) for own, *listing in gathered])
 
@@ -98,8 +98,14 @@ def _search(
     return backend.map(search_some, backend.cut_small_nodes(search, items, size))
 
 
+def _nothing(items: Items) -> Found:
+    """A process that owns no item still sends as many arrays as the others."""
+    listing = Listing._make(np.empty((len(Listing._fields), 0), np.int64))
+    return Found(np.empty((len(Candidates._fields), 0)), listing if items.block.is_categorical else None)
+
+
 def _joined(parts: list[Found]) -> Found:
-    candidates = np.hstack([np.empty((len(Candidates._fields), 0)), *(part.candidates for part in parts)])
+    candidates = np.hstack([part.candidates for part in parts])
     firsts = accumulate((part.candidates.shape[1] for part in parts), initial=0)
     listings = [
         part.listing._replace(lane=part.listing.lane + first)

@@ -43,7 +43,8 @@ class JaxNamespace(Namespace):
     def read(self, arrays: Value) -> Value:
         leaves, structure = jax.tree.flatten(arrays, is_leaf=lambda leaf: isinstance(leaf, Entries))
         read = jax.device_get([None if isinstance(leaf, Entries) else leaf for leaf in leaves])
-        return structure.unflatten(old if new is None else new for old, new in zip(leaves, read, strict=True))
+        leaves = [old if new is None else new for old, new in zip(leaves, read, strict=True)]
+        return jax.tree.unflatten(structure, leaves)
 
     def join(self, parts: Sequence[Value]) -> Value:
         if len(parts) == 1:
