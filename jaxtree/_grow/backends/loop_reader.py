@@ -43,7 +43,7 @@ class Codes(NamedTuple):
     rows: Annotated[Array, "entry"] | None
 
     def in_slot(self, slot: Array, first: Array, n_entries: Array) -> Annotated[Array, "STRIDE"]:
-        """Of `STRIDE` entries, of which `n_entries` count. Past them may lie memory that was never written."""
+        """Of `STRIDE` entries. Past the first `n_entries` may lie memory that was never written."""
         if self.rows is None:
             return block_of(self.table, (first, slot), (STRIDE, 1))[:, 0]
         rows = index(stretch(self.rows, first, STRIDE))

@@ -62,8 +62,11 @@ def _over_pieces(
 @kernel("channels")
 def totals(channels: Channels, entries: Entries, call: Call) -> Annotated[Array, "piece channel"]:
     def add(sums: Buffer, position: Array, figures: list[Array]) -> None:
-        for channel, amount in terms_at(channels, entries, position, figures):
-            sums[channel] += amount
+        terms, every = terms_at(channels, entries, position, figures), np.arange(channels.size)
+        if len(terms) == 1:
+            sums[terms[0].channel] += terms[0].amount
+        else:  # in one step, or XLA would work out each term again for every later one
+            sums[0] = sums.value + sum(jnp.where(every == channel, amount, 0) for channel, amount in terms)
 
     return _over_pieces(call, jnp.zeros(channels.size, channels.dtype), add)
 

@@ -22,7 +22,7 @@ from .interface import Block
 from .loop_reader import Call, Histogram, Reader
 from .loop_tools import VECTOR, Buffer, Index, apart, in_each_lane, index, repeat
 
-_SUMS_IN_CACHE = 2**19
+_LONG_RUN = 2**10
 _MOST_SUMS = 2**23
 _LONGEST_SORT = 176
 _SHORT_VECTOR = 32  # the shortest for which a long formula is still vectorised
@@ -42,13 +42,9 @@ class Layout:
     @property
     def n_lanes(self) -> int:
         """A long run is one large node's, and seldom has others as long beside it."""
-        if self.n_positions * VECTOR > _SUMS_IN_CACHE // 4:
-            n_lanes = _SHORT_VECTOR
-        else:
-            n_lanes = VECTOR
-        return max(
-            min(n_lanes, _MOST_SUMS // (self.n_positions * self.search.channels.size)), self.block.width
-        )
+        n_lanes = _SHORT_VECTOR if self.n_positions > _LONG_RUN else VECTOR
+        most = _MOST_SUMS // (self.n_positions * self.search.channels.size)
+        return max(min(n_lanes, most), self.block.width)
 
     @property
     def n_items(self) -> int:
@@ -188,7 +184,7 @@ class EntryTile(Tile):
 
 
 def _sort(keys: Buffer, length: Array, most: int) -> None:
-    """Each lane's first `length` keys, by Batcher's network (Knuth's Algorithm 5.2.2M). The last row is spare."""
+    """Each lane's first keys, by Batcher's network (Knuth's Algorithm 5.2.2M). The last row is spare."""
     top, stages = max(most // 2, 1), []
     for bit in (top >> shift for shift in range(top.bit_length())):
         stages.append((bit, 0, bit))

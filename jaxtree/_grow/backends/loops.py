@@ -197,7 +197,7 @@ class LoopsBackend(ArraysBackend):
         return self.hold(children.entries, children.size)
 
     def _regroup_in_two(self, groups: Groups, routes: Routes) -> Groups:
-        """All the left children come first, and then the right ones, each in their parents' order in memory."""
+        """In memory, all the left children come first and then the right ones, in their parents' order."""
         order = (2 * groups.start + groups.size).argsort()
         start, end = groups.start[order], (groups.start + groups.size)[order]
         # A node's pieces reach to the next node, over the entries of any leaves between them.
