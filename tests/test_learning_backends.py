@@ -1,5 +1,6 @@
 """Every way of learning gives the same bits on every back end."""
 
+import jax
 import pytest
 from sklearn.base import clone
 
@@ -32,3 +33,10 @@ def test_the_same_bits(backend, name, columns, more, monkeypatch):
     other = clone(model).set_params(backend=backend).fit(X[columns], targets[kind])
     assert other.get_n_leaves() > 4
     assert_same_tree(other, model.fit(X[columns], targets[kind]))
+
+
+def test_several_devices():
+    X, targets = table(0, n_rows=250, missing=0.1)
+    model, kind = estimator("several counts", max_depth=3, splitter="random", random_state=0, backend="numpy")
+    spread = clone(model).set_params(backend="loops", device=jax.devices("cpu")[:2])
+    assert_same_tree(spread.fit(X[NUMBERS], targets[kind]), model.fit(X[NUMBERS], targets[kind]))

@@ -13,7 +13,7 @@ from jaxtree._columns.table import read_table
 
 def split_outputs(y: Any, label: str = "y") -> list[Any]:
     """The user's target as its columns. Anything but a table of two or more is left as it is."""
-    shape = getattr(y, "shape", ())
+    shape: tuple[int, ...] = getattr(y, "shape", ())
     if isinstance(y, list | tuple) and y and isinstance(y[0], list | tuple | np.ndarray):
         shape = (len(y), *np.shape(y[0]))
     elif not shape and hasattr(y, "__array__"):

@@ -114,7 +114,7 @@ class Forest(Model):
             results |= bootstrap.out_of_bag(trees, [seed for _, seed in samples], self.oob_score)
         self._set_fitted(trees, training.class_weights, backend_=training.runtime.backend, **results)
         for member, sample in zip(self.estimators_, samples, strict=True):
-            vars(member)["random_state"] = sample and TreeSeed(sample[1])
+            member._set_own(random_state=sample and TreeSeed(sample[1]))
         return self
 
     def _grow(self, training: Training, bootstrap: Bootstrap, seeds: list[int]) -> list[Tree]:

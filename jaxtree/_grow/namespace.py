@@ -12,7 +12,9 @@ from typing import Annotated, Any, TypeVar, cast
 import numpy as np
 
 # NumPy's arrays, or JAX's that stand in for them. Annotations add the axes.
-Ints = Floats = Bools = np.ndarray
+Ints = np.ndarray
+Floats = np.ndarray
+Bools = np.ndarray
 Value = TypeVar("Value")
 
 

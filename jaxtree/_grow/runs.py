@@ -47,7 +47,7 @@ class Runs:
 
 class Cuts(NamedTuple):
     best: Cut
-    index: Annotated[Ints, "lane"]  # of the best among the candidates
+    place: Annotated[Ints, "lane"]  # of the best among the candidates
     is_test: Annotated[Bools, "candidate"]
 
 

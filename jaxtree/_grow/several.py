@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -71,7 +71,9 @@ class Several(Criterion):
     def describe(self, totals: Totals) -> Description:
         described = (own.describe(self._totals_of(index, totals)) for index, own in enumerate(self.each))
         impurity, value, is_pure = zip(*described, strict=True)
-        return Description(sum(impurity) / len(self.each), np.hstack(value), np.all(is_pure, axis=0))
+        return Description(
+            reduce(np.add, impurity) / len(self.each), np.hstack(value), np.all(is_pure, axis=0)
+        )
 
     def _totals_of(self, index: int, totals: Totals) -> Totals:
         channels = self._channels[index]
