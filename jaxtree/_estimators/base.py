@@ -16,11 +16,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from jaxtree._columns import Schema
-from jaxtree._estimators import joint, scoring
+from jaxtree._estimators import chance, joint, scoring
 from jaxtree._estimators.batches import FitsBatches
+from jaxtree._estimators.combinations import check_combinations
 from jaxtree._estimators.constraints import check_counts, check_own_criterion, costs_of, directions_of
 from jaxtree._estimators.explaining import Explains
-from jaxtree._estimators.parameters import Accepts, check_parameters, count_features, make_rules
+from jaxtree._estimators.parameters import STRENGTH, Accepts, check_parameters, count_features, make_rules
 from jaxtree._estimators.settling import settle_fit
 from jaxtree._estimators.training import Training
 from jaxtree._estimators.tree_view import TreeView
@@ -90,6 +91,7 @@ class Model(FitsBatches, Explains, BaseEstimator):
         processes = Processes.of(runtime)
         with processes.failing_together():
             self._check_parameters()
+            check_combinations({**vars(self), **self._fixed}, runtime)
         if processes.size > 1:
             joint.check_settings(self, has_validation, runtime)
 
@@ -118,6 +120,8 @@ class Model(FitsBatches, Explains, BaseEstimator):
             check_counts(training)
         if isinstance(vars(self).get("criterion"), Criterion):
             check_own_criterion(vars(self).get("cost_matrix"), training)
+        if vars(self).get("correct_for_chance"):
+            chance.check_outputs(training)
         return replace(training, runtime=settle_fit(training, self._rules(training), self._count_trees()))
 
     def _class_weight_of_table(self) -> Any:
@@ -159,6 +163,15 @@ class Model(FitsBatches, Explains, BaseEstimator):
         self.__dict__ = {**state, "_class_weights": class_weights}
         return self
 
+    def _shrunk(self, strength: float) -> Self:
+        """A copy with this shrinkage in place of its own. Its scores were the old values', so they go."""
+        check_parameters("prune", {"shrinkage": strength}, {"shrinkage": [STRENGTH]})
+        if "shrinkage" not in vars(self):
+            raise ValueError(f"{type(self).__name__} has no shrinkage. Use DecisionTreeClassifier.")
+        twin = copy.copy(self).set_params(shrinkage=strength)
+        trees = [tree.shrunk(float(strength)) for tree in self._trees]
+        return twin._set_fitted(trees, self._class_weights, _cli_settings=self._cli_settings)
+
     def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
         """The public attributes that show the trees."""
         raise NotImplementedError
@@ -199,6 +212,11 @@ class Model(FitsBatches, Explains, BaseEstimator):
         """How many columns are drawn for each node."""
         n_columns = len(self._schema.columns)
         return count_features(vars(self).get("max_features"), n_columns) or n_columns
+
+    @property
+    def shrinkage_(self) -> float:
+        """The strength of the shrinkage, given or chosen."""
+        return self._trees[0].shrinkage
 
     @property
     def feature_importances_(self) -> np.ndarray:

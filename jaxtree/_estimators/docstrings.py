@@ -30,6 +30,19 @@ PARAMETERS = {
         'None, "from_dtype", or dict from columns to lists of categories',
         "Columns whose categories have an order, from the lowest. They are cut only between neighbours.",
     ),
+    "lookahead": (
+        "int",
+        "How many tests each node tries out, by growing the greedy subtree under each. It needs `max_depth`.",
+    ),
+    "correct_for_chance": (
+        "bool",
+        "Whether each column's gain is charged what noise would gain there, before columns compete.",
+    ),
+    "shrinkage": (
+        'float or "auto"',
+        "Each step from a parent's value to its child's is divided by 1 + shrinkage / the parent's rows. "
+        '"auto" picks it by cross-validation, or out of bag in a forest.',
+    ),
     "warm_start": ("bool", "Whether `fit` keeps the fitted trees, and adds more up to `n_estimators`."),
     "epsilon": ("float", "A node is a leaf when its best score (the gain, or the gain ratio) is below this."),
     "min_objects": ("float", "The weight that two branches of a test must have. Weka's `-M`."),
@@ -84,7 +97,10 @@ PARAMETERS = {
     "pruning_loss": ('{"error", "brier"}', 'The validation loss. With a rare class, use "brier".'),
     "validation_fraction": ("float", 'The rows that "pre" and "reduced_error" hold out, without `X_val`.'),
     "prune_ties": ("bool", "Whether reduced-error pruning cuts a subtree that makes no difference."),
-    "cv": ("int, splitter or iterable of splits", 'The folds for "cost_complexity", without `X_val`.'),
+    "cv": (
+        "int, splitter or iterable of splits",
+        'The folds for "cost_complexity" without `X_val`, and for `shrinkage="auto"`.',
+    ),
     "one_se": ("bool", "Take the smallest tree within one standard error of the best."),
     "ccp_cost": ('{"impurity", "error"}', "A node's cost in cost-complexity pruning."),
     "confidence": ("float", "The confidence level of pessimistic pruning. Lower prunes more. Weka's `-C`."),
@@ -132,6 +148,10 @@ ccp_alpha_ : float
 pruning_path_ : DataFrame
     With `pruning="cost_complexity"`, each candidate tree's size, cost and validation loss.
 """
+SHRINKAGE = """\
+shrinkage_ : float
+    The strength of the shrinkage, given or chosen.
+"""
 FOREST = """\
 estimators_ : list
     The fitted trees.
@@ -154,6 +174,7 @@ def documented(**own: tuple[str, str]) -> Callable[[Documented], Documented]:
             lines.append(f"{name} : {kind}, default={parameter.default!r}")
             lines.append(textwrap.fill(meaning, 88, initial_indent="    ", subsequent_indent="    "))
         attributes = FOREST if "n_estimators" in parameters else TREE + PATH * ("cv" in parameters)
+        attributes += SHRINKAGE * ("shrinkage" in parameters)
         attributes += CLASSES * ("class_weight" in parameters) + ATTRIBUTES
         cls.__doc__ = "\n".join([*lines, "", "Attributes", "----------", attributes])
         return cls

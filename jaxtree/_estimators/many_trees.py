@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
-from jaxtree._estimators import warm_start
+from jaxtree._estimators import chance, strength_search, warm_start
 from jaxtree._estimators.base import Model
-from jaxtree._estimators.bootstrap import Bootstrap
+from jaxtree._estimators.bootstrap import Bootstrap, Draws
 from jaxtree._estimators.progress import progress_bar
 from jaxtree._estimators.single_tree import SingleTree, TreeSeed
 from jaxtree._estimators.training import Training
@@ -32,6 +32,7 @@ class Forest(Model):
     max_samples: float | None
     oob_score: Any
     warm_start: bool
+    shrinkage: float | str
     ccp_alpha: float
     random_state: Any
     estimators_: list[SingleTree]
@@ -87,7 +88,7 @@ class Forest(Model):
 
     def _learn(self, training: Training) -> Self:
         kept, outputs = self._kept_trees, self._outputs(training)
-        if len(kept) == self.n_estimators and not self.oob_score:
+        if len(kept) == self.n_estimators and not self.oob_score and self.shrinkage == self.shrinkage_:
             return self
         if self.oob_score and len(outputs.n_classes) > 1 and set(outputs.n_classes) != {2}:
             raise ValueError(
@@ -107,15 +108,42 @@ class Forest(Model):
         samples += [(bootstrap.draws, seed) for seed in seeds]
 
         grown = self._grow(training, bootstrap, seeds) if seeds else []
-        trees = [FittedTree.of(tree, schema, outputs.classes, outputs.costs) for tree in [*kept, *grown]]
+        grown = [*(tree.shrunk(0) for tree in kept), *grown]
+        trees = [FittedTree.of(tree, schema, outputs.classes, outputs.costs) for tree in grown]
         warm_start.check_width(trees)
+        chance.warn_of_luck(trees, self, self._rules(training), training)
+        strength = self.shrinkage
+        if strength == "auto":
+            strength = strength_search.out_of_bag(trees, seeds, bootstrap, outputs)
+        trees = [tree.shrunk(float(strength)) for tree in trees]
         results: dict[str, Any] = {"_samples": dict(zip(trees, samples, strict=True))}
         if self.oob_score:
             results |= bootstrap.out_of_bag(trees, [seed for _, seed in samples], self.oob_score)
         self._set_fitted(trees, training.class_weights, backend_=training.runtime.backend, **results)
+        return self._seed_members(samples)
+
+    def _seed_members(self, samples: list[tuple[Draws, int] | None]) -> Self:
         for member, sample in zip(self.estimators_, samples, strict=True):
             member._set_own(random_state=sample and TreeSeed(sample[1]))
         return self
+
+    def prune(self, *, shrinkage: float) -> Self:
+        """Give a copy of the fitted forest with shrunk values, without growing again.
+
+        Parameters
+        ----------
+        shrinkage : float
+            The strength, in place of any that the forest has. 0 undoes that.
+
+        Returns
+        -------
+        estimator
+            A new fitted estimator, without out-of-bag scores.
+        """
+        samples = [vars(self).get("_samples", {}).get(tree) for tree in self._trees]
+        shrunk = self._shrunk(shrinkage)
+        vars(shrunk)["_samples"] = dict(zip(shrunk._trees, samples, strict=True))
+        return shrunk._seed_members(samples)
 
     def _grow(self, training: Training, bootstrap: Bootstrap, seeds: list[int]) -> list[Tree]:
         with progress_bar(self.verbose, f"Growing {len(seeds):,} trees", len(seeds)) as on_progress:
@@ -134,7 +162,7 @@ class Forest(Model):
     def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
         # A member's weights and seed came from the forest, so it does not share those parameters.
         shared = {**vars(self), **self._fixed, "class_weight": None, "random_state": None, "verbose": False}
-        member = self._member()._set_own(**shared)
+        member = self._member()._set_own(**shared | {"shrinkage": trees[0].shrinkage})
         return {"estimators_": [copy.copy(member)._set_fitted([tree], None) for tree in trees]}
 
     @property

@@ -72,6 +72,7 @@ NONE = Accepts("None", lambda x: x is None)
 BOOLEAN = Accepts("a bool", lambda x: isinstance(x, bool | np.bool_))
 FRACTION = Accepts("a float in (0, 1]", lambda x: _is_number(x) and not _is_integer(x) and 0 < x <= 1)
 NOT_NEGATIVE = Accepts("a number of at least 0", lambda x: _is_number(x) and x >= 0)
+STRENGTH = Accepts("a finite number of at least 0", lambda x: _is_number(x) and 0 <= x < math.inf)
 CLASS_WEIGHTS = Accepts("a dict from classes to finite weights of at least 0", _is_weights)
 LISTED_WEIGHTS = Accepts(
     "a list of them, one for each output", lambda x: _is_list(x) and all(map(_is_weights, x))
@@ -105,6 +106,9 @@ ACCEPTED: dict[str, list[Accepts]] = {
             lambda x: isinstance(x, Mapping) and all(map(_is_list, x.values())),
         ),
     ],
+    "lookahead": [integer(0)],
+    "correct_for_chance": [BOOLEAN],
+    "shrinkage": [STRENGTH, *one_of("auto")],
     "warm_start": [BOOLEAN],
     "ccp_alpha": [NOT_NEGATIVE],
     "random_state": [
@@ -167,7 +171,7 @@ def make_rules(settings: Mapping[str, Any], n_rows: int, n_columns: int) -> Rule
         if name in rules and not _is_integer(rules[name]):
             rules[name] = max(math.ceil(rules[name] * n_rows), least)
     rules["max_features"] = count_features(rules.get("max_features"), n_columns)
-    for name in ("max_depth", "min_samples_split", "min_samples_leaf", "max_leaf_nodes"):
+    for name in ("max_depth", "min_samples_split", "min_samples_leaf", "max_leaf_nodes", "lookahead"):
         if rules.get(name) is not None:
             rules[name] = min(int(rules[name]), UNREACHABLE)
     for name in rules.keys() & {

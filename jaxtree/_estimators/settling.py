@@ -28,6 +28,8 @@ def settle_fit(training: Training, rules: Rules, n_trees: int) -> Runtime:
     ):
         return Runtime("cpu", training.runtime.n_threads, "numpy")
     n_leaves = min(max(n_rows / rules.min_samples_leaf, 2), rules.max_leaf_nodes or math.inf)
+    if rules.lookahead > 1 and rules.max_depth:  # about what its trials cost
+        n_trees *= rules.lookahead * (rules.max_depth + 4) // 2
     seconds = numpy_fit_seconds(
         n_rows * n_columns, (rules.max_features or n_columns) / n_columns, n_leaves, rules.max_depth, n_trees
     )

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +13,9 @@ from sklearn.utils import Bunch, check_random_state
 
 from jaxtree._columns import Schema, read_weights, weigh_rows
 from jaxtree._columns.targets import match_targets
-from jaxtree._estimators import joint
+from jaxtree._estimators import chance, joint, strength_search
 from jaxtree._estimators.base import Model
+from jaxtree._estimators.held_out import make_folds
 from jaxtree._estimators.progress import progress_bar
 from jaxtree._estimators.pruning import Pruning, Rows, cost_complexity_path, grow_pruned, prune_fitted
 from jaxtree._estimators.training import Training
@@ -81,22 +84,34 @@ class SingleTree(Model):
             state = vars(self)["random_state"]
             seed = int(state if isinstance(state, TreeSeed) else check_random_state(state).randint(2**31))
             seed = training.processes.gather(seed)[0]
+        rows, strength = (
+            Rows(training.matrix, training.targets, training.weights),
+            vars(self).get("shrinkage", 0),
+        )
+        folds = None
+        if strength == "auto":
+            folds = make_folds(rows, pruning.cv, len(outputs.n_classes) == 1, pruning.random_state)
+        grow_tree = partial(
+            grow_pruned,
+            bin_rows=lambda weights: training.bin(weights, self.max_bins, rules.criterion == "j48"),
+            n_classes=training.n_classes,
+            rules=rules,
+            runtime=training.runtime,
+            seed=seed,
+        )
         with progress_bar(self.verbose, "Growing the tree", 1) as on_progress:
-            fitted = grow_pruned(
-                Rows(training.matrix, training.targets, training.weights),
-                validation,
-                lambda weights: training.bin(weights, self.max_bins, rules.criterion == "j48"),
-                training.n_classes,
-                rules,
-                pruning,
-                training.runtime,
-                seed=seed,
-                on_progress=on_progress,
+            fitted = grow_tree(rows, validation, pruning=pruning, on_progress=on_progress)
+        if folds is not None:
+            if fitted.ccp_alpha is not None:  # the folds' trees need not choose it again
+                pruning, validation = replace(pruning, pruning=None, ccp_alpha=fitted.ccp_alpha), None
+            strength = strength_search.by_folds(
+                folds, lambda own: grow_tree(own, validation, pruning=pruning).tree, outputs
             )
         training.runtime.stop_timing()
         tree = FittedTree.of(fitted.tree, training.schema, outputs.classes, outputs.costs)
+        chance.warn_of_luck([tree], self, rules, training)
         return self._set_fitted(
-            [tree],
+            [tree.shrunk(float(strength))],
             training.class_weights,
             backend_=training.runtime.backend,
             ccp_alpha_=fitted.ccp_alpha,
@@ -104,7 +119,8 @@ class SingleTree(Model):
         )
 
     def _count_trees(self) -> int:
-        return 1 + Pruning.of(self).expected_folds
+        n_shrunk = Pruning.cv if vars(self).get("shrinkage") == "auto" else 0
+        return 1 + Pruning.of(self).expected_folds + n_shrunk
 
     def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
         return {"tree_": TreeView(trees[0])}
@@ -187,8 +203,8 @@ class SingleTree(Model):
         Bunch
             `ccp_alphas`, rising, and `impurities`: the total cost of the leaves at each alpha.
         """
-        unpruned = copy.copy(self)._set_own(pruning=None, ccp_alpha=0.0).fit(X, y, sample_weight)
-        (tree,) = unpruned._trees
+        unpruned = copy.copy(self)._set_own(pruning=None, ccp_alpha=0.0, shrinkage=0.0)
+        (tree,) = unpruned.fit(X, y, sample_weight)._trees
         return cost_complexity_path(tree, Pruning.of(unpruned, tree.outputs))
 
     def prune(
@@ -196,11 +212,12 @@ class SingleTree(Model):
         *,
         ccp_alpha: float | None = None,
         max_leaf_nodes: int | None = None,
+        shrinkage: float | None = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Give a pruned copy of the fitted model, without growing again. Pass one of the three kinds.
+        """Give a pruned copy of the fitted model, without growing again. Pass one way to cut at most.
 
         Parameters
         ----------
@@ -208,15 +225,21 @@ class SingleTree(Model):
             Cut by cost-complexity at this alpha.
         max_leaf_nodes : int, optional
             Take the largest tree of the cost-complexity sequence with at most this many leaves.
+        shrinkage : float, optional
+            Shrink the values by this strength, in place of any that the model has. 0 undoes that.
         X_val, y_val, sample_weight_val : optional
             Prune by reduced error on these rows.
 
         Returns
         -------
         estimator
-            A new fitted estimator, with the same parameters.
+            A new fitted estimator, with the same parameters apart from `shrinkage`.
         """
-        (whole,) = self._trees
+        ways_to_cut = ccp_alpha, max_leaf_nodes, X_val, y_val, sample_weight_val
+        model = self if shrinkage is None else self._shrunk(shrinkage)
+        if shrinkage is not None and all(way is None for way in ways_to_cut):
+            return model
+        whole = self._trees[0].shrunk(0)
         tree = prune_fitted(
             whole,
             Pruning.of(self, whole.outputs),
@@ -228,12 +251,8 @@ class SingleTree(Model):
                 X_val, y_val, sample_weight_val, whole.schema, whole.outputs, self._class_weights
             ),
         )
-        pruned = copy.copy(self)._set_fitted(
-            [FittedTree.of(tree, whole.schema, whole.classes, whole.costs)], self._class_weights
-        )
-        if self._cli_settings is not None:
-            pruned._cli_settings = self._cli_settings
-        return pruned
+        pruned = FittedTree.of(tree, whole.schema, whole.classes, whole.costs).shrunk(model.shrinkage_)
+        return copy.copy(model)._set_fitted([pruned], self._class_weights, _cli_settings=self._cli_settings)
 
     def _set_own(self, **parameters: Any) -> Self:
         """Set those of the parameters that this class has."""

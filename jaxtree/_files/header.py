@@ -39,7 +39,9 @@ def write_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
             is_by_name = isinstance(value, Mapping | pd.Series)
             written[name] = {"pairs": _pairs(value, int)} if is_by_name else [int(own) for own in value]
         elif name == "ordered_features":
-            written[name] = {"pairs": _pairs(value, lambda order: [as_category(own, "an order") for own in order])}
+            written[name] = {
+                "pairs": _pairs(value, lambda order: [as_category(own, "an order") for own in order])
+            }
         elif name == "cost_matrix":
             written[name] = np.asarray(value, np.float64).tolist()
             if isinstance(value, pd.DataFrame):
@@ -197,6 +199,11 @@ def read_class_weights(written: Any, outputs: Outputs) -> np.ndarray | None:
 def read_costs(written: Any, classes: Classes) -> np.ndarray | None:
     size = len(classes) if isinstance(classes, np.ndarray) else -1
     return _read_amounts(written, (size, size), "its costs are invalid")
+
+
+def read_shrinkage(written: Any, n_trees: int) -> list[float]:
+    strengths = _read_amounts(written, (n_trees,), "its shrinkage is invalid")
+    return [0.0] * n_trees if strengths is None else strengths.tolist()
 
 
 def _read_amounts(written: Any, shape: tuple[int, ...], fault: str) -> np.ndarray | None:

@@ -26,7 +26,7 @@ class SavedModel(NamedTuple):
 
 
 def write_model(path: Path, model: SavedModel) -> None:
-    trees = model.trees
+    trees = [tree.shrunk(0) for tree in model.trees]
     contents = {
         "estimator": model.estimator,
         "parameters": header.write_parameters(model.parameters),
@@ -34,6 +34,7 @@ def write_model(path: Path, model: SavedModel) -> None:
         "classes": header.write_classes(trees[0].classes),
         "class_weights": None if model.class_weights is None else model.class_weights.tolist(),
         "costs": None if trees[0].costs is None else trees[0].costs.tolist(),
+        "shrinkage": [tree.shrinkage for tree in model.trees],
         "results": header.write_results(model.results),
         "command_line": model.cli_settings,
     }
@@ -50,10 +51,12 @@ def read_model(path: Path) -> SavedModel:
         outputs = Outputs(classes, header.read_costs(contents.get("costs"), classes))
         require(isinstance(contents["estimator"], str), "it names no estimator")
         require(isinstance(contents["command_line"], dict | None), "its command-line settings are invalid")
+        trees = _split_trees(arrays, schema, outputs)
+        strengths = header.read_shrinkage(contents.get("shrinkage"), len(trees))
         return SavedModel(
             contents["estimator"],
             header.read_parameters(contents["parameters"]),
-            _split_trees(arrays, schema, outputs),
+            [tree.shrunk(strength) for tree, strength in zip(trees, strengths, strict=True)],
             header.read_class_weights(contents["class_weights"], outputs),
             header.read_results(contents["results"]),
             contents["command_line"],

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Annotated, NamedTuple
+import copy
+from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 
 from .._tree import TOLERANCE
-from .criteria import Criterion
 from .namespace import Bools, Floats, Ints, Namespace
 from .scorer import NO_TEST, Candidates, Facts, lowest_tie
 from .search import Found, Listing
@@ -31,8 +31,18 @@ class Columns(NamedTuple):
 
     column: Annotated[Ints, "slot"]
     n_categories: Annotated[Ints, "slot"]
+    n_bins: Annotated[Ints, "slot"]
     fewest_categories: Annotated[Ints, ""]  # in any column; a numeric one has 0
     least_score: Annotated[Floats, ""]
+
+
+class Noise(NamedTuple):
+    """What the correction for chance needs to know of each node."""
+
+    gain: Floats  # on average, of one test in two that has nothing to do with the target
+    n_directions: Floats  # in which a branch's value can stray
+    n_rows: Floats
+    impurity: Floats
 
 
 class Lists(NamedTuple):
@@ -67,12 +77,25 @@ class Contest:
     """Lanes that compete within their nodes, as a criterion's `rank` sees them. Arrays are [lane]."""
 
     def __init__(
-        self, xp: Namespace, candidates: Candidates, node: Ints, slot: Ints, facts: Facts, columns: Columns
+        self,
+        xp: Namespace,
+        candidates: Candidates,
+        node: Ints,
+        slot: Ints,
+        facts: Facts,
+        columns: Columns,
+        noise: Noise | None,
     ) -> None:
         self.xp, self.node, self.slot, self.facts, self.columns = xp, node, slot, facts, columns
         self.gain, self.information, self.n_cuts = candidates[:3]
+        self.n_branches, self.n_listed, self.noise = candidates.n_branches, candidates.n_listed, noise
         self.has_test = (self.gain != NO_TEST) & (slot >= 0)
         self.fewest_categories = columns.fewest_categories
+
+    def with_gain(self, gain: Floats) -> Contest:
+        twin = copy.copy(self)
+        twin.gain = gain
+        return twin
 
     @property
     def tolerance(self) -> Floats:
@@ -99,17 +122,24 @@ class Contest:
         return gain / self.xp.where(self.information > 0, self.information, np.inf)
 
 
+class Ranking(Protocol):
+    """A criterion, or its correction for chance."""
+
+    def rank(self, xp: Namespace, contest: Contest) -> tuple[Floats, Bools]: ...
+
+
 def choose(
     xp: Namespace,
-    criterion: Criterion,
+    ranking: Ranking,
     chosen: Chosen,
     parts: list[Lanes],
     facts: NodeFacts,
     columns: Columns,
+    noise: Noise | None,
 ) -> Chosen:
     """Give a test to each node that has lanes in `parts`, where all its lanes must be."""
     lanes = xp.join([(part.node, part.slot, part.found.candidates) for part in parts])
-    fields, winner = xp.run(_pick_winners, criterion, chosen.fields, *lanes, facts, columns)
+    fields, winner = xp.run(_pick_winners, ranking, chosen.fields, *lanes, facts, columns, noise)
     chosen, n_before = chosen._replace(fields=fields), 0
     for node, _, (_, listing) in parts:
         if listing is not None:
@@ -120,20 +150,21 @@ def choose(
 
 def _pick_winners(
     xp: Namespace,
-    criterion: Criterion,
+    ranking: Ranking,
     earlier: Annotated[Floats, "field node"],
     node: Annotated[Ints, "lane"],
     slot: Annotated[Ints, "lane"],
     candidates: Annotated[Floats, "field lane"],
     facts: NodeFacts,
     columns: Columns,
+    noise: Noise | None,
 ) -> tuple[Annotated[Floats, "field node"], Annotated[Ints, "node"]]:
     """The first column that ties with the best wins. If its score is too low, it gets no branches."""
     contest, n_nodes = (
-        Contest(xp, Candidates(*candidates), node, slot, Facts(*facts), columns),
+        Contest(xp, Candidates(*candidates), node, slot, Facts(*facts), columns, noise),
         facts.shape[1],
     )
-    score, may_win = criterion.rank(xp, contest)
+    score, may_win = ranking.rank(xp, contest)
     score = xp.where(may_win, score, NO_TEST)
     best = xp.max_at(xp.full(n_nodes, NO_TEST), node, score)
     is_tied = score >= contest.of_node(lowest_tie(xp, best, TOLERANCE * contest.facts.impurity))

@@ -40,6 +40,12 @@ class Costly(ClassCriterion):
     def cost(self, xp: Namespace, part: Part, whole: Part) -> Floats:
         return self.plain.cost(xp, self._weighed(xp, part.sums), whole)
 
+    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> tuple[Floats, Floats]:
+        weighed = self._weighed(NUMPY, sums)
+        shares = weighed.sums / weighed.weight
+        by_class = self.plain.noise_along(shares) * (1 - shares) * np.array(self.factors)[:, None]
+        return by_class.sum(axis=0), self.plain.noise(weighed.sums, scales, impurity)[1]
+
     def describe(self, totals: Totals) -> Description:
         return super().describe(totals)._replace(is_pure=self.plain.describe(totals).is_pure)
 

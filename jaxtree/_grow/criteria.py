@@ -117,6 +117,10 @@ class Criterion(ABC):
         """The last of a part's values, which monotonic constraints keep in order."""
         raise NotImplementedError
 
+    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> tuple[Floats, Floats]:
+        """Of whole nodes: a random test's mean gain times their rows, and in how many directions it lies."""
+        raise NotImplementedError
+
     @property
     def n_line_ups(self) -> int:
         """With one, its best cut is the best of all subsets."""
@@ -156,6 +160,16 @@ class ClassCriterion(Criterion):
     @abstractmethod
     def impurity(self, counts: Ints, total: Ints) -> Floats: ...
 
+    def noise_along(self, shares: Annotated[Floats, "class node"]) -> Floats:
+        """The noise in the direction of each class against the others."""
+        raise NotImplementedError
+
+    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> tuple[Floats, Floats]:
+        shares = sums[: self.n_classes] / sums[: self.n_classes].sum(axis=0)
+        along = self.noise_along(shares)
+        size = (along * (1 - shares)).sum(axis=0)
+        return size, size / along.max(axis=0)
+
     @property
     def n_sums(self) -> int:
         return self.n_classes
@@ -184,6 +198,10 @@ class ClassCriterion(Criterion):
 
 
 class Gini(ClassCriterion):
+    def noise_along(self, shares: Floats) -> Floats:
+        rest = np.maximum(1 - shares, np.finfo(np.float64).eps)
+        return shares * (rest + ((shares**2).sum(axis=0) - shares**2) / rest)
+
     def impurity(self, counts: Ints, total: Ints) -> Floats:
         return (counts / total * (total - counts)).sum(axis=0) / total
 
@@ -197,6 +215,9 @@ class Gini(ClassCriterion):
 
 
 class Entropy(ClassCriterion):
+    def noise_along(self, shares: Floats) -> Floats:
+        return (shares > 0) / (2 * np.log(2))
+
     def impurity(self, counts: Ints, total: Ints) -> Floats:
         return (counts / total * np.log1p((total - counts) / np.maximum(counts, 1))).sum(axis=0) / np.log(2)
 
@@ -259,6 +280,9 @@ class SquaredError(Criterion):
 
     def numbers(self, target: Target) -> list[Floats]:
         return [target]
+
+    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> tuple[Floats, Floats]:
+        return impurity, np.ones(len(impurity))
 
     def level(self, xp: Namespace, part: Part, scales: Scales) -> Floats:
         return scales.centre + real(part.sums[1]) / real(xp.maximum(part.weight, 1)) / scales.deviation

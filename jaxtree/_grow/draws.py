@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Annotated
 
 import numpy as np
@@ -31,6 +32,12 @@ class ColumnDraws:
         # For each node of the level: a hash of its seed and its path, and the columns that it may not test.
         self.path = mix(np.array(seeds, np.uint64)) if self.n_rounds > 1 or rules.is_steered else None
         self.tested = None if rules.reuse_features else np.empty((len(seeds), 0), np.int32)
+
+    def take(self, nodes: Ints) -> ColumnDraws:
+        """For a level of only those nodes."""
+        twin = copy.copy(self)
+        twin.path, twin.tested = (None if own is None else own[nodes] for own in (self.path, self.tested))
+        return twin
 
     def descend(self, parent: Ints, slot: Ints) -> None:
         """Go on to the next level, given each of its nodes' parent and the slot tested there."""

@@ -11,6 +11,7 @@ from .._binning import BinnedTable
 from .._tree import TOLERANCE, Tree, ranges
 from .backends import Backend
 from .best_first import Contenders, keep_best_splits, priorities
+from .chance import evenness_of
 from .channels import Channels
 from .criteria import Criterion
 from .draws import ColumnDraws
@@ -68,7 +69,10 @@ class Growth:
         )
         self.direction = np.array(rules.monotonic_cst)[table.column_of_slot] if rules.monotonic_cst else None
         self.draws = ColumnDraws(table, rules, [sample.seed for sample in samples])
-        self.finder = Finder(table, backend, search, limits, self.draws, self.roots.weight)
+        evenness = (
+            np.array([evenness_of(own, backend) for own in samples]) if rules.correct_for_chance else None
+        )
+        self.finder = Finder(table, backend, search, limits, self.draws, self.roots.weight, evenness)
         self.fragments = Fragments(measures.groups.size) if divides else None
         self.contenders = Contenders(len(samples), rules.max_leaf_nodes) if rules.max_leaf_nodes else None
         self.record = Record(table, rules, roots.target_unit)
@@ -99,10 +103,9 @@ class Growth:
 
     def _split(self, nodes: Ints, is_final: bool) -> tuple[Ints, Tests, Level | None]:
         """Those of the open nodes that get a test, their tests, and their children."""
-        xp = self.backend.xp
         tests, ahead = self._find_and_send_ahead(nodes) if self.sends_ahead else (None, None)
         if tests is None:
-            tests = xp.read(self.finder.find(self.level, nodes, may_wait=True))
+            tests = self._find(nodes)
         kept = self._worthwhile(nodes, tests, is_final)
         if not len(kept):
             return kept, tests, None
@@ -119,6 +122,9 @@ class Growth:
         if self.direction is not None:
             below = constrain(self.level, below, self.direction[tests.slot].repeat(tests.n_branches))
         return nodes, tests, below
+
+    def _find(self, nodes: Ints) -> Tests:
+        return self.backend.xp.read(self.finder.find(self.level, nodes, may_wait=True))
 
     def _send(self, nodes: Ints, tests: Tests) -> Children:
         """Down tests that are on the host."""

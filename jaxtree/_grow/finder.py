@@ -8,7 +8,8 @@ import numpy as np
 
 from .._binning import BinnedTable
 from .backends import Backend
-from .choice import Chosen, Columns, Lists, choose
+from .chance import Correction
+from .choice import Chosen, Columns, Lists, Noise, Ranking, choose
 from .criteria import Limits
 from .draws import ColumnDraws
 from .fixed_point import Scales, scales_of
@@ -31,27 +32,61 @@ class Finder:
         limits: Limits,
         draws: ColumnDraws,
         root_weight: Floats,
+        evenness: Floats | None,
     ) -> None:
+        """The last two are of each tree. With its weights' `evenness`, gains are corrected for chance."""
+        self.backend, self.evenness = backend, evenness
+        self.correction = Correction(search.criterion, search.categorical_split)
+        self.ranking: Ranking = search.criterion if evenness is None else self.correction
         self.xp, self.search, self.limits, self.root_weight = backend.xp, search, limits, root_weight
         self.lanes, self.draws = open_lanes(table, backend, search, draws), draws
         self.least_weight = np.maximum(limits.weight, limits.share_of_root * root_weight)
         n_categories = table.n_categories[table.column_of_slot] * (table.column_of_slot >= 0)
-        columns = table.column_of_slot, n_categories, table.n_categories.min(), float(limits.score)
-        self.columns = Columns._make(self.xp.put(np.asarray(field)) for field in columns)
+        by_slot = table.column_of_slot, n_categories, table.n_bins[table.column_of_slot]
+        self.host_columns = Columns(
+            *by_slot, np.array(table.n_categories.min()), np.array(limits.score, float)
+        )
+        self.columns = Columns._make(map(self.xp.put, self.host_columns))
         self.most_categories = int(n_categories.max())
+
+    def like(
+        self,
+        table: BinnedTable,
+        backend: Backend,
+        draws: ColumnDraws,
+        search: Search | None = None,
+        trees: Ints | slice = slice(None),
+    ) -> Finder:
+        """One with the same limits, whose trees stand for those `trees` of this one."""
+        evenness = None if self.evenness is None else self.evenness[trees]
+        return Finder(
+            table, backend, search or self.search, self.limits, draws, self.root_weight[trees], evenness
+        )
 
     def find(self, level: Level, nodes: Ints, may_wait: bool) -> Tests:
         """The tests stay with the back end. Unless it may wait for them, no node draws columns twice."""
         xp, facts, waiting = self.xp, self.facts(level, nodes), np.arange(len(nodes))
         chosen, padded_facts = self._none_chosen(level.groups.size[nodes]), xp.padded(facts)
+        noise = xp.padded(self.noise(level, nodes))
         for round_ in range(self.lanes.n_rounds if may_wait else 1):
             if round_:
                 gain = Candidates(*xp.read(chosen.fields)[:-1]).gain
                 if not len(waiting := np.flatnonzero(gain[: len(nodes)] == NO_TEST)):
                     break
             for parts in self.lanes.batches(level, nodes, facts, waiting, round_):
-                chosen = choose(xp, self.search.criterion, chosen, parts, padded_facts, self.columns)
+                chosen = choose(xp, self.ranking, chosen, parts, padded_facts, self.columns, noise)
         return xp.run(tests_of, None, chosen)
+
+    def noise(self, level: Level, nodes: Ints) -> Noise | None:
+        return None if self.evenness is None else self.correction.noise(level, nodes, self.evenness)
+
+    def charges(self, level: Level, nodes: Ints, tests: Tests) -> Floats | float:
+        """What the correction for chance takes off the gains of tests on the host."""
+        if (noise := self.noise(level, nodes)) is None:
+            return 0.0
+        return self.correction.charge(
+            NUMPY, noise, self.host_columns, tests.slot, tests.n_listed, tests.n_branches
+        )
 
     def could_draw_again(self, tests: Tests) -> bool:
         return self.lanes.n_rounds > 1 and bool((tests.gain == NO_TEST).any())

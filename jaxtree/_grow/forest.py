@@ -15,11 +15,13 @@ from .backends import batch_entries, open_backend, side_by_side
 from .catalogue import ClassCounts, criterion_for
 from .driver import Accept, Growth
 from .fragments import BUDGET_PER_ROW
+from .lookahead import LookingAhead
 from .namespace import Floats, Ints
 from .roots import Sample
 from .rules import Rules
 
 _MOST_FOR_A_PAIR = 2**20  # entries of one tree; past it, trees grow alone
+_TRIAL_BATCHES = 8  # in a batch of trees: then a small table's trials share its own kernels
 
 
 def grow(
@@ -47,9 +49,13 @@ def grow(
 
     def grow_batch(index: int) -> tuple[list[Tree], bool]:
         backend = open_backend(table, runtime, n_trees=len(batches[0]), divides=divides)
-        growth = Growth(
-            table, backend, criterion, rules, target, [samples[tree]() for tree in batches[index]]
-        )
+        arguments = table, backend, criterion, rules, target, [samples[tree]() for tree in batches[index]]
+        if rules.lookahead > 1:
+            n_trials = max(batch_entries(runtime) // _TRIAL_BATCHES // table.n_rows, len(batches[0]))
+            trial_backend = open_backend(table, runtime, n_trees=n_trials, divides=divides)
+            growth: Growth = LookingAhead(*arguments, trial_backend, n_trials * table.n_rows)
+        else:
+            growth = Growth(*arguments)
         is_growing = True
         while is_growing:
             is_growing = growth.step(accept)

@@ -16,14 +16,14 @@ _MOST_LOG = 1024  # of any float64
 
 @dataclass(frozen=True)
 class Poisson(Criterion):
-    """The sums are of the weights and the weighted targets; for totals, of y · ln y too."""
+    """The sums are of the weights and the weighted targets; for totals, of y · ln y and y² too."""
 
     sums_targets = may_refuse = True
     sums_logs: bool = False
 
     @property
     def n_sums(self) -> int:
-        return 2 + self.sums_logs
+        return 4 if self.sums_logs else 2
 
     def for_totals(self) -> Criterion:
         return replace(self, sums_logs=True)
@@ -42,7 +42,10 @@ class Poisson(Criterion):
     def terms(self, target: Target, weight: Ints | Floats | int, scales: Scales | None) -> list[Term]:
         assert scales is not None
         amount = weight * (target[0] * self.unit(scales))
-        return [Term(0, weight), Term(1, amount), Term(2, amount * target[1])][: self.n_sums]
+        terms = [Term(0, weight), Term(1, amount)]
+        if self.sums_logs:
+            terms += [Term(2, amount * target[1]), Term(3, amount * (target[0] * self.unit(scales)))]
+        return terms
 
     def weight(self, xp: Namespace, sums: Ints) -> Ints:
         return sums[0]
@@ -65,6 +68,12 @@ class Poisson(Criterion):
         mean = mean.clip(low, high)
         impurity = logs * _MOST_LOG - mean * np.log(np.where(mean > 0, mean, 1))
         return Description(np.where(high == low, 0, impurity.clip(0)), mean[:, None], high == low)
+
+    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> tuple[Floats, Floats]:
+        assert scales is not None
+        mean, _, square = sums[1:4] / sums[0]
+        variance = (square - mean**2).clip(0)
+        return variance / np.where(mean > 0, 2 * mean, 1) / self.unit(Scales(*scales)), np.ones(len(mean))
 
     def line_up(self, xp: Namespace, index: Ints | int, part: Part, node: Part, impurity: Floats) -> Floats:
         mean = _mean(xp, part)

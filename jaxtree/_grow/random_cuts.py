@@ -13,8 +13,10 @@ from .shuffle import draw
 
 
 def _lane_draws(facts: Facts) -> Ints:
+    """A negative salt leaves nothing to chance: it is minus the draw."""
     assert facts.salt is not None
-    return draw(facts.column, facts.salt)
+    is_drawn = facts.salt >= 0
+    return draw(facts.column, abs(facts.salt)) * is_drawn - facts.salt.astype(np.int64) * ~is_drawn
 
 
 def drawn_code(facts: Facts, lowest: Ints, highest: Ints) -> Ints:

@@ -29,6 +29,8 @@ class Rules:
     splitter: Literal["best", "random"] = "best"
     monotonic_cst: tuple[int, ...] | None = None  # for each column: 1 rising, -1 falling, 0 free
     cost_matrix: tuple[tuple[float, ...], ...] | None = None  # [true class][predicted class]
+    lookahead: int = 0  # the tests that a node tries out; above 1, it needs `max_depth`
+    correct_for_chance: bool = False
 
     @property
     def is_steered(self) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxtree._tree.arrays import Kind, Tree, ranges
 from jaxtree._tree.outputs import Classes, Outputs
+from jaxtree._tree.shrinkage import shrunk_values
 
 if TYPE_CHECKING:
     from jaxtree._columns import Schema
@@ -25,13 +26,15 @@ class FittedTree(Tree):
     schema: Schema
     classes: Any  # an array; a list of them for several outputs; None for regression
     costs: np.ndarray | None = None  # [true class, predicted class]
+    shrinkage: float = 0.0
+    grown_value: np.ndarray | None = None  # what `value` was before shrinkage, if there is any
 
     @classmethod
     def of(cls, tree: Tree, schema: Schema, classes: Classes, costs: np.ndarray | None = None) -> FittedTree:
         return cls(**_list_ordered(tree, schema).arrays(), schema=schema, classes=classes, costs=costs)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.arrays(), "schema": self.schema, "classes": self.classes, "costs": self.costs}
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -53,6 +56,17 @@ class FittedTree(Tree):
     @property
     def n_outputs(self) -> int:
         return len(self.outputs.each_classes) or self.value.shape[1]
+
+    def shrunk(self, strength: float) -> FittedTree:
+        """With this shrinkage in place of its own. At 0, it has the values that it was grown with."""
+        if strength == self.shrinkage:
+            return self
+        grown = self if self.grown_value is None else replace(self, value=self.grown_value)
+        if not strength:
+            return replace(grown, shrinkage=0.0, grown_value=None)
+        return replace(
+            grown, value=shrunk_values(grown, strength), shrinkage=strength, grown_value=grown.value
+        )
 
     def each_output(self) -> list[FittedTree]:
         """For each output, a tree that has only its values."""
@@ -77,7 +91,8 @@ class FittedTree(Tree):
         share, parent = self.weight / self.weight[0], self.parent[1:]
         if self.classes is None and not _LEAST_SAFE_IMPURITY < self.impurity.max() < np.inf:
             # The fall in variance is the variance of the children's means. Scaled, it cannot overflow.
-            step = self.value[1:] / 2 - self.value[parent] / 2
+            value = self.shrunk(0).value
+            step = value[1:] / 2 - value[parent] / 2
             step /= np.abs(step).max(initial=0) or 1.0
             fall = np.bincount(parent, share[1:] * (step**2).sum(axis=1), self.n_nodes)
         else:

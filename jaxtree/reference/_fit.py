@@ -47,7 +47,8 @@ def fit(
         the reference holds out no rows.
     **parameters
         The estimators' parameters, with `DecisionTreeClassifier`'s defaults, apart from those for
-        bins, devices and `max_features`. ``criterion="squared_error"`` or ``"poisson"`` is regression,
+        bins, devices, `max_features` and ``shrinkage="auto"``.
+        ``criterion="squared_error"`` or ``"poisson"`` is regression,
         and so is a `jaxtree.Criterion` with ``is_regression=True``.
         ``criterion="j48", pruning="pessimistic"`` is J48, and ``collapse=False`` leaves out its collapse.
 
@@ -102,6 +103,8 @@ def fit(
         root = _prune.best_of_sequence(root, validation, settings)
     elif settings.pruning == "pessimistic":
         root = _prune.prune_pessimistically(root, table, table.entries, settings)
+    if settings.shrinkage:
+        _prune.shrink(root, root.value, settings.shrinkage)
     return Tree(root, columns, outputs)
 
 

@@ -143,3 +143,14 @@ def spread(model: Node, table: Table, entries: Entries) -> Node:
     pairs = zip(models, test.divide(table, entries)[0], strict=True)
     node.test, node.children = test, [spread(child, table, part) for child, part in pairs]
     return node
+
+
+def shrink(node: Node, shrunk: list[float], strength: float) -> None:
+    """Give the node its shrunk value, and those below it theirs."""
+    for child in node.children:
+        steps = [
+            (new - old) / (1 + strength / node.n_samples)
+            for old, new in zip(node.value, child.value, strict=True)
+        ]
+        shrink(child, [value + step for value, step in zip(shrunk, steps, strict=True)], strength)
+    node.value = shrunk

@@ -8,7 +8,7 @@ TOLERANCE = 1e-10  # relative
 OF_NUMBERS = ("squared_error", "friedman_mse", "poisson")
 CHOICES = {
     "criterion": ("gini", "entropy", "log_loss", "gain_ratio", "j48", *OF_NUMBERS),
-    "splitter": ("best", "random"),
+    "splitter": ("best", "random", "middle"),
     "categorical_split": ("subset", "one_vs_rest", "multiway"),
     "missing": ("fractional", "learned"),
     "pruning": (None, "pre", "reduced_error", "cost_complexity", "pessimistic"),
@@ -47,11 +47,16 @@ class Settings:
     cost_matrix: Any = None
     ordered_features: Any = None
     random_state: int | None = None
+    lookahead: int = 0
+    correct_for_chance: bool = False
+    shrinkage: float = 0.0
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             if getattr(self, name) not in choices and not hasattr(getattr(self, name), "sums"):
                 raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
+        if self.lookahead and self.max_depth is None:
+            raise ValueError("lookahead needs max_depth.")
         self.is_regression |= self.criterion in OF_NUMBERS
         if self.criterion == "j48":
             self.categorical_split, self.missing = "multiway", "fractional"

@@ -36,6 +36,11 @@ class Split(NamedTuple):
     test: Test
     gain: float
     ratio: float
+    charge: float = 0.0  # for chance
+
+    def after_charge(self) -> "Split":
+        net = max(self.gain - self.charge, 0)
+        return self._replace(gain=net, ratio=self.ratio * (net / self.gain) if net else 0.0)
 
 
 @dataclass
@@ -106,7 +111,7 @@ class ColumnSearch:
 
     def binary_rounds(self, kind: str) -> list[list[Division]]:
         values, node = self.values, self.node
-        if self.settings.splitter == "random":
+        if self.settings.splitter != "best":
             return [[self.drawn(kind)]]
         if kind == "numeric":
             return [self.prefixes(kind, values)]
@@ -119,9 +124,9 @@ class ColumnSearch:
         return [[self.against_rest(kind, [v for j, v in enumerate(values) if m >> j & 1]) for m in masks]]
 
     def drawn(self, kind: str) -> Division:
-        """The one candidate of splitter="random"."""
+        """The one candidate of splitter="random", or the middle cut that lookahead tries."""
         values, everywhere = self.values, self.table.distinct[self.column]
-        chance = draw(self.column, self.node.path >> 32)
+        chance = 2**31 if self.settings.splitter == "middle" else draw(self.column, self.node.path >> 32)
         if kind == "numeric":
             low, high = everywhere.index(values[0]), everywhere.index(values[-1])
             last = low + chance * (high - low) // 2**32

@@ -88,6 +88,11 @@ class Table:
         return sum(self.weights)
 
     @cached_property
+    def evenness(self) -> float:
+        """1 if the weights are equal, and less if not."""
+        return 1 / sum((weight / self.total_weight) ** 2 for weight in self.weights) / len(self.entries)
+
+    @cached_property
     def distinct(self) -> list[list[Any]]:
         """Each column's values, in order."""
         return [in_order({cells[row] for row, _ in self.entries} - {None}) for cells in self.cells]

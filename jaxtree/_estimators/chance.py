@@ -1,0 +1,47 @@
+"""When a column calls for `correct_for_chance`."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+
+from jaxtree._columns.names import title_of
+from jaxtree._estimators.training import Training
+from jaxtree._grow import Rules
+from jaxtree._tree import Tree
+
+_MANY_CATEGORIES, _FEW_ROWS_EACH = 20, 50
+
+
+def has_few_rows_each(n_categories: int, n_rows: int) -> bool:
+    """Whether a column without order is likely to win tests by luck."""
+    return n_categories >= _MANY_CATEGORIES and n_rows <= _FEW_ROWS_EACH * n_categories
+
+
+def check_outputs(training: Training) -> None:
+    if training.targets.ndim > 1:
+        raise ValueError("correct_for_chance is for one output, and y has several. Fit a model for each.")
+
+
+def warn_of_luck(trees: Sequence[Tree], model: object, rules: Rules, training: Training) -> None:
+    """Only where the model could have been corrected, and its tests divide categories freely."""
+    could_be_corrected = (
+        not vars(model).get("correct_for_chance", True)
+        and isinstance(rules.criterion, str)
+        and rules.splitter == "best"
+        and training.targets.ndim == 1
+    )
+    if not could_be_corrected or rules.categorical_split == "one_vs_rest":
+        return
+    columns, counts, n_rows = training.schema.columns, training.schema.n_unordered, training.n_present
+    lucky = [
+        f"{title_of(columns[j].name, j)} ({counts[j]:,} categories)"
+        for j in counts.nonzero()[0].tolist()
+        if has_few_rows_each(counts[j], n_rows) and any(j in tree.feature for tree in trees)
+    ]
+    if lucky:
+        warnings.warn(
+            f"The model tests {', '.join(lucky)}. With only {n_rows:,} rows, the best of so many divisions "
+            "can look good by luck, and then predicts badly. Set correct_for_chance=True.",
+            stacklevel=4,
+        )
