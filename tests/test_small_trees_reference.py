@@ -1,4 +1,4 @@
-"""Lookahead, the correction for chance and shrinkage give the reference learner's trees, on every back end."""
+"""Lookahead, the correction for chance and shrinkage give the reference learner's trees."""
 
 import numpy as np
 import pytest

@@ -20,6 +20,7 @@ from .roots import Sample
 from .rules import CategoricalSplit
 
 _KEPT_BY_HALVES = 2 / np.pi  # of the variance of normal values, when they are cut in two
+_FEWEST_EVENTS = 1e-9
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,9 @@ class Correction:
 
     def noise(self, level: Level, nodes: Ints, evenness: Annotated[Floats, "tree"]) -> Noise:
         measures, summary = level.measures.take(nodes), level.summary.take(nodes)
-        size, n_directions = self.criterion.noise(measures.sums, measures.scales, summary.impurity)
+        size, *shape = self.criterion.noise(measures.sums, measures.scales, summary.impurity)
         n_even_rows = summary.n_samples * evenness[level.tree[nodes]]
-        return Noise(size / np.maximum(n_even_rows - 1, 1), n_directions, summary.n_samples, summary.impurity)
+        return Noise(size / np.maximum(n_even_rows - 1, 1), *shape, summary.n_samples, summary.impurity)
 
     def rank(self, xp: Namespace, contest: Contest) -> tuple[Floats, Bools]:
         """If no column beats chance, the one that comes nearest wins."""
@@ -50,29 +51,40 @@ class Correction:
     def charge(
         self, xp: Namespace, noise: Noise, columns: Columns, slot: Ints, n_listed: Floats, n_branches: Floats
     ) -> Floats:
-        """For some tests, each with its node's noise."""
+        """For some tests, each with its node's noise. An *excess* is what a choice adds to one test's gain."""
         n_rows, d = xp.maximum(noise.n_rows, 1), xp.maximum(noise.n_directions, 1)
         n_cuts = xp.maximum(xp.minimum(n_rows, xp.pick(columns.n_bins, slot)) - 1, 1)
-        # What the choice among a column's candidates adds, in units of what one test gains.
-        in_one_direction = xp.where(
-            n_listed > 0, self._of_categories(xp, n_listed, n_rows), 3 * xp.log1p(0.6 * xp.log(n_cuts))
-        )
-        added = (in_one_direction + 1.15 * xp.sqrt(in_one_direction) * xp.log(d)) / d
-        if self.categorical_split == "multiway":
-            more = xp.maximum(n_branches - 2, 0)
-            added = xp.where(n_listed > 0, more + 0.7 * xp.sqrt(more / d), added)
-        return xp.minimum(noise.gain * (1 + added), noise.impurity)
+        rows_each = xp.maximum(n_rows / xp.maximum(n_listed, 1), 1)
+        events_each = xp.maximum(rows_each * noise.odds, _FEWEST_EVENTS)
 
-    def _of_categories(self, xp: Namespace, n_listed: Floats, n_rows: Floats) -> Floats:
-        more = xp.maximum(n_listed - 2, 0)
-        if self.categorical_split == "one_vs_rest":
-            return 1.7 * xp.log1p(more)
-        thinness = xp.minimum(n_listed / n_rows, 1)
-        if isinstance(self.criterion, ClassCriterion):  # with a row for each category, a subset is pure
-            kept = _KEPT_BY_HALVES + (1 - _KEPT_BY_HALVES) * thinness**2.5
+        def in_all_directions(excess: Floats) -> Floats:
+            return (excess + 1.15 * xp.sqrt(excess) * xp.log(d)) / d
+
+        more = xp.maximum((n_branches if self.categorical_split == "multiway" else n_listed) - 2, 0)
+        if self.categorical_split == "multiway":
+            of_categories = more * self._per_branch(xp, events_each) + 0.7 * xp.sqrt(more / d)
+        elif self.categorical_split == "one_vs_rest":
+            of_categories = in_all_directions(1.7 * xp.log1p(more))
         else:
-            kept = _KEPT_BY_HALVES - 0.2 * thinness * (1 - thinness)
-        return kept * more + 0.5 * xp.sqrt(more)
+            each = self._per_category(xp, 1 / rows_each, events_each)
+            of_categories = in_all_directions(more * each + 0.5 * xp.sqrt(more))
+        excess = xp.where(n_listed > 0, of_categories, in_all_directions(3 * xp.log1p(0.6 * xp.log(n_cuts))))
+        return xp.minimum(noise.gain * (1 + excess), noise.impurity)
+
+    # With many rows in each category, these two are 1 and 2/π. The rest is for few rows, or few of a class.
+
+    def _per_branch(self, xp: Namespace, events: Floats) -> Floats | float:
+        if not self.criterion.takes_logs:
+            return 1.0
+        return (1 + 0.6 / (events + 1.5)) * (1 - xp.exp(-2.2 * events**0.75))
+
+    def _per_category(self, xp: Namespace, thinness: Floats, events: Floats) -> Floats:
+        has_classes = isinstance(self.criterion, ClassCriterion)
+        thin = (1 - _KEPT_BY_HALVES) * thinness**2.5 if has_classes else -0.2 * thinness * (1 - thinness)
+        if self.criterion.takes_logs:
+            bump = 0.22 * xp.exp(-(xp.log(events / 0.75) ** 2) / 0.9)
+            return xp.maximum(_KEPT_BY_HALVES * (1 - xp.exp(-10 * events)) + bump + thin, 0)
+        return _KEPT_BY_HALVES + (xp.maximum(thin, 0.2 * xp.exp(-1.5 * events)) if has_classes else thin)
 
 
 def evenness_of(sample: Sample, backend: Backend) -> float:

@@ -41,6 +41,7 @@ class Noise(NamedTuple):
 
     gain: Floats  # on average, of one test in two that has nothing to do with the target
     n_directions: Floats  # in which a branch's value can stray
+    odds: Floats  # see `Spread`
     n_rows: Floats
     impurity: Floats
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .choice import Contest
-from .criteria import ClassCriterion, Description, Part, Totals, real
+from .criteria import ClassCriterion, Description, Part, Spread, Totals, real
 from .namespace import NUMPY, Bools, Floats, Ints, Namespace
 
 
@@ -27,6 +27,10 @@ class Costly(ClassCriterion):
     def uses_ratio(self) -> bool:  # type: ignore[override]
         return self.plain.uses_ratio
 
+    @property
+    def takes_logs(self) -> bool:  # type: ignore[override]
+        return self.plain.takes_logs
+
     def _weighed(self, xp: Namespace, sums: Ints) -> Part:
         # The maximum keeps XLA from fusing a product into some of its sums and not others, which would
         # give `log2_ratio` two roundings of one number.
@@ -40,11 +44,12 @@ class Costly(ClassCriterion):
     def cost(self, xp: Namespace, part: Part, whole: Part) -> Floats:
         return self.plain.cost(xp, self._weighed(xp, part.sums), whole)
 
-    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> tuple[Floats, Floats]:
+    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> Spread:
         weighed = self._weighed(NUMPY, sums)
         shares = weighed.sums / weighed.weight
         by_class = self.plain.noise_along(shares) * (1 - shares) * np.array(self.factors)[:, None]
-        return by_class.sum(axis=0), self.plain.noise(weighed.sums, scales, impurity)[1]
+        n_directions = self.plain.noise(weighed.sums, scales, impurity).n_directions
+        return Spread(by_class.sum(axis=0), n_directions, self.plain.noise(sums, scales, impurity).odds)
 
     def describe(self, totals: Totals) -> Description:
         return super().describe(totals)._replace(is_pure=self.plain.describe(totals).is_pure)

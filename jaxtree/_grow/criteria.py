@@ -50,6 +50,14 @@ class Description(NamedTuple):
     is_pure: Annotated[Bools, "node"]
 
 
+class Spread(NamedTuple):
+    """How the target varies in some nodes, as far as tests can gain from that by luck."""
+
+    size: Annotated[Floats, "node"]  # a random test's mean gain, times the node's rows
+    n_directions: Annotated[Floats, "node"]
+    odds: Annotated[Floats, "node"]  # mean² / variance of a count or a class; low where events are rare
+
+
 class Limits(NamedTuple):
     """The least that each branch must have, and the least score of a chosen test."""
 
@@ -77,6 +85,7 @@ class Criterion(ABC):
     uses_ratio = False  # if so, the search works out each test's `information`
     may_refuse = False  # if so, a cost that is not finite, or that rises, rules a test out
     needs_scale = False
+    takes_logs = False  # if so, luck gains it more where events are few
 
     def encode(self, targets: Ints | Floats) -> Target:
         """What the entries carry, from each row's target."""
@@ -117,8 +126,8 @@ class Criterion(ABC):
         """The last of a part's values, which monotonic constraints keep in order."""
         raise NotImplementedError
 
-    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> tuple[Floats, Floats]:
-        """Of whole nodes: a random test's mean gain times their rows, and in how many directions it lies."""
+    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> Spread:
+        """Of whole nodes, from their totals."""
         raise NotImplementedError
 
     @property
@@ -164,11 +173,12 @@ class ClassCriterion(Criterion):
         """The noise in the direction of each class against the others."""
         raise NotImplementedError
 
-    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> tuple[Floats, Floats]:
+    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> Spread:
         shares = sums[: self.n_classes] / sums[: self.n_classes].sum(axis=0)
         along = self.noise_along(shares)
         size = (along * (1 - shares)).sum(axis=0)
-        return size, size / along.max(axis=0)
+        rarer = np.minimum(shares.max(axis=0), 1 - shares.max(axis=0))
+        return Spread(size, size / along.max(axis=0), rarer / (1 - rarer))
 
     @property
     def n_sums(self) -> int:
@@ -215,6 +225,8 @@ class Gini(ClassCriterion):
 
 
 class Entropy(ClassCriterion):
+    takes_logs = True
+
     def noise_along(self, shares: Floats) -> Floats:
         return (shares > 0) / (2 * np.log(2))
 
@@ -281,8 +293,8 @@ class SquaredError(Criterion):
     def numbers(self, target: Target) -> list[Floats]:
         return [target]
 
-    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> tuple[Floats, Floats]:
-        return impurity, np.ones(len(impurity))
+    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> Spread:
+        return Spread(impurity, *np.ones((2, len(impurity))))
 
     def level(self, xp: Namespace, part: Part, scales: Scales) -> Floats:
         return scales.centre + real(part.sums[1]) / real(xp.maximum(part.weight, 1)) / scales.deviation

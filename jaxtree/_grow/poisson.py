@@ -6,19 +6,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from .criteria import Criterion, Description, Part, Term, Totals, real
+from .criteria import Criterion, Description, Part, Spread, Term, Totals, real
 from .entries import Target
 from .fixed_point import Scales
 from .namespace import Floats, Ints, Namespace
 
 _MOST_LOG = 1024  # of any float64
+_TINY = 2.0**-62  # the finest step of the fixed point
 
 
 @dataclass(frozen=True)
 class Poisson(Criterion):
     """The sums are of the weights and the weighted targets; for totals, of y · ln y and y² too."""
 
-    sums_targets = may_refuse = True
+    sums_targets = may_refuse = takes_logs = True
     sums_logs: bool = False
 
     @property
@@ -69,11 +70,14 @@ class Poisson(Criterion):
         impurity = logs * _MOST_LOG - mean * np.log(np.where(mean > 0, mean, 1))
         return Description(np.where(high == low, 0, impurity.clip(0)), mean[:, None], high == low)
 
-    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> tuple[Floats, Floats]:
+    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> Spread:
         assert scales is not None
         mean, _, square = sums[1:4] / sums[0]
-        variance = (square - mean**2).clip(0)
-        return variance / np.where(mean > 0, 2 * mean, 1) / self.unit(Scales(*scales)), np.ones(len(mean))
+        mean = mean.clip(_TINY)
+        variance = (square - mean**2).clip(_TINY)
+        return Spread(
+            variance / (2 * mean) / self.unit(Scales(*scales)), np.ones(len(mean)), mean**2 / variance
+        )
 
     def line_up(self, xp: Namespace, index: Ints | int, part: Part, node: Part, impurity: Floats) -> Floats:
         mean = _mean(xp, part)
