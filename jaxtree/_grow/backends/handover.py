@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import accumulate, chain
-from typing import Annotated
+from typing import Annotated, cast
 
 import numpy as np
 
@@ -85,8 +85,8 @@ def _search(
     codes, lanes = records["codes"], np.arange(items.block.width, dtype=np.int32)
     table = aligned_empty((round_up(len(codes), 2**14, 8), round_up(len(lanes), 4)), codes.dtype)
     table[: len(codes), : len(lanes)] = codes
-    packed = PackedCodes.of(placed(table.view(np.uint32), runtime), codes.dtype)
-    backend = on_one_device(packed, runtime, len(codes), divides=False)
+    words = cast(Ints, placed(table.view(np.uint32), runtime))
+    backend = on_one_device(PackedCodes.of(words, codes.dtype), runtime, len(codes), divides=False)
     fields = (records[name].copy() for name in records.dtype.names or () if name.isdigit())
     groups = backend.hold(like.with_arrays([np.arange(len(codes), dtype=np.int32), *fields]), size)
     items = items._replace(slots=np.where(items.slots < 0, ~lanes, lanes))
