@@ -14,7 +14,8 @@ from jaxtree._grow.backends.codes import PackedCodes
 from jaxtree._grow.backends.device import DeviceBackend
 from jaxtree._grow.backends.jax_namespace import JAX, JaxNamespace
 from jaxtree._grow.channels import Channels
-from jaxtree._grow.criteria import Gini, SquaredError
+from jaxtree._grow.criteria.classes import Gini
+from jaxtree._grow.criteria.squared_error import SquaredError
 from jaxtree._grow.entries import Entries
 from jaxtree._grow.scorer import Candidates, Facts, Search
 from jaxtree._grow.summary import measure

@@ -15,7 +15,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, J48Classifier, RandomForestClassifier
-from jaxtree._grow.backends import loops
+from jaxtree._grow.backends.loops import backend as loops
 from jaxtree._grow.driver import Growth
 from tests.device_tables import passes_on_numpy, shop_table
 from tests.tables import noisy_table

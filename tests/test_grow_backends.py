@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from jaxtree._grow import Rules, Sample, fragments
-from jaxtree._grow.backends import loops
+from jaxtree._grow.backends.loops import backend as loops
 from jaxtree._kernel import forget_kernels, recording
 from jaxtree._runtime import Runtime
 from tests.lowering import assert_lower_for_cuda, name_of

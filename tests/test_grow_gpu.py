@@ -11,7 +11,7 @@ from sklearn.base import clone
 import jaxtree
 from jaxtree._grow import Rules
 from jaxtree._grow.backends.jax_namespace import JAX, JaxNamespace
-from jaxtree._grow.criteria import entropy_term
+from jaxtree._grow.criteria.base import entropy_term
 from jaxtree._kernel import forget_kernels, recording
 from tests.lowering import assert_lower_for_cuda, name_of
 from tests.tables import assert_identical, grown, noisy_table, random_table

@@ -117,7 +117,7 @@ def test_the_callers_jax_settings_neither_matter_nor_change(backend, monkeypatch
     model = jaxtree.DecisionTreeClassifier(max_depth=2, backend="numpy", device="cpu")
     expected, on_device = model.fit(X, y).predict_proba(X), jax.numpy.asarray(y)
     monkeypatch.setenv("JAXTREE_CACHE_DIR", "")
-    monkeypatch.setattr("jaxtree._grow.backends.loops._LEAST_WORK", 0)
+    monkeypatch.setattr("jaxtree._grow.backends.loops.backend._LEAST_WORK", 0)
     monkeypatch.setattr(_kernel, "_slots", {})  # so that they are traced under these settings too
     with (
         jax.set_mesh(jax.make_mesh((2,), ("rows",), devices=jax.devices("cpu")[2:])),

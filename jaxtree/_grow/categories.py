@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from .criteria import Part, real
+from .criteria.base import Part, real
 from .namespace import Bools, Ints
 from .random_cuts import random_categories
 from .rules import CategoricalSplit

@@ -13,7 +13,8 @@ import numpy as np
 
 from .backends import Backend
 from .choice import Columns, Contest, Noise
-from .criteria import ClassCriterion, Criterion
+from .criteria.base import Criterion
+from .criteria.classes import ClassCriterion
 from .level import Level
 from .namespace import Bools, Floats, Ints, Namespace
 from .roots import Sample

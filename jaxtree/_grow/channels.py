@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .criteria import Criterion, Term
+from .criteria.base import Criterion, Term
 from .entries import Entries
 from .fixed_point import Scales
 from .namespace import Floats, Ints, Namespace

@@ -13,7 +13,7 @@ from .backends import Backend
 from .best_first import Contenders, keep_best_splits, priorities
 from .chance import evenness_of
 from .channels import Channels
-from .criteria import Criterion
+from .criteria.base import Criterion
 from .draws import ColumnDraws
 from .entries import Target
 from .finder import Finder

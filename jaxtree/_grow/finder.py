@@ -10,7 +10,7 @@ from .._binning import BinnedTable
 from .backends import Backend
 from .chance import Correction
 from .choice import Chosen, Columns, Lists, Noise, Ranking, choose
-from .criteria import Limits
+from .criteria.base import Limits
 from .draws import ColumnDraws
 from .fixed_point import Scales, scales_of
 from .lanes import open_lanes

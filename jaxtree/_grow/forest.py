@@ -12,7 +12,7 @@ from .._processes import Processes
 from .._runtime import Runtime
 from .._tree import Tree
 from .backends import batch_entries, open_backend, side_by_side
-from .catalogue import ClassCounts, criterion_for
+from .criteria.catalogue import ClassCounts, criterion_for
 from .driver import Accept, Growth
 from .fragments import BUDGET_PER_ROW
 from .lookahead import LookingAhead

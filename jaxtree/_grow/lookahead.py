@@ -11,7 +11,7 @@ from .._binning import BinnedTable
 from .._tree import TOLERANCE
 from .backends import Backend, cut_by_load
 from .backends.arrays import ArraysBackend
-from .criteria import Criterion
+from .criteria.base import Criterion
 from .driver import Growth
 from .entries import Entries, Groups, Target
 from .fragments import Fragments

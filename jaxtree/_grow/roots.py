@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from .backends import Backend
-from .criteria import Criterion
+from .criteria.base import Criterion
 from .entries import Entries, Groups, Target, arrays_in
 from .namespace import NUMPY, Floats
 

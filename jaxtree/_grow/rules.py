@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .user_criterion import Criterion
+from .criteria.user import Criterion
 
 CriterionName = Literal["gini", "entropy", "gain_ratio", "j48", "squared_error", "poisson"]
 CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]

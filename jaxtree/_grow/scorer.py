@@ -9,7 +9,7 @@ import numpy as np
 
 from .._tree import TOLERANCE
 from .channels import Channels
-from .criteria import Criterion, Part, entropy_term, real
+from .criteria.base import Criterion, Part, entropy_term, real
 from .fixed_point import Scales
 from .namespace import Bools, Floats, Ints, Namespace
 from .rules import CategoricalSplit

@@ -8,7 +8,7 @@ from .._binning import MISSING, BinnedTable
 from .._processes import Processes
 from .._runtime import Runtime
 from .backends import open_backend
-from .catalogue import ClassCounts, criterion_for
+from .criteria.catalogue import ClassCounts, criterion_for
 from .driver import Growth
 from .namespace import Floats, Ints
 from .roots import Sample

@@ -8,7 +8,7 @@ import numpy as np
 
 from .backends import Backend
 from .channels import Channels
-from .criteria import Totals
+from .criteria.base import Totals
 from .entries import Groups
 from .fixed_point import Extremes, Scales, scales_of
 from .namespace import NUMPY, Bools, Floats, Ints

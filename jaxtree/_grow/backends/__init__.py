@@ -41,7 +41,7 @@ def on_one_device(codes: PackedCodes, runtime: Runtime, n_entries: int, divides:
         from .device import DeviceBackend
 
         return DeviceBackend(codes, runtime)
-    from .loops import LoopsBackend
+    from .loops.backend import LoopsBackend
 
     return LoopsBackend(codes, runtime, n_entries, divides)
 

@@ -12,7 +12,7 @@ from ..._binning import BinnedTable
 from ..._tree import ranges
 from ..backends import Backend, cut_by_load
 from ..choice import Lanes
-from ..criteria import Term
+from ..criteria.base import Term
 from ..draws import ColumnDraws
 from ..entries import Groups
 from ..level import Level

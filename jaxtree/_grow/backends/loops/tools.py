@@ -15,8 +15,8 @@ import numpy as np
 from jax import Array, lax
 from numpy.typing import DTypeLike
 
-from ..._xla import at, native, take
-from .jax_namespace import JaxNamespace
+from ...._xla import at, native, take
+from ..jax_namespace import JaxNamespace
 
 State = TypeVar("State")
 Index = Array | int

@@ -9,16 +9,16 @@ from typing import Annotated
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ..._binning import MISSING
-from ..._xla import at, kernel, native, stretch
-from ..channels import Channels
-from ..criteria import Part
-from ..entries import Entries
-from ..runs import Cells
-from ..scorer import MOST_NODE_FACTS, NO_TEST, Candidates, Cut, Facts, Scorer, Search, lowest_tie
-from .interface import Block
-from .loop_reader import Call, Codes, Reader, Slots, terms_at
-from .loop_tools import (
+from ...._binning import MISSING
+from ...._xla import at, kernel, native, stretch
+from ...channels import Channels
+from ...criteria.base import Part
+from ...entries import Entries
+from ...runs import Cells
+from ...scorer import MOST_NODE_FACTS, NO_TEST, Candidates, Cut, Facts, Scorer, Search, lowest_tie
+from ..interface import Block
+from .reader import Call, Codes, Reader, Slots, terms_at
+from .tools import (
     FAST_VECTORS,
     IN_LOOPS,
     VECTOR,

@@ -7,11 +7,11 @@ from typing import Annotated, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from ..._xla import at, kernel, native, stretch, take
-from ..routes import are_divided, branches, draws_for
-from ..shuffle import draw
-from .loop_reader import STRIDE, Call, Codes, n_strides
-from .loop_tools import IN_LOOPS, Buffer, apart, index, repeat
+from ...._xla import at, kernel, native, stretch, take
+from ...routes import are_divided, branches, draws_for
+from ...shuffle import draw
+from .reader import STRIDE, Call, Codes, n_strides
+from .tools import IN_LOOPS, Buffer, apart, index, repeat
 
 MOST_ENTRIES = 2**16  # in a call
 MOST_CODES = 2**16  # of a column of categories

@@ -9,13 +9,13 @@ from typing import Annotated, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from ..._xla import at, stretch, take
-from ..channels import Channels
-from ..criteria import Term
-from ..entries import Entries
-from ..fixed_point import Scales
-from .interface import Block
-from .loop_tools import IN_LOOPS, Buffer, apart, block_of, index, repeat, repeat_unrolled
+from ...._xla import at, stretch, take
+from ...channels import Channels
+from ...criteria.base import Term
+from ...entries import Entries
+from ...fixed_point import Scales
+from ..interface import Block
+from .tools import IN_LOOPS, Buffer, apart, block_of, index, repeat, repeat_unrolled
 
 STRIDE = 64  # entries whose rows are fetched together
 CODES_AT_ONCE = 32

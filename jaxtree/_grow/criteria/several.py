@@ -9,11 +9,11 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from .choice import Contest
-from .criteria import Criterion, Description, Part, Term, Totals
-from .entries import Target
-from .fixed_point import Scales, scales_of
-from .namespace import NUMPY, Bools, Floats, Ints, Namespace
+from ..choice import Contest
+from ..entries import Target
+from ..fixed_point import Scales, scales_of
+from ..namespace import NUMPY, Bools, Floats, Ints, Namespace
+from .base import Criterion, Description, Part, Term, Totals
 
 _MOST_FINER = (
     2**4

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._runtime import Runtime, aligned_empty, round_up
-from ..entries import Entries
-from ..fragments import budget_for
-from ..namespace import Floats, Ints
-from .arrays import check_level_size
-from .loop_reader import Codes
-from .loop_tools import VECTOR
+from ...._runtime import Runtime, aligned_empty, round_up
+from ...entries import Entries
+from ...fragments import budget_for
+from ...namespace import Floats, Ints
+from ..arrays import check_level_size
+from .reader import Codes
+from .tools import VECTOR
 
 _CACHED_BYTES, _MOST_CARRIED_BYTES, _WIDEST_CARRIED_ROW = 2**20, 2**27, 64
 _ROWS_PER_TASK, _LEAST_CAPACITY = 2**17, 2**17 + 2**10

@@ -8,14 +8,14 @@ from typing import Annotated, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from ..._binning import MISSING
-from ..._xla import kernel, native
-from ..entries import Entries
-from ..random_cuts import drawn_code, threshold_after
-from ..scorer import NO_TEST, Candidates, Cut, Facts, Scorer, lowest_tie
-from .loop_reader import Call, Codes, Reader, Slots
-from .loop_tiles import EntryTile, Layout, Tile
-from .loop_tools import FAST_VECTORS, IN_LOOPS, Buffer, apart, fold, in_each_lane, index, repeat
+from ...._binning import MISSING
+from ...._xla import kernel, native
+from ...entries import Entries
+from ...random_cuts import drawn_code, threshold_after
+from ...scorer import NO_TEST, Candidates, Cut, Facts, Scorer, lowest_tie
+from .reader import Call, Codes, Reader, Slots
+from .tiles import EntryTile, Layout, Tile
+from .tools import FAST_VECTORS, IN_LOOPS, Buffer, apart, fold, in_each_lane, index, repeat
 
 Found = Annotated[Array, "field lane"]  # `Candidates`, stacked
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .choice import Contest
-from .criteria import ClassCriterion, Description, Part, Spread, Totals, real
-from .namespace import NUMPY, Bools, Floats, Ints, Namespace
+from ..choice import Contest
+from ..namespace import NUMPY, Bools, Floats, Ints, Namespace
+from .base import Description, Part, Spread, Totals, real
+from .classes import ClassCriterion
 
 
 @dataclass(frozen=True)

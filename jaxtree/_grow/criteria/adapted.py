@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._processes import Processes
-from . import user_criterion
-from .criteria import Criterion, Description, Part, Term, Totals, real
-from .entries import Target
-from .fixed_point import Scales
-from .namespace import NUMPY, Floats, Ints, Namespace
+from ..._processes import Processes
+from .. import user_criterion
+from ..entries import Target
+from ..fixed_point import Scales
+from ..namespace import NUMPY, Floats, Ints, Namespace
+from .base import Criterion, Description, Part, Term, Totals, real
 
 _MOST_SUMS = 4_096
 _ROUNDING = 1e-9  # how far a user's formula may miss 0 or 1

@@ -11,25 +11,25 @@ from typing import Annotated, TypeVar
 
 import numpy as np
 
-from ..._runtime import Runtime, aligned_empty, round_up
-from ..._tree import ranges
-from ..channels import Channels
-from ..entries import Entries, Groups
-from ..fixed_point import Extremes
-from ..namespace import NUMPY, Bools, Floats, Ints
-from ..routes import Routes
-from ..runs import Cells
-from ..scorer import Search, facts_by_lane
-from ..search import Found, search_cells
-from . import loop_lanes, loop_regroup, loop_search, loop_sums
-from .arrays import ArraysBackend
-from .codes import PackedCodes
-from .cutting import Pieces, cut_by_load, cut_into_pieces, entries_per_call
-from .interface import Block, Histograms, Items
-from .loop_memory import Memory, Move
-from .loop_reader import Call
-from .loop_regroup import Fork, Sides
-from .loop_tiles import Layout, most_to_sort
+from ...._runtime import Runtime, aligned_empty, round_up
+from ...._tree import ranges
+from ...channels import Channels
+from ...entries import Entries, Groups
+from ...fixed_point import Extremes
+from ...namespace import NUMPY, Bools, Floats, Ints
+from ...routes import Routes
+from ...runs import Cells
+from ...scorer import Search, facts_by_lane
+from ...search import Found, search_cells
+from ..arrays import ArraysBackend
+from ..codes import PackedCodes
+from ..cutting import Pieces, cut_by_load, cut_into_pieces, entries_per_call
+from ..interface import Block, Histograms, Items
+from . import lanes, regroup, sums, tile_search
+from .memory import Memory, Move
+from .reader import Call
+from .regroup import Fork, Sides
+from .tiles import Layout, most_to_sort
 
 Result = TypeVar("Result")
 
@@ -58,9 +58,7 @@ class LoopsBackend(ArraysBackend):
     def extremes(self, channels: Channels, groups: Groups) -> Extremes:
         if groups.size.sum() < _LEAST_WORK:
             return super().extremes(channels, groups)
-        return self._fold(
-            np.maximum, groups, (), lambda call: loop_sums.extremes(channels, groups.entries, call)
-        )
+        return self._fold(np.maximum, groups, (), lambda call: sums.extremes(channels, groups.entries, call))
 
     def totals(self, channels: Channels, groups: Groups, scales: Floats | None) -> Ints:
         if groups.size.sum() < _LEAST_WORK:
@@ -70,14 +68,12 @@ class LoopsBackend(ArraysBackend):
             np.add,
             groups,
             figures,
-            lambda call: loop_sums.totals(channels, groups.entries, call),
+            lambda call: sums.totals(channels, groups.entries, call),
             most_pieces,
         )
 
     def count_missing(self, groups: Groups, slot: Ints) -> Ints:
-        return self._fold(
-            np.add, groups, [slot], lambda call: loop_sums.count_missing(self.memory.codes, call)
-        )[0]
+        return self._fold(np.add, groups, [slot], lambda call: sums.count_missing(self.memory.codes, call))[0]
 
     def _fold(
         self,
@@ -105,7 +101,7 @@ class LoopsBackend(ArraysBackend):
         def run(pieces: Pieces) -> Histograms:
             call, slots = _call(pieces, items.facts, at_once), _slots(items.slots[pieces.nodes], at_once)
             return np.asarray(
-                loop_sums.histograms(search.channels, block, self.memory.codes, groups.entries, call, slots)
+                sums.histograms(search.channels, block, self.memory.codes, groups.entries, call, slots)
             )
 
         calls = self._cut(groups, _ENTRIES_WORTH_A_THREAD // 2, 2**17, at_once)
@@ -137,7 +133,7 @@ class LoopsBackend(ArraysBackend):
         if len(own := held[first : first + at_once]) < at_once:
             own = np.resize(own, (at_once, *own.shape[1:]))
         call = _call(Pieces(slice(None), none, none, False), items.facts, at_once, items.n_codes)
-        found = loop_search.search_histograms(Layout(search, block, block.n_codes), own, call)
+        found = tile_search.search_histograms(Layout(search, block, block.n_codes), own, call)
         return Found(np.asarray(found)[:, : items.slots.size])
 
     def search_entries(self, search: Search, groups: Groups, items: Items) -> Found:
@@ -148,15 +144,13 @@ class LoopsBackend(ArraysBackend):
         call = _call(pieces, items.facts, most_items, items.n_codes)
         inputs = self.memory.codes, groups.entries, call, _slots(items.slots, most_items)
         if _suit_tiles(items, groups.size).all():
-            found = loop_search.search_entries(
+            found = tile_search.search_entries(
                 Layout(search, block, min(block.n_codes, _TILE_CODES)), *inputs
             )
         elif not _is_left_to_numpy(search, block):
-            found = loop_lanes.search_runs(search, block, *inputs)
+            found = lanes.search_runs(search, block, *inputs)
         else:
-            cells, n_cells = loop_lanes.list_cells(
-                search.channels, block, _most_cells(search, block), *inputs
-            )
+            cells, n_cells = lanes.list_cells(search.channels, block, _most_cells(search, block), *inputs)
             cells = Cells._make(np.ascontiguousarray(np.asarray(field)[: int(n_cells)].T) for field in cells)
             facts = facts_by_lane(NUMPY, items.facts, block.width)
             return search_cells(NUMPY, search, block.is_categorical, cells, facts)
@@ -202,7 +196,7 @@ class LoopsBackend(ArraysBackend):
         start, end = groups.start[order], (groups.start + groups.size)[order]
         # A node's pieces reach to the next node, over the entries of any leaves between them.
         reaches = Groups(groups.entries, start, np.append(start[1:], end[-1]) - start)
-        calls = self._cut(reaches, _ENTRIES_WORTH_A_THREAD, loop_regroup.MOST_ENTRIES, _MOST_PIECES)
+        calls = self._cut(reaches, _ENTRIES_WORTH_A_THREAD, regroup.MOST_ENTRIES, _MOST_PIECES)
         decide = self._decider(groups.entries, routes, order)
 
         def take_sides(pieces: Pieces) -> tuple[Sides, list[int]]:
@@ -245,10 +239,10 @@ class LoopsBackend(ArraysBackend):
             if tests.lists is not None:
                 first, n_listed = (own[order[pieces.nodes]] for own in (tests.first_listed, tests.n_listed))
                 lists = tests.lists.take(ranges(first, n_listed))
-                listed = aligned_empty((loop_regroup.MOST_ENTRIES + 2 * loop_regroup.MOST_CODES,), np.uint32)
+                listed = aligned_empty((regroup.MOST_ENTRIES + 2 * regroup.MOST_CODES,), np.uint32)
                 listed[: len(lists.key)] = 2 * lists.code + lists.branch
                 Fork(*call.figures[2:]).first_listed[: len(first)] = n_listed.cumsum() - n_listed
-            goes, fraction = loop_regroup.take_sides(codes, fragments, call, listed)
+            goes, fraction = regroup.take_sides(codes, fragments, call, listed)
             return Sides(np.asarray(goes), None if fraction is None else np.asarray(fraction))
 
         return decide

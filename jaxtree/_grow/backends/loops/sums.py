@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from ..._binning import MISSING
-from ..._xla import at, kernel, native
-from ..channels import Channels
-from ..entries import Entries
-from .interface import Block
-from .loop_reader import Call, Codes, Histogram, Reader, Slots, terms_at
-from .loop_tools import FAST_VECTORS, IN_LOOPS, Buffer, index, repeat, repeat_unrolled
+from ...._binning import MISSING
+from ...._xla import at, kernel, native
+from ...channels import Channels
+from ...entries import Entries
+from ..interface import Block
+from .reader import Call, Codes, Histogram, Reader, Slots, terms_at
+from .tools import FAST_VECTORS, IN_LOOPS, Buffer, index, repeat, repeat_unrolled
 
 
 @kernel("channels", "block")

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from .._processes import Processes
+from ..._processes import Processes
+from ..entries import Target
+from ..namespace import Floats, Ints
+from ..rules import Rules
 from .adapted import adapt
+from .base import Criterion
+from .classes import J48, ClassCriterion, Entropy, GainRatio, Gini
 from .costs import Costly
-from .criteria import J48, ClassCriterion, Criterion, Entropy, GainRatio, Gini, SquaredError
-from .entries import Target
-from .namespace import Floats, Ints
 from .poisson import Poisson
-from .rules import Rules
 from .several import Several
+from .squared_error import SquaredError
 
 ClassCounts = int | tuple[int, ...]  # 0 for regression; a tuple for several outputs
 

@@ -14,13 +14,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ..._runtime import round_up
-from ..._xla import at, take
-from ..criteria import Term
-from ..scorer import MOST_NODE_FACTS, Facts, Search
-from .interface import Block
-from .loop_reader import Call, Histogram, Reader
-from .loop_tools import VECTOR, Buffer, Index, apart, in_each_lane, index, repeat
+from ...._runtime import round_up
+from ...._xla import at, take
+from ...criteria.base import Term
+from ...scorer import MOST_NODE_FACTS, Facts, Search
+from ..interface import Block
+from .reader import Call, Histogram, Reader
+from .tools import VECTOR, Buffer, Index, apart, in_each_lane, index, repeat
 
 _LONG_RUN = 2**10
 _MOST_SUMS = 2**23
