@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..._processes import Processes
-from .. import user_criterion
 from ..entries import Target
 from ..fixed_point import Scales
 from ..namespace import NUMPY, Floats, Ints, Namespace
+from . import user
 from .base import Criterion, Description, Part, Term, Totals, real
 
 _MOST_SUMS = 4_096
@@ -28,7 +28,7 @@ class Adapted(Criterion):
 
     may_refuse = needs_scale = True
 
-    user: user_criterion.Criterion = field(compare=False)
+    user: user.Criterion = field(compare=False)
     identity: Hashable  # equal for equal criteria, so that they share kernels
     n_classes: int
     n_values: int
@@ -120,7 +120,7 @@ class Adapted(Criterion):
 
 
 def adapt(
-    user: user_criterion.Criterion, targets: Ints | Floats, n_classes: int, processes: Processes
+    user: user.Criterion, targets: Ints | Floats, n_classes: int, processes: Processes
 ) -> tuple[Adapted, Target]:
     """The criterion, and what the entries carry."""
     with processes.failing_together():
@@ -146,7 +146,7 @@ def adapt(
     return Adapted(user, _identity(user), n_classes, n_values, len(amounts), sizes), target
 
 
-def _amounts(user: user_criterion.Criterion, y: Ints | Floats) -> np.ndarray:
+def _amounts(user: user.Criterion, y: Ints | Floats) -> np.ndarray:
     """[sum, row]"""
     parts, name = user.sums(y), type(user).__name__
     if not 0 < len(parts) <= _MOST_SUMS or any(np.shape(own) != (len(y),) for own in parts):
@@ -161,12 +161,12 @@ def _amounts(user: user_criterion.Criterion, y: Ints | Floats) -> np.ndarray:
 
 
 @np.errstate(all="ignore")
-def _values(user: user_criterion.Criterion, sums: Floats, xp: Namespace) -> Floats:
+def _values(user: user.Criterion, sums: Floats, xp: Namespace) -> Floats:
     """[value, set of rows]"""
     return xp.atleast_2d(xp.asarray(user.value(sums, xp.module), np.float64))
 
 
-def _identity(user: user_criterion.Criterion) -> Hashable:
+def _identity(user: user.Criterion) -> Hashable:
     try:
         return type(user), pickle.dumps(vars(user))
     except (pickle.PicklingError, TypeError, AttributeError):
