@@ -156,3 +156,31 @@ def test_categories_that_are_plain_numbers_stay_numbers(cli, cells, categories):
     pd.DataFrame({"x": cells, "y": ["a", "b", "b"]}).to_csv("a.csv", index=False)
     assert cli("fit a.csv --target y --categorical x --test a.csv --output m").err == ""
     assert list(jaxtree.load("m").categories_[0]) == categories
+
+
+def test_lookahead_finds_what_no_single_column_shows(cli):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 8)), columns=list("abcdefgh"))
+    X.assign(y=(X["c"] > 0) ^ (X["f"] > 0)).to_csv("xor.csv", index=False)
+    cli("fit xor.csv --target y --max-depth 2 --lookahead 8 --output m")
+    root = jaxtree.load("m").tree_.root
+    assert {root.feature, *(child.feature for child in root.children)} == {"c", "f"}
+    for flags in ("", "--max-depth 2 --algorithm forest"):
+        assert "--max-depth" in cli(f"fit xor.csv --target y --lookahead 8 {flags}", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("flags", "is_corrected"),
+    [
+        ("", True),
+        ("--algorithm forest --set n_estimators=3", True),
+        ("--set correct_for_chance=false", False),
+        ("--set splitter=random", False),
+        ("--drop shop", False),
+    ],
+)
+def test_a_column_with_few_rows_for_each_category_turns_the_correction_on(cli, flags, is_corrected):
+    shop = [f"shop {number}" for number in np.random.default_rng(0).integers(40, size=300)]
+    orders(300).assign(shop=shop).to_csv("a.csv", index=False)
+    said = words(cli(f"fit a.csv --target late --drop days --output m {flags}").err)
+    assert jaxtree.load("m").correct_for_chance == is_corrected
+    assert ("'shop'" in said and "--set correct_for_chance=false" in said) == is_corrected

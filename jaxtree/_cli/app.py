@@ -87,6 +87,10 @@ def fit(
         ),
     ] = None,
     max_depth: MaxDepth = None,
+    lookahead: Annotated[
+        int | None,
+        Option(metavar="K", min=0, help="Try out K tests at each node of a cart tree. It needs --max-depth."),
+    ] = None,
     pruning: Annotated[
         str | None,
         Option(
@@ -132,6 +136,7 @@ def fit(
             str(algorithm),
             task and str(task),
             max_depth,
+            lookahead,
             pruning,
             seed,
             assignments or [],

@@ -12,10 +12,11 @@ import numpy as np
 
 import jaxtree
 from jaxtree._cli.class_flags import read_class_weights, read_costs
-from jaxtree._cli.messages import UserError, nearest, quoted
+from jaxtree._cli.messages import UserError, listed, nearest, note, quoted
 from jaxtree._cli.rows import Rows
 from jaxtree._cli.training_data import TrainingData
 from jaxtree._estimators.base import Model
+from jaxtree._estimators.chance import can_be_corrected, has_few_rows_each
 
 ENOUGH_ROWS = 100  # to prune by cross-validation, and to hold rows out for a score
 
@@ -36,6 +37,7 @@ class Recipe:
     algorithm: str
     task: str | None
     max_depth: int | None
+    lookahead: int | None
     pruning: str | None
     seed: int
     assignments: list[str]
@@ -44,7 +46,8 @@ class Recipe:
 
     def parameters(self) -> dict[str, Any]:
         """Those that the user asked for."""
-        parameters: dict[str, Any] = {} if self.max_depth is None else {"max_depth": self.max_depth}
+        counts = {"max_depth": self.max_depth, "lookahead": self.lookahead}
+        parameters: dict[str, Any] = {name: count for name, count in counts.items() if count is not None}
         if self.pruning is not None:
             kind = self.pruning.lower().replace("-", "_")
             if kind not in PRUNINGS:
@@ -61,6 +64,11 @@ class Recipe:
                     "Name the categorical columns with --categorical, so that they are read as text."
                 )
             parameters[name] = _parse_value(text)
+        if self.lookahead and (self.algorithm != "cart" or parameters.get("max_depth") is None):
+            raise UserError(
+                "--lookahead compares the subtrees of a cart tree of limited depth. "
+                "Give it with --max-depth, such as 3, and with no other --algorithm."
+            )
         return parameters
 
     def estimator(self, data: TrainingData, has_validation: bool) -> Model:
@@ -96,6 +104,8 @@ class Recipe:
             parameters.setdefault("random_state", self.seed)
         parameters.setdefault("verbose", sys.stderr.isatty())
         model.set_params(**parameters)._check_parameters()
+        if "correct_for_chance" not in parameters and can_be_corrected(settings := model.get_params()):
+            model.set_params(correct_for_chance=_calls_for_correction(data, settings))
         return model
 
     def _favours(self, rows: Rows, known: Collection[str]) -> dict[str, Any]:
@@ -117,6 +127,23 @@ class Recipe:
         if twice := favours.keys() & self.parameters().keys():
             raise UserError(f"{twice.pop()} is given both by its own flag and by --set. Leave one out.")
         return favours
+
+
+def _calls_for_correction(data: TrainingData, settings: dict[str, Any]) -> bool:
+    """Whether a column is likely to win tests by luck. If so, a note says which."""
+    ordered = settings["ordered_features"] if isinstance(settings["ordered_features"], dict) else {}
+    lucky = [
+        tally.name
+        for tally in data.tallies
+        if tally.name not in ordered
+        and has_few_rows_each(min(len(tally.categories), settings["max_categories"]), data.rows.n_counted)
+    ]
+    if lucky:
+        note(
+            f"correct_for_chance is on, since there are few rows for each category of {listed(lucky)}, "
+            "and tests there can look good by luck. Turn it off with --set correct_for_chance=false"
+        )
+    return bool(lucky)
 
 
 def _parse_value(text: str) -> Any:

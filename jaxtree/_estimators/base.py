@@ -80,6 +80,11 @@ class Model(FitsBatches, Explains, BaseEstimator):
                 stacklevel=3,
             )
 
+    @property
+    def _settings(self) -> dict[str, Any]:
+        """The parameters, with the rules that the class fixes."""
+        return {**vars(self), **self._fixed}
+
     # Fitting
 
     def _check_parameters(self) -> None:
@@ -91,7 +96,7 @@ class Model(FitsBatches, Explains, BaseEstimator):
         processes = Processes.of(runtime)
         with processes.failing_together():
             self._check_parameters()
-            check_combinations({**vars(self), **self._fixed}, runtime)
+            check_combinations(self._settings, runtime)
         if processes.size > 1:
             joint.check_settings(self, has_validation, runtime)
 
@@ -132,7 +137,7 @@ class Model(FitsBatches, Explains, BaseEstimator):
         raise NotImplementedError
 
     def _rules(self, training: Training) -> Rules:
-        settings = {**vars(self), **self._fixed}
+        settings = self._settings
         settings["cost_matrix"] = costs_of(settings.get("cost_matrix"), training)
         settings["monotonic_cst"] = directions_of(
             settings.get("monotonic_cst"), settings["criterion"], training

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from jaxtree._columns.names import title_of
 from jaxtree._estimators.training import Training
-from jaxtree._grow import Rules
 from jaxtree._tree import Tree
 
 _MANY_CATEGORIES, _FEW_ROWS_EACH = 20, 50
@@ -23,15 +23,18 @@ def check_outputs(training: Training) -> None:
         raise ValueError("correct_for_chance is for one output, and y has several. Fit a model for each.")
 
 
-def warn_of_luck(trees: Sequence[Tree], model: object, rules: Rules, training: Training) -> None:
-    """Only where the model could have been corrected, and its tests divide categories freely."""
-    could_be_corrected = (
-        not vars(model).get("correct_for_chance", True)
-        and isinstance(rules.criterion, str)
-        and rules.splitter == "best"
-        and training.targets.ndim == 1
+def can_be_corrected(settings: Mapping[str, Any]) -> bool:
+    """Whether the correction is off, could be on, and has tests to correct that divide categories freely."""
+    return (
+        not settings.get("correct_for_chance", True)
+        and isinstance(settings["criterion"], str)
+        and settings.get("splitter", "best") == "best"
+        and settings["categorical_split"] != "one_vs_rest"
     )
-    if not could_be_corrected or rules.categorical_split == "one_vs_rest":
+
+
+def warn_of_luck(trees: Sequence[Tree], settings: Mapping[str, Any], training: Training) -> None:
+    if not can_be_corrected(settings) or training.targets.ndim > 1:
         return
     columns, counts, n_rows = training.schema.columns, training.schema.n_unordered, training.n_present
     lucky = [

@@ -16,7 +16,7 @@ def check_combinations(settings: Mapping[str, Any], runtime: Runtime) -> None:
         if settings["max_depth"] is None:
             raise ValueError(
                 f"lookahead={lookahead} needs max_depth. It compares the subtrees under some tests by their "
-                "training impurity, and without a limit they all end up pure. Set max_depth, such as to 3 or 4."
+                "training impurity, and without a limit they all end up pure. Set max_depth, say to 3."
             )
         _refuse(
             f"lookahead={lookahead}",
@@ -25,7 +25,7 @@ def check_combinations(settings: Mapping[str, Any], runtime: Runtime) -> None:
                 "max_features, since it compares all the columns. Set max_features=None": (
                     settings["max_features"] is not None
                 ),
-                "a list of devices, since its trials grow on one. Set device to a single one": runtime.is_spread,
+                "a list of devices, since its trials grow on one. Give a single device": runtime.is_spread,
             },
         )
     if settings.get("correct_for_chance"):

@@ -36,6 +36,7 @@ class Forest(Model):
     ccp_alpha: float
     random_state: Any
     estimators_: list[SingleTree]
+    _samples: dict[FittedTree, tuple[Draws, int] | None]  # what each tree drew, where that is known
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the trees.
@@ -111,7 +112,7 @@ class Forest(Model):
         grown = [*(tree.shrunk(0) for tree in kept), *grown]
         trees = [FittedTree.of(tree, schema, outputs.classes, outputs.costs) for tree in grown]
         warm_start.check_width(trees)
-        chance.warn_of_luck(trees, self, self._rules(training), training)
+        chance.warn_of_luck(trees, self._settings, training)
         strength = self.shrinkage
         if strength == "auto":
             strength = strength_search.out_of_bag(trees, seeds, bootstrap, outputs)
@@ -142,7 +143,7 @@ class Forest(Model):
         """
         samples = [vars(self).get("_samples", {}).get(tree) for tree in self._trees]
         shrunk = self._shrunk(shrinkage)
-        vars(shrunk)["_samples"] = dict(zip(shrunk._trees, samples, strict=True))
+        shrunk._samples = dict(zip(shrunk._trees, samples, strict=True))
         return shrunk._seed_members(samples)
 
     def _grow(self, training: Training, bootstrap: Bootstrap, seeds: list[int]) -> list[Tree]:
@@ -161,7 +162,7 @@ class Forest(Model):
 
     def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
         # A member's weights and seed came from the forest, so it does not share those parameters.
-        shared = {**vars(self), **self._fixed, "class_weight": None, "random_state": None, "verbose": False}
+        shared = {**self._settings, "class_weight": None, "random_state": None, "verbose": False}
         member = self._member()._set_own(**shared | {"shrinkage": trees[0].shrinkage})
         return {"estimators_": [copy.copy(member)._set_fitted([tree], None) for tree in trees]}
 

@@ -84,11 +84,8 @@ class SingleTree(Model):
             state = vars(self)["random_state"]
             seed = int(state if isinstance(state, TreeSeed) else check_random_state(state).randint(2**31))
             seed = training.processes.gather(seed)[0]
-        rows, strength = (
-            Rows(training.matrix, training.targets, training.weights),
-            vars(self).get("shrinkage", 0),
-        )
-        folds = None
+        rows = Rows(training.matrix, training.targets, training.weights)
+        strength, folds = vars(self).get("shrinkage", 0), None
         if strength == "auto":
             folds = make_folds(rows, pruning.cv, len(outputs.n_classes) == 1, pruning.random_state)
         grow_tree = partial(
@@ -109,7 +106,7 @@ class SingleTree(Model):
             )
         training.runtime.stop_timing()
         tree = FittedTree.of(fitted.tree, training.schema, outputs.classes, outputs.costs)
-        chance.warn_of_luck([tree], self, rules, training)
+        chance.warn_of_luck([tree], self._settings, training)
         return self._set_fitted(
             [tree.shrunk(float(strength))],
             training.class_weights,

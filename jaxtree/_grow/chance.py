@@ -33,9 +33,10 @@ class Correction:
 
     def noise(self, level: Level, nodes: Ints, evenness: Annotated[Floats, "tree"]) -> Noise:
         measures, summary = level.measures.take(nodes), level.summary.take(nodes)
-        size, *shape = self.criterion.noise(measures.sums, measures.scales, summary.impurity)
+        size, n_directions, odds = self.criterion.noise(measures.sums, measures.scales, summary.impurity)
         n_even_rows = summary.n_samples * evenness[level.tree[nodes]]
-        return Noise(size / np.maximum(n_even_rows - 1, 1), *shape, summary.n_samples, summary.impurity)
+        gain = size / np.maximum(n_even_rows - 1, 1)
+        return Noise(gain, n_directions, odds, summary.n_samples, summary.impurity)
 
     def rank(self, xp: Namespace, contest: Contest) -> tuple[Floats, Bools]:
         """If no column beats chance, the one that comes nearest wins."""
@@ -45,14 +46,13 @@ class Correction:
         net = contest.gain - charge
         is_beaten = contest.any(contest.has_test & (net > contest.tolerance))
         score, may_win = self.criterion.rank(xp, contest.with_gain(xp.maximum(net, 0)))
-        return xp.where(is_beaten, score, net + noise.impurity), xp.where(
-            is_beaten, may_win, contest.has_test
-        )
+        score = xp.where(is_beaten, score, net + noise.impurity)
+        return score, xp.where(is_beaten, may_win, contest.has_test)
 
     def charge(
         self, xp: Namespace, noise: Noise, columns: Columns, slot: Ints, n_listed: Floats, n_branches: Floats
     ) -> Floats:
-        """For some tests, each with its node's noise. An *excess* is what a choice adds to one test's gain."""
+        """For some tests, with their nodes' noise. An *excess* is what a choice adds to one test's gain."""
         n_rows, d = xp.maximum(noise.n_rows, 1), xp.maximum(noise.n_directions, 1)
         n_cuts = xp.maximum(xp.minimum(n_rows, xp.pick(columns.n_bins, slot)) - 1, 1)
         rows_each = xp.maximum(n_rows / xp.maximum(n_listed, 1), 1)

@@ -80,7 +80,7 @@ def grow(
 
 
 def _batches(n_trees: int, cost: int, entries_each: int, n_teams: int) -> list[list[int]]:
-    """Equal batches, as many for each team. How a lone root's sums are rounded must not depend on the teams."""
+    """Equal batches, as many for each team. The rounding of a lone root's sums must not depend on them."""
     n_batches = n_trees
     if cost <= _MOST_FOR_A_PAIR:
         n_batches = min(-(-n_trees * cost // (entries_each * n_teams)) * n_teams, max(n_trees // 2, 1))

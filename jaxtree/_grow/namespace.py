@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar, cast
 import numpy as np
 
 # NumPy's arrays, or JAX's that stand in for them. Annotations add the axes.
+Array = np.ndarray
 Ints = np.ndarray
 Floats = np.ndarray
 Bools = np.ndarray
@@ -121,7 +122,8 @@ class Namespace:
         """Keys below `n_keys` in order, and where each came from. Sorting one word is far faster."""
         bits = len(keys).bit_length()
         dtype = np.uint32 if n_keys << bits <= 2**32 else np.int64
-        words = keys.astype(dtype) << bits
+        words: Ints = keys.astype(dtype)
+        words <<= bits
         words |= np.arange(len(keys), dtype=dtype)
         words.sort()
         return (words >> bits).astype(np.int64, copy=False), (words & 2**bits - 1).astype(np.intp, copy=False)

@@ -90,7 +90,7 @@ def find_offers(table: BinnedTable, finder: Finder, rules: Rules, level: Level, 
 
 
 def places_by_score(node: Ints, score: Floats, tolerance: Annotated[Floats, "node"], most: int) -> Ints:
-    """Each item's place in its node, or `most` if it is further down. The first that ties with the best leads."""
+    """Each item's place in its node, up to `most`. The first that ties with the best leads."""
     place, left = np.full(len(node), most), np.arange(len(node))
     for number in range(min(most, np.bincount(node).max(initial=0))):
         best = NUMPY.max_at(np.full(len(tolerance), -np.inf), node[left], score[left])

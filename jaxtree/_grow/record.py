@@ -83,7 +83,7 @@ class Record:
 
     @np.errstate(over="ignore")
     def _write_gains(self, tree: Tree, searched: Floats, unit: Floats) -> None:
-        """A search's last bits depend on its back end. So it is asked only where rows divided, and rounded."""
+        """A search's last bits depend on its back end. So it is used only where rows divided, rounded."""
         tree.gain[:] = tree.fall_in_impurity()
         if self.rules.missing == "fractional":
             node = np.flatnonzero(tree.saw_missing)
@@ -92,19 +92,13 @@ class Record:
             tree.gain[node] = np.ldexp(np.rint(np.ldexp(gain, -exponent)), exponent)
 
     def _write_tests(self, tree: Tree, node: Ints, tests: Tests) -> None:
-        column, is_numeric, is_apart = (
-            self.table.column_of_slot[tests.slot],
-            tests.n_listed == 0,
-            tests.low_code == ALL_KNOWN,
-        )
+        column = self.table.column_of_slot[tests.slot]
+        is_numeric, is_apart = tests.n_listed == 0, tests.low_code == ALL_KNOWN
         tree.kind[node] = np.select(
             [is_numeric, is_apart], [Kind.NUMERIC, Kind.SUBSET], _KINDS[self.rules.categorical_split]
         )
-        tree.feature[node], tree.n_children[node], tree.n_listed[node] = (
-            column,
-            tests.n_branches,
-            tests.n_listed,
-        )
+        tree.feature[node], tree.n_children[node] = column, tests.n_branches
+        tree.n_listed[node] = tests.n_listed
         tree.saw_missing[node] = tests.missing_branch != NONE_MISSING
         is_cut = is_numeric & ~is_apart
         tree.threshold[node[is_numeric]] = np.inf

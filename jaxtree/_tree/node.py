@@ -31,7 +31,8 @@ class FittedTree(Tree):
 
     @classmethod
     def of(cls, tree: Tree, schema: Schema, classes: Classes, costs: np.ndarray | None = None) -> FittedTree:
-        return cls(**_list_ordered(tree, schema).arrays(), schema=schema, classes=classes, costs=costs)
+        arrays: dict[str, Any] = _list_ordered(tree, schema).arrays()
+        return cls(**arrays, schema=schema, classes=classes, costs=costs)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}

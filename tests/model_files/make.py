@@ -32,6 +32,13 @@ SINCE_VERSION_2 = {
     "DecisionTreeClassifier-costs": {"max_depth": 5, "cost_matrix": COSTS, "ordered_features": COLOURS},
     "DecisionTreeClassifier-several": {"max_depth": 3, "class_weight": [{"yes": 2}, {"high": 3}]},
     "DecisionTreeRegressor-own": {"max_depth": 3, "criterion": Variance()},
+    "DecisionTreeRegressor-shrunk": {"max_depth": 3, "lookahead": 3, "shrinkage": "auto"},
+    "RandomForestClassifier-shrunk": {
+        "n_estimators": 3,
+        "shrinkage": 20,
+        "correct_for_chance": True,
+        "max_depth": 3,
+    },
     "ExtraTreesClassifier": {"n_estimators": 3, "max_depth": 3, "monotonic_cst": {"size": 1}},
     "ExtraTreesRegressor-several": {"n_estimators": 3, "max_depth": 3, "criterion": "poisson"},
 }

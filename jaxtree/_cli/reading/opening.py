@@ -80,8 +80,9 @@ def _read(path: Path, wanted: Wanted, workspace: Workspace) -> Source:
 
 
 @contextmanager
-def _open_bytes(path: Path, title: str) -> Iterator[io.BufferedReader]:
-    with open(sys.stdin.fileno() if path == STDIN else path, "rb", PEEK, closefd=path != STDIN) as file:
+def _open_bytes(path: Path, title: str) -> Iterator[io.BufferedReader[Any]]:
+    raw = io.FileIO(sys.stdin.fileno(), closefd=False) if path == STDIN else io.FileIO(os.fspath(path))
+    with io.BufferedReader(raw, PEEK) as file:
         compression = COMPRESSIONS.get(file.peek()[:3])
         try:
             yield (

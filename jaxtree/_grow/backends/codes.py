@@ -32,7 +32,7 @@ class SparseCodes(NamedTuple):
 
     def at(self, xp: Namespace, row: Ints, slot: Ints) -> Ints:
         """A search by halves in each row's columns."""
-        first, column, code, zero_code = self.stored
+        first, column, code, zero_code = map(np.asarray, self.stored)
         place, stop = first[row], first[row + 1]
         for bit in reversed(range(int((stop - place).max(initial=0)).bit_length())):
             further = place + (1 << bit)

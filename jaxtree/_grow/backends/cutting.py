@@ -11,7 +11,7 @@ from ..namespace import Floats, Ints
 
 
 def cut_by_load(load: Floats, start: int = 0) -> list[slice]:
-    """Consecutive parts whose loads add up to at most 1, unless one alone is more. They count from `start`."""
+    """Consecutive parts whose loads add up to at most 1, unless one alone is more. The first is `start`."""
     below, parts, first = load.cumsum(), [], 0
     while first < len(load):
         stop = max(int(below.searchsorted(below[first] - load[first] + 1, "right")), first + 1)

@@ -15,9 +15,8 @@ from ..fixed_point import Scales, scales_of
 from ..namespace import NUMPY, Bools, Floats, Ints, Namespace
 from .base import Criterion, Description, Part, Term, Totals
 
-_MOST_FINER = (
-    2**4
-)  # an output whose range is smaller still, beside that of all, is described on its own scale
+# An output whose range is smaller still, beside that of all, is described on its own scale.
+_MOST_FINER = 2**4
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def kinds_of(table: BinnedTable, backend: Backend, n_channels: int, draws: Colum
 
 def _consecutive_blocks(slots: range, width: int) -> Annotated[Ints, "block lane"]:
     """The last one ends with the last slot, and has no lanes where it overlaps the one before."""
-    first = np.arange(slots.start, slots.stop, width, np.int32)[:, None]
+    first = np.arange(slots.start, slots.stop, width, dtype=np.int32)[:, None]
     own = np.minimum(first, slots.stop - width) + np.arange(width, dtype=np.int32)
     return np.where(own < first, ~own, own)
 

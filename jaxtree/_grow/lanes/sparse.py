@@ -80,7 +80,7 @@ class SparseLanes:
         keys = (node * n_ids).repeat(count) + self.first_id[stored.column[value]] + stored.code[value]
         keys, cell = NUMPY.number_keys(keys, n_keys)
         terms = [
-            Term._make(field if np.ndim(field) == 0 else field.repeat(count) for field in term)
+            Term._make(np.repeat(field, count) if np.ndim(field) else field for field in term)
             for term in terms
         ]
         sums = channels.add_up(NUMPY, terms, cell, len(keys))
@@ -92,13 +92,8 @@ class SparseLanes:
         lane, first = is_first.cumsum() - 1, np.flatnonzero(is_first)
         node, column = node[first], column[first]
         zeros = totals[:, node] - np.add.reduceat(sums, first, axis=1, dtype=sums.dtype)
-        return (
-            _with_zeros(
-                Cells(lane, code, sums), keys, keys[first] - code[first], stored.zero_code[column], zeros
-            ),
-            node,
-            column,
-        )
+        cells, lane_key = Cells(lane, code, sums), keys[first] - code[first]
+        return _with_zeros(cells, keys, lane_key, stored.zero_code[column], zeros), node, column
 
 
 def _with_zeros(cells: Cells, keys: Ints, lane_key: Ints, zero_code: Ints, zeros: Ints) -> Cells:

@@ -176,7 +176,7 @@ class LoopsBackend(ArraysBackend):
         cells = (size + 8) * block.width
         most = entries_per_call(int(cells.sum()), self.runtime.n_threads, _CELLS_WORTH_A_THREAD, _MOST_CELLS)
         load = np.maximum(cells / (1.05 * most), 1.001 / self._most_items(block))
-        n_long = len(size) - np.count_nonzero(_suit_tiles(items, size))  # the largest, which come first
+        n_long = len(size) - int(_suit_tiles(items, size).sum())  # the largest, which come first
         if _is_left_to_numpy(search, block):
             listed = np.minimum(size[:n_long], items.n_codes) * block.width
             load[:n_long] = np.maximum(load[:n_long], 1.001 * listed / _most_cells(search, block))
@@ -202,7 +202,7 @@ class LoopsBackend(ArraysBackend):
         def take_sides(pieces: Pieces) -> tuple[Sides, list[int]]:
             sides = decide(pieces._replace(size=(end[pieces.nodes] - pieces.start).clip(0, pieces.size)))
             goes = sides.goes[:, : pieces.size.sum()]
-            return sides._replace(goes=goes), [np.count_nonzero(side) for side in goes]
+            return sides._replace(goes=goes), [int(np.count_nonzero(side)) for side in goes]
 
         def move(number: int) -> list[Ints]:
             """It gives the ends of the nodes' children on each side."""

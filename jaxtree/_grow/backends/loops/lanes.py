@@ -6,21 +6,20 @@ from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import lax
 
 from ...._binning import MISSING
 from ...._xla import at, kernel, native, stretch
 from ...channels import Channels
 from ...criteria.base import Part
 from ...entries import Entries
+from ...namespace import Array
 from ...runs import Cells
 from ...scorer import MOST_NODE_FACTS, NO_TEST, Candidates, Cut, Facts, Scorer, Search, lowest_tie
 from ..interface import Block
 from .reader import Call, Codes, Reader, Slots, terms_at
 from .tools import (
     FAST_VECTORS,
-    IN_LOOPS,
     VECTOR,
     Buffer,
     Index,
@@ -31,6 +30,7 @@ from .tools import (
     index,
     repeat,
     repeat_unrolled,
+    xp,
 )
 
 _WORD = 64  # bits
@@ -40,14 +40,14 @@ class _CodeSet:
     """A bit for each code, and above those a bit for each word that has any."""
 
     def __init__(self, n_codes: int) -> None:
-        self.words, self.groups = (Buffer(-(-n_codes // _WORD**level), jnp.uint64) for level in (1, 2))
+        self.words, self.groups = (Buffer(-(-n_codes // _WORD**level), xp.uint64) for level in (1, 2))
 
     def add(self, code: Array) -> None:
-        self.words[code // _WORD] |= jnp.uint64(1) << code % _WORD
-        self.groups[code // _WORD**2] |= jnp.uint64(1) << code // _WORD % _WORD
+        self.words[code // _WORD] |= xp.uint64(1) << code % _WORD
+        self.groups[code // _WORD**2] |= xp.uint64(1) << code // _WORD % _WORD
 
     def clear_around(self, code: Array) -> None:
-        self.words[code // _WORD] = self.groups[code // _WORD**2] = jnp.uint64(0)
+        self.words[code // _WORD] = self.groups[code // _WORD**2] = xp.uint64(0)
 
     def fold(self, n_codes: Array, visit: Callable[[Array, State], State], state: State) -> State:
         """Over its codes, from the lowest."""
@@ -64,7 +64,7 @@ class _CodeSet:
 def _fold_bits(words: Buffer, word: Array, visit: Callable[[Array, State], State], state: State) -> State:
     def take_lowest(both: tuple[Array, State]) -> tuple[Array, State]:
         bits, state = both
-        return bits & bits - 1, visit(word * _WORD + index(lax.population_count(~bits & bits - 1)), state)
+        return bits & bits - 1, visit(word * _WORD + index(xp.bitwise_count(~bits & bits - 1)), state)
 
     return lax.while_loop(lambda both: both[0] != 0, take_lowest, (words[word], state))[1]
 
@@ -74,17 +74,13 @@ class _Lane:
 
     def __init__(self, reader: Reader) -> None:
         self.reader, self.n_channels, n_codes = reader, reader.channels.size, reader.block.n_codes
-        self._sums, self._present = (
-            Buffer(n_codes * self.n_channels, reader.channels.dtype),
-            _CodeSet(n_codes),
-        )
+        self._sums = Buffer(n_codes * self.n_channels, reader.channels.dtype)
+        self._present = _CodeSet(n_codes)
 
     def fill(self, lane: Array) -> None:
         reader, (item, place) = self.reader, divmod(lane, self.reader.block.width)
-        (start, size, figures), slot = (
-            reader.call.piece(item),
-            block_of(reader.slots, (item, place), (1, 1))[0, 0],
-        )
+        start, size, figures = reader.call.piece(item)
+        slot = block_of(reader.slots, (item, place), (1, 1))[0, 0]
 
         def add(place: Array) -> None:
             code = index(reader.codes.at(start + place, slot))
@@ -105,7 +101,7 @@ class _Lane:
 
         def clear_cell(place: Array) -> None:
             code = index(codes[first + place])
-            self._sums[code * self.n_channels] = jnp.zeros(self.n_channels)
+            self._sums[code * self.n_channels] = xp.zeros(self.n_channels)
             self._present.clear_around(code)
 
         repeat_unrolled(stop - first, clear_cell)
@@ -125,7 +121,7 @@ def list_cells(
 
     def list_all() -> tuple[Cells, Array]:
         own = _Lane(Reader(channels, block, codes, entries, call, slots))
-        lanes, listed = Buffer(most_cells, jnp.int32), Buffer(most_cells, jnp.int32)
+        lanes, listed = Buffer(most_cells, xp.int32), Buffer(most_cells, xp.int32)
         sums = Buffer((most_cells, channels.size), channels.dtype)
 
         def list_lane(lane: Array, first_cell: Array) -> Array:
@@ -153,7 +149,7 @@ def search_runs(
 
     def search_all() -> Array:
         own = _Lane(Reader(channels, block, codes, entries, call, slots))
-        listed, running = Buffer(capacity, jnp.int32), Buffer((channels.size, capacity), channels.dtype)
+        listed, running = Buffer(capacity, xp.int32), Buffer((channels.size, capacity), channels.dtype)
         scores, found = Buffer((2, capacity), float), Buffer((len(Candidates._fields), slots.size), float)
 
         def list_cell(code: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -163,14 +159,14 @@ def search_runs(
 
         def search_lane(lane: Array) -> None:
             own.fill(lane)
-            missing = apart(partial(jnp.copy, own.sums_of(MISSING)))
+            missing = apart(partial(xp.copy, own.sums_of(MISSING)))
             n_cells, known = own.fold(list_cell, (index(0), -missing))
             own.clear(listed, 0, n_cells)
-            facts, missing = _facts_of(call, lane, block.width), missing[:, None] if search.missing else None
-            scorer = Scorer(IN_LOOPS, search, facts, known[:, None], missing, is_numeric=True)
+            facts, unknown = _facts_of(call, lane, block.width), missing[:, None] if search.missing else None
+            scorer = Scorer(xp, search, facts, known[:, None], unknown, is_numeric=True)
             cut, place, n_cuts = _best_cut(scorer, running, n_cells, scores)
             candidates = scorer.two_way_candidates(cut, listed[place], listed[place + 1])
-            found[0, lane] = candidates._replace(n_cuts=n_cuts).stacked(IN_LOOPS)
+            found[0, lane] = candidates._replace(n_cuts=n_cuts).stacked(xp)
 
         repeat(call.counts[0] * block.width, search_lane)
         return found.value
@@ -180,7 +176,7 @@ def search_runs(
 
 def _facts_of(call: Call, lane: Array, width: int) -> Facts:
     figures = call.piece(lane // width)[2]
-    tag = [at(jnp.stack(tags), lane % width)] if (tags := figures[MOST_NODE_FACTS:]) else []
+    tag = [at(xp.stack(tags), lane % width)] if (tags := figures[MOST_NODE_FACTS:]) else []
     return Facts(*(figure[None] for figure in figures[:MOST_NODE_FACTS] + tag))
 
 
@@ -192,16 +188,16 @@ def _best_cut(scorer: Scorer, running: Buffer, n_cells: Array, scores: Buffer) -
         return scorer.part(block_of(sums, (0, first), (n_channels, count)))
 
     def score_some(turn: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        is_cut = turn * VECTOR + jnp.arange(1, VECTOR + 1, dtype=jnp.uint32) < n_cells
+        is_cut = turn * VECTOR + xp.arange(1, VECTOR + 1, dtype=xp.uint32) < n_cells
         left = left_of(turn * VECTOR, VECTOR)
-        both = apart(lambda: [jnp.where(is_cut, own, NO_TEST) for own in scorer.cut_scores(left, None)])
+        both = apart(lambda: [xp.where(is_cut, own, NO_TEST) for own in scorer.cut_scores(left, None)])
         scores[0, turn * VECTOR], scores[1, turn * VECTOR] = both
-        return apart(lambda: jnp.maximum(state[0], both[1])), state[1] + (both[1] != NO_TEST)
+        return apart(lambda: xp.maximum(state[0], both[1])), state[1] + (both[1] != NO_TEST)
 
-    nothing = jnp.full(VECTOR, NO_TEST), jnp.zeros(VECTOR, jnp.int32)
+    nothing = xp.full(VECTOR, NO_TEST), xp.zeros(VECTOR, xp.int32)
     best, counts = fold((n_cells + (VECTOR - 1)) // VECTOR, score_some, nothing)
     best = best.max(keepdims=True)
-    bar = lowest_tie(IN_LOOPS, best, scorer.tolerance)
+    bar = lowest_tie(xp, best, scorer.tolerance)
     place = lax.while_loop(
         lambda place: (scores[1, place] < bar[0]) & (place + 2 < n_cells), lambda place: place + 1, index(0)
     )

@@ -6,16 +6,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Annotated, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
-
 from ...._xla import at, stretch, take
 from ...channels import Channels
 from ...criteria.base import Term
 from ...entries import Entries
 from ...fixed_point import Scales
+from ...namespace import Array
 from ..interface import Block
-from .tools import IN_LOOPS, Buffer, apart, block_of, index, repeat, repeat_unrolled
+from .tools import Buffer, apart, block_of, index, repeat, repeat_unrolled, xp
 
 STRIDE = 64  # entries whose rows are fetched together
 CODES_AT_ONCE = 32
@@ -47,16 +45,15 @@ class Codes(NamedTuple):
         if self.rows is None:
             return block_of(self.table, (first, slot), (STRIDE, 1))[:, 0]
         rows = index(stretch(self.rows, first, STRIDE))
-        rows = apart(lambda: jnp.where(jnp.arange(STRIDE, dtype=jnp.uint32) < n_entries, rows, rows[0]))
-        return take(self.table.ravel(), rows.astype(jnp.uint64) * self.table.shape[1] + slot)
+        rows = apart(lambda: xp.where(xp.arange(STRIDE, dtype=xp.uint32) < n_entries, rows, rows[0]))
+        return take(self.table.ravel(), rows.astype(xp.uint64) * self.table.shape[1] + slot)
 
     def at(self, entry: Array, slot: Array) -> Array:
         return self.from_slot(entry, slot, 1)[0]
 
     def from_slot(self, entry: Array, slot: Array, count: int) -> Array:
-        return block_of(self.table, (entry if self.rows is None else at(self.rows, entry), slot), (1, count))[
-            0
-        ]
+        row = entry if self.rows is None else at(self.rows, entry)
+        return block_of(self.table, (row, slot), (1, count))[0]
 
 
 def scales_among(channels: Channels, figures: Sequence[Array]) -> Scales | None:
@@ -65,7 +62,7 @@ def scales_among(channels: Channels, figures: Sequence[Array]) -> Scales | None:
 
 def terms_at(channels: Channels, entries: Entries, position: Array, figures: Sequence[Array]) -> list[Term]:
     entry = entries.map(lambda field: at(field, position))
-    return channels.terms(IN_LOOPS, entry, scales_among(channels, figures))
+    return channels.terms(xp, entry, scales_among(channels, figures))
 
 
 def n_strides(size: Array) -> Array:
@@ -87,12 +84,12 @@ class Reader:
     def each_entry(self, item: Array, visit: Visit) -> None:
         """`visit` is given an entry's place in its node, its codes and its terms."""
         (start, size, figures), slots = self.call.piece(item), at(self.slots, item)
-        slots = apart(lambda: index(jnp.maximum(slots, ~slots)))
+        slots = apart(lambda: index(xp.maximum(slots, ~slots)))
 
         def codes_of(place: Array) -> Array:
             if self.block.is_consecutive:
                 return self.codes.from_slot(start + place, slots[0], self.block.width)
-            return jnp.stack([self.codes.at(start + place, slot) for slot in slots])
+            return xp.stack([self.codes.at(start + place, slot) for slot in slots])
 
         def visit_entry(place: Array, codes: Array) -> None:
             visit(place, codes, terms_at(self.channels, self.entries, start + place, figures))
@@ -104,7 +101,7 @@ class Reader:
         fetched = Buffer((STRIDE, self.block.width), self.codes.table.dtype)
 
         def visit_stride(number: Array) -> None:
-            first, n_entries = number * STRIDE, jnp.minimum(size - number * STRIDE, STRIDE)
+            first, n_entries = number * STRIDE, xp.minimum(size - number * STRIDE, STRIDE)
 
             def fetch(turn: Array) -> None:
                 fetched[turn] = codes_of(first + turn)
@@ -128,11 +125,11 @@ class Histogram:
         block, size, n_turns = self.reader.block, math.prod(self.shape), (n_codes - 1) // CODES_AT_ONCE + 1
 
         def clear(turn: Array) -> None:
-            self._sums[turn * size] = jnp.zeros(size)
+            self._sums[turn * size] = xp.zeros(size)
 
         def add(_: Array, codes: Array, terms: list[Term]) -> None:
             # With both parts of an index bounded, the compiler drops its own check of each.
-            firsts = [jnp.minimum(index(channel), self.shape[1] - 1) * block.width for channel, _ in terms]
+            firsts = [xp.minimum(index(channel), self.shape[1] - 1) * block.width for channel, _ in terms]
             for lane, code in enumerate(codes):
                 for first, term in zip(firsts, terms, strict=True):
                     self._sums[index(code) % block.n_codes * self._per_code + first + lane] += term.amount

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Annotated, NamedTuple
 
-import jax.numpy as jnp
-from jax import Array
+import numpy as np
 
 from ...._xla import at, kernel, native, stretch, take
+from ...namespace import Array
 from ...routes import are_divided, branches, draws_for
 from ...shuffle import draw
 from .reader import STRIDE, Call, Codes, n_strides
-from .tools import IN_LOOPS, Buffer, apart, index, repeat
+from .tools import Buffer, apart, index, repeat, xp
 
 MOST_ENTRIES = 2**16  # in a call
 MOST_CODES = 2**16  # of a column of categories
@@ -25,10 +25,10 @@ class Fork(NamedTuple):
     missing_branch: Array
     first_listed: Array
     n_listed: Array
-    left_share: Array | float = 1.0
-    right_share: Array | float = 1.0
-    least_fraction: Array | float = 0.0
-    salt: Array | float = 0.0
+    left_share: Array = np.ones(())
+    right_share: Array = np.ones(())
+    least_fraction: Array = np.zeros(())
+    salt: Array = np.zeros(())
 
 
 class Sides(NamedTuple):
@@ -51,7 +51,7 @@ def take_sides(
 
     def of_pieces() -> Sides:
         shape, origin = (2, MOST_ENTRIES + STRIDE), call.piece(index(0))[0]
-        goes, fractions, branch_of = Buffer(shape, bool), Buffer(shape, jnp.float64), Buffer(MOST_CODES, "i1")
+        goes, fractions, branch_of = Buffer(shape, bool), Buffer(shape, xp.float64), Buffer(MOST_CODES, "i1")
 
         def of_piece(piece: Array) -> None:
             start, size, figures = call.piece(piece)
@@ -85,15 +85,15 @@ def _decide(
     fork: Fork, code: Array, n_entries: Array, branch_of: Array | None, fragments: list[Array] | None
 ) -> list[tuple[Array, Array | None]]:
     """For each side, which of a stride's entries go there, and their fractions there."""
-    code, listed = code.astype(jnp.int32), None
+    code, listed = code.astype(xp.int32), None
     if branch_of is not None:
-        listed = jnp.where(fork.n_listed > 0, take(branch_of, index(code) % MOST_CODES), -1)
-    if_missing, is_divided, fractions = fork.missing_branch > 0, False, [None, None]
+        listed = xp.where(fork.n_listed > 0, take(branch_of, index(code) % MOST_CODES), -1)
+    if_missing, is_divided, fractions = fork.missing_branch > 0, np.zeros((), bool), [None, None]
     if fragments is not None:
         row, fraction = fragments
-        if_missing = draw(row, jnp.int64(fork.salt)) >= draws_for(IN_LOOPS, fork.left_share)
+        if_missing = draw(row, xp.int64(fork.salt)) >= draws_for(xp, fork.left_share)
         is_divided = are_divided(code, fraction, fork.least_fraction)
-        fractions = [fraction * jnp.where(is_divided, own, 1) for own in (fork.left_share, fork.right_share)]
-    branch = branches(IN_LOOPS, code, fork.low_code.astype(jnp.int32), listed, if_missing.astype(jnp.int32))
-    is_entry = jnp.arange(STRIDE, dtype=jnp.uint32) < n_entries
+        fractions = [fraction * xp.where(is_divided, own, 1) for own in (fork.left_share, fork.right_share)]
+    branch = branches(xp, code, fork.low_code.astype(xp.int32), listed, if_missing.astype(xp.int32))
+    is_entry = xp.arange(STRIDE, dtype=xp.uint32) < n_entries
     return [(is_entry & (is_divided | (branch == side)), fractions[side]) for side in range(2)]

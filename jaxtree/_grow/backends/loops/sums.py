@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Annotated
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from ...._binning import MISSING
 from ...._xla import at, kernel, native
 from ...channels import Channels
 from ...entries import Entries
+from ...namespace import Array
 from ..interface import Block
 from .reader import Call, Codes, Histogram, Reader, Slots, terms_at
-from .tools import FAST_VECTORS, IN_LOOPS, Buffer, index, repeat, repeat_unrolled
+from .tools import FAST_VECTORS, Buffer, index, repeat, repeat_unrolled, xp
 
 
 @kernel("channels", "block")
@@ -66,20 +65,20 @@ def totals(channels: Channels, entries: Entries, call: Call) -> Annotated[Array,
         if len(terms) == 1:
             sums[terms[0].channel] += terms[0].amount
         else:  # in one step, or XLA would work out each term again for every later one
-            sums[0] = sums.value + sum(jnp.where(every == channel, amount, 0) for channel, amount in terms)
+            sums[0] = sums.value + sum(xp.where(every == channel, amount, 0) for channel, amount in terms)
 
-    return _over_pieces(call, jnp.zeros(channels.size, channels.dtype), add)
+    return _over_pieces(call, xp.zeros(channels.size, channels.dtype), add)
 
 
 @kernel("channels", compiler_options=FAST_VECTORS)
 def extremes(channels: Channels, entries: Entries, call: Call) -> Annotated[Array, "piece bound"]:
     def bounds_at(position: Array) -> Array:
-        return jnp.stack(channels.bounds(IN_LOOPS, entries.map(lambda field: at(field, position))))
+        return xp.stack(channels.bounds(xp, entries.map(lambda field: at(field, position))))
 
     def widen(highest: Buffer, position: Array, _: list[Array]) -> None:
-        highest[0] = jnp.maximum(highest.value, bounds_at(position))
+        highest[0] = xp.maximum(highest.value, bounds_at(position))
 
-    return _over_pieces(call, jnp.full_like(bounds_at(index(0)), -np.inf), widen)
+    return _over_pieces(call, xp.full_like(bounds_at(index(0)), -np.inf), widen)
 
 
 @kernel()
@@ -89,4 +88,4 @@ def count_missing(codes: Codes, call: Call) -> Annotated[Array, "piece 1"]:
     def count(counted: Buffer, position: Array, figures: list[Array]) -> None:
         counted[0] += codes.at(position, figures[0]) == MISSING
 
-    return _over_pieces(call, jnp.zeros(1, jnp.int64), count)
+    return _over_pieces(call, xp.zeros(1, xp.int64), count)

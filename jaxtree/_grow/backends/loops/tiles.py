@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from typing import Annotated
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 
 from ...._runtime import round_up
 from ...._xla import at, take
 from ...criteria.base import Term
+from ...namespace import Array
 from ...scorer import MOST_NODE_FACTS, Facts, Search
 from ..interface import Block
 from .reader import Call, Histogram, Reader
-from .tools import VECTOR, Buffer, Index, apart, in_each_lane, index, repeat
+from .tools import VECTOR, Buffer, Index, apart, in_each_lane, index, repeat, xp
 
 _LONG_RUN = 2**10
 _MOST_SUMS = 2**23
@@ -30,7 +30,7 @@ _SHORT_VECTOR = 32  # the shortest for which a long formula is still vectorised
 
 def most_to_sort(n_codes: Index) -> Index:
     """A larger node costs less to add into a histogram, and to scan that."""
-    return (min if isinstance(n_codes, int) else jnp.minimum)(n_codes * 3 // 4, _LONGEST_SORT)
+    return (min if isinstance(n_codes, int) else xp.minimum)(n_codes * 3 // 4, _LONGEST_SORT)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Tile:
         self.n_tiles, self.n_codes = (call.counts[0] + (layout.n_items - 1)) // layout.n_items, call.counts[1]
 
     def n_items(self, number: Array) -> Array:
-        return jnp.minimum(self.call.counts[0] - number * self.layout.n_items, self.layout.n_items)
+        return xp.minimum(self.call.counts[0] - number * self.layout.n_items, self.layout.n_items)
 
     def figure(self, row: int | np.ndarray, number: Array) -> Annotated[Array, "lane"]:
         first = row * self.call.figures.shape[1] + number * self.layout.n_items
@@ -103,7 +103,7 @@ class EntryTile(Tile):
     def __init__(self, layout: Layout, reader: Reader) -> None:
         super().__init__(layout, reader.call)
         self.reader, self.has_histograms = reader, layout.n_positions == layout.block.n_codes
-        self.n_places = round_up(min(most_to_sort(layout.block.n_codes), layout.n_positions) + 1)
+        self.n_places = round_up(min(int(most_to_sort(layout.block.n_codes)), layout.n_positions) + 1)
         self.place_bits = self.n_places.bit_length() - 1
         self.key_type = np.min_scalar_type(max(layout.block.n_codes * self.n_places - 1, 2**8))
         self.histogram = Histogram(reader) if self.has_histograms else None
@@ -126,7 +126,7 @@ class EntryTile(Tile):
         if self.has_histograms:
             self._add_by_code(number, n_items * ~is_sorted, self.n_codes * ~is_sorted)
         self._add_in_order(number, n_items * is_sorted, largest * is_sorted, size)
-        return jnp.where(is_sorted, largest, self.n_codes)
+        return xp.where(is_sorted, largest, self.n_codes)
 
     def _add_by_code(self, number: Array, n_items: Array, n_codes: Array) -> None:
         """An item is summed in a histogram of its own, which is far more compact, and then moved in."""
@@ -134,7 +134,7 @@ class EntryTile(Tile):
         assert histogram is not None
 
         def name(code: Array) -> None:
-            self.keys[code] = jnp.full(layout.n_lanes, code << self.place_bits)
+            self.keys[code] = xp.full(layout.n_lanes, code << self.place_bits)
 
         def add_item(item: Array) -> None:
             def move_in(code: Array, sums: Array) -> None:
@@ -152,7 +152,7 @@ class EntryTile(Tile):
 
         def make_keys(place: Array) -> None:
             keys = self.codes[place].astype(self.key_type) << self.place_bits | place.astype(self.key_type)
-            self.keys[place] = apart(lambda: jnp.where(place < size, keys, np.iinfo(self.key_type).max))
+            self.keys[place] = apart(lambda: xp.where(place < size, keys, np.iinfo(self.key_type).max))
 
         def note_item(item: Array) -> None:
             def note(place: Array, codes: Array, terms: list[Term]) -> None:
@@ -170,10 +170,10 @@ class EntryTile(Tile):
             terms = apart(
                 lambda: jax.tree.map(lambda own: own if isinstance(own, int) else take(own, entry), values)
             )
-            channel = jnp.arange(self.channels.size, dtype=jnp.int32)[:, None]
-            sums = sum(jnp.where(channel == own, amount, 0) for own, amount in terms)
+            channel = xp.arange(self.channels.size, dtype=xp.int32)[:, None]
+            sums = sum(xp.where(channel == own, amount, 0) for own, amount in terms)
             self.sums[position] = apart(
-                lambda: jnp.where(position < size, sums, 0).astype(self.channels.dtype)
+                lambda: xp.where(position < size, sums, 0).astype(self.channels.dtype)
             )
 
         repeat(n_items, note_item)
@@ -197,18 +197,18 @@ def _sort(keys: Buffer, length: Array, most: int) -> None:
         keys[first], keys[second] = low, high
 
     def stage(number: Array, pending: Pending) -> Pending:
-        bit, offset, distance = at(jnp.asarray(stages, jnp.uint32), number)
+        bit, offset, distance = at(xp.asarray(stages, xp.uint32), number)
 
         def exchange(state: tuple[Array, Pending]) -> tuple[Array, Pending]:
             first, pending = state
             write(*pending)
             one, other = keys[first], keys[first + distance]
-            following = first + 1 + jnp.where((first + 1) & (bit - 1) == 0, bit, 0)
-            return following, (jnp.minimum(one, other), jnp.maximum(one, other), first, first + distance)
+            following = first + 1 + xp.where((first + 1) & (bit - 1) == 0, bit, 0)
+            return following, (xp.minimum(one, other), xp.maximum(one, other), first, first + distance)
 
         return lax.while_loop(lambda state: state[0] + distance < length, exchange, (offset, pending))[1]
 
-    nothing, spare = jnp.zeros_like(keys[0]), index(len(keys.value) - 1)
+    nothing, spare = xp.zeros_like(keys[0]), index(len(keys.value) - 1)
     write(
         *lax.fori_loop(index(0), index(len(stages)) * (length > 1), stage, (nothing, nothing, spare, spare))
     )

@@ -7,15 +7,15 @@ vector of at least `VECTOR` values is worked on with vector instructions.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import lax
 from numpy.typing import DTypeLike
 
 from ...._xla import at, native, take
+from ...namespace import Array
 from ..jax_namespace import JaxNamespace
 
 State = TypeVar("State")
@@ -26,9 +26,9 @@ FAST_VECTORS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_enable_fast_min_max
 _UNROLLED = 4
 
 
-def index(value: Any) -> Array:
+def index(value: Index | bool) -> Array:
     """Unsigned, so that XLA has only one end to clamp."""
-    return jnp.asarray(value).astype(jnp.uint32)
+    return xp.asarray(value).astype(xp.uint32)
 
 
 def fold(n_turns: Index, turn: Callable[[Array, State], State], state: State) -> State:
@@ -53,7 +53,9 @@ def apart(compute: Callable[[], State]) -> State:
 
 
 def block_of(array: Array, start: tuple[Index, ...], shape: tuple[int, ...]) -> Array:
-    return lax.dynamic_slice(array, tuple(map(index, start)), shape, allow_negative_indices=False)
+    return cast(
+        Array, lax.dynamic_slice(array, tuple(map(index, start)), shape, allow_negative_indices=False)
+    )
 
 
 class Buffer:
@@ -63,22 +65,20 @@ class Buffer:
     """
 
     def __init__(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> None:
-        self._ref = jax.new_ref(jnp.zeros(shape, dtype))
+        self._ref = jax.new_ref(xp.zeros(shape, dtype))
 
     @property
     def value(self) -> Array:
         return self._ref[...]
 
     def __getitem__(self, position: Index | tuple[Index, ...]) -> Array:
-        start, shape = (
-            self._start(position),
-            self._ref.shape[len(position) if isinstance(position, tuple) else 1 :],
-        )
-        return block_of(self.value, start, (1,) * (len(start) - len(shape)) + shape).reshape(shape)
+        n_given = len(position) if isinstance(position, tuple) else 1
+        shape = self._ref.shape[n_given:]
+        return block_of(self.value, self._start(position), (1,) * n_given + shape).reshape(shape)
 
     def __setitem__(self, position: Index | tuple[Index, ...], values: Array) -> None:
         """The values may be a whole block, whose first corner is at that position."""
-        start, values = self._start(position), jnp.asarray(values, self._ref.dtype)
+        start, values = self._start(position), xp.asarray(values, self._ref.dtype)
         values = values.reshape((1,) * (len(start) - values.ndim) + values.shape)
         self._ref[...] = lax.dynamic_update_slice(self.value, values, start, allow_negative_indices=False)
 
@@ -107,4 +107,4 @@ class LoopNamespace(JaxNamespace):
         return fold(n_turns, lambda turn, total: add(1 + n_first + turn * _UNROLLED, _UNROLLED, total), total)
 
 
-IN_LOOPS = LoopNamespace()
+xp = LoopNamespace()  # jax.numpy, as kernels and the rules within them see it
