@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -21,6 +22,7 @@ N_ROWS = 5_000
 
 def cold(bench: Bench) -> None:
     """Whole programs and the command line in fresh processes, and one row predicted warm."""
+    compileall.compile_dir(Path(__file__).parents[1] / "jaxtree", quiet=1)  # as pip did for the peers
     with TemporaryDirectory(prefix="jaxtree-cold-") as name:
         folder = Path(name)
         _small_programs(bench, folder)

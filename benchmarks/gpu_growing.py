@@ -86,9 +86,9 @@ def _split_a_level(backend: DeviceBackend, search: Search, n_rows: int, n_column
     lists = choice.Lists(listed, listed, listed * 1.0) if divides else None
     chosen = choice.Chosen(np.zeros((len(Candidates._fields) + 1, N_NODES)), nodes, lists)
     lanes = [choice.Lanes(*np.zeros((2, own.candidates.shape[1]), int), own) for own in found]
-    columns = choice.Columns(*np.zeros((2, n_columns), int), np.array(0), np.array(0.0))
+    columns = choice.Columns(*np.zeros((3, n_columns), int), np.array(0), np.array(0.0))
     chosen, facts = xp.padded((chosen, items(N_NODES).facts))
-    chosen = choice.choose(xp, search.criterion, chosen, lanes, facts, columns)
+    chosen = choice.choose(xp, search.criterion, chosen, lanes, facts, columns, None)
     tests, division = xp.run(routes.tests_of, None, chosen), None
     if divides:
         backend.count_missing(groups, nodes)

@@ -28,7 +28,7 @@ CASES = {
     "costs of three": ("labels", {"criterion": "entropy", "cost_matrix": [[0, 1, 3], [2, 0, 1], [9, 4, 0]]}),
     "own gini": ("labels", {"criterion": Gini()}),
     "own variance": ("numbers", {"criterion": Variance(), "min_samples_leaf": 3}),
-    "own uplift": ("trial", {"criterion": Uplift(least=4.9)}),
+    "own uplift": ("trial", {"criterion": Uplift(least=4.95)}),  # no sum of the weights lies on this limit
 }
 OF_CLASSES = ("yes or no", "labels", "two labels")
 

@@ -9,7 +9,8 @@ from sklearn.base import clone, is_regressor
 import jaxtree
 from jaxtree import _collectives
 from jaxtree._grow import Rules, fragments
-from jaxtree._grow.backends import handover, loops, open_backend, sharded
+from jaxtree._grow.backends import handover, open_backend, sharded
+from jaxtree._grow.backends.loops import backend as loops
 from jaxtree._grow.entries import Entries
 from jaxtree._predict.chunks import Link
 from jaxtree._runtime import Runtime

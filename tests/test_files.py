@@ -77,6 +77,7 @@ def test_a_pickle_from_before_version_2_still_works():
     model = fit("DecisionTreeRegressor")
     state, tree = model.__getstate__(), object.__new__(FittedTree)
     newer = {"gain", "saw_missing", "costs", "splitter", "monotonic_cst", "ordered_features"}
+    newer |= {"shrinkage", "grown_value", "lookahead", "correct_for_chance"}
     tree.__setstate__(
         {name: own for name, own in model._trees[0].__getstate__().items() if name not in newer}
     )
