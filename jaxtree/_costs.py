@@ -23,22 +23,38 @@ class Kernels(NamedTuple):
 
 
 KERNELS: dict[Work, Kernels] = {
-    "fit": Kernels(compiling=3.0, loading=0.3, overhead=3e-3, speed=10),
+    "fit": Kernels(compiling=2.5, loading=0.3, overhead=0.06, speed=5),
     "predict": Kernels(compiling=0.5, loading=0.05, overhead=3e-4, speed=10),
 }
 IMPORTING_JAX = 0.6
 
 # Growing on NumPy
-CELL = 50e-9  # one value, binned, or searched in one level of one tree
+CELL_IN_HISTOGRAM = 16e-9  # one value, binned, or searched in one level of one tree
+CELL_IN_SMALL_NODE = 20e-9  # and a quarter more for each class
+LEAST_LARGE_NODE = 2**9
 LEVEL = 0.5e-3
 IMBALANCE = 1.3  # a row's depth, over its depth in a balanced tree
 
 
-def numpy_fit_seconds(
-    n_cells: int, share_drawn: float, n_leaves: float, max_depth: int | None, n_trees: int
-) -> float:
-    depth = min(IMBALANCE * math.log2(n_leaves), max_depth or math.inf)
-    return CELL * n_cells * (1 + share_drawn * depth * n_trees) + LEVEL * depth
+class FitSize(NamedTuple):
+    n_rows: int
+    n_columns: int
+    n_drawn: int  # columns, at each node
+    n_classes: int
+    n_trees: int
+    n_leaves: float
+    max_depth: int | None
+    share_divided: float  # of the rows, at each test
+    most_entries: int  # in a level of one tree
+
+    def numpy_seconds(self) -> float:
+        seconds = CELL_IN_HISTOGRAM * self.n_rows * self.n_columns
+        for depth in range(min(round(IMBALANCE * math.log2(self.n_leaves)), self.max_depth or sys.maxsize)):
+            n_entries = min(self.n_rows * (1 + self.share_divided) ** depth, self.most_entries)
+            is_large = n_entries >= LEAST_LARGE_NODE * 2**depth
+            cell = CELL_IN_HISTOGRAM if is_large else CELL_IN_SMALL_NODE * (1 + self.n_classes / 4)
+            seconds += LEVEL + cell * n_entries * self.n_drawn * self.n_trees
+        return seconds
 
 
 def compiling_pays(work: Work, numpy_seconds: float, shape: Hashable) -> bool:

@@ -9,7 +9,6 @@ from .._tree import ranges
 
 MAX_BINS = 65_535
 PADDING = -1  # in place of a column: codes that are all 1, so that no test is found
-_MOST_FOR_RADIX = 2**17  # values; it needs several times their memory, and that in the cache
 
 
 class Bins(NamedTuple):
@@ -67,8 +66,7 @@ def order_of(cells: np.ndarray) -> np.ndarray:
 
 def count_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct known values in order, and how often each occurs."""
-    values, tiny = values[values == values], np.finfo(values.dtype).tiny
-    values = values.take(order_of(values)) if len(values) <= _MOST_FOR_RADIX else np.sort(values)
+    values, tiny = np.sort(values[values == values]), np.finfo(values.dtype).tiny
     values[values.searchsorted(-tiny, "right") : values.searchsorted(tiny)] = 0
     is_bound = np.ones(len(values) + 1, bool)
     np.not_equal(values[1:], values[:-1], out=is_bound[1:-1])

@@ -5,45 +5,52 @@ from __future__ import annotations
 import math
 import os
 
+import numpy as np
 from scipy import sparse
 
-from jaxtree._costs import numpy_fit_seconds
+from jaxtree._costs import FitSize
 from jaxtree._estimators.training import Training
 from jaxtree._grow import Rules
+from jaxtree._grow.fragments import budget_for
 from jaxtree._runtime import Runtime, round_up
 
 _MOST_OUTPUTS_TO_COMPILE = 16  # a kernel has code for each
+_SAMPLED_CELLS = 2**12
 
 
 def settle_fit(training: Training, rules: Rules, n_trees: int) -> Runtime:
     """The runtime for all of a fit: binning, growing, pruning and out-of-bag scores."""
-    if sparse.issparse(training.matrix) and not training.runtime.is_spread:
-        return Runtime("cpu", training.runtime.n_threads, "numpy")  # its time goes into NumPy's sort
+    runtime, n_outputs = training.runtime, math.prod(training.targets.shape[1:])
+    has_too_many_outputs = n_outputs > _MOST_OUTPUTS_TO_COMPILE and runtime.backend == "auto"
+    # A sparse table's time goes into NumPy's sort.
+    if (sparse.issparse(training.matrix) or has_too_many_outputs) and not runtime.is_spread:
+        return Runtime("cpu", runtime.n_threads, "numpy")
+    size, criterion = _size_of(training, rules, n_trees), rules.criterion
+    shape = (
+        (round_up(size.n_rows), size.n_columns, training.n_classes, n_outputs, size.n_trees > 1),
+        (training.weights is None, size.share_divided > 0),
+        (rules.splitter, rules.monotonic_cst is None, rules.cost_matrix),
+        # Kernels for a user's criterion are not kept between processes.
+        criterion if isinstance(criterion, str) else (type(criterion).__name__, os.getpid()),
+    )
+    return runtime.settled("fit", size.numpy_seconds(), shape)
+
+
+def _size_of(training: Training, rules: Rules, n_trees: int) -> FitSize:
     n_rows, n_columns = len(training.targets), len(training.schema.columns)
-    n_outputs = math.prod(training.targets.shape[1:])
-    if (
-        n_outputs > _MOST_OUTPUTS_TO_COMPILE
-        and training.runtime.backend == "auto"
-        and not training.runtime.is_spread
-    ):
-        return Runtime("cpu", training.runtime.n_threads, "numpy")
-    n_leaves = min(max(n_rows / rules.min_samples_leaf, 2), rules.max_leaf_nodes or math.inf)
     if rules.lookahead > 1 and rules.max_depth:  # about what its trials cost
         n_trees *= rules.lookahead * (rules.max_depth + 4) // 2
-    seconds = numpy_fit_seconds(
-        n_rows * n_columns, (rules.max_features or n_columns) / n_columns, n_leaves, rules.max_depth, n_trees
-    )
-    is_weighted = training.weights is not None
-    shape = (
-        round_up(n_rows),
+    share_divided = 0.0
+    if rules.missing == "fractional" and isinstance(training.matrix, np.ndarray) and n_rows:
+        share_divided = float(np.isnan(training.matrix[:: n_rows * n_columns // _SAMPLED_CELLS + 1]).mean())
+    return FitSize(
+        n_rows,
         n_columns,
-        is_weighted,
-        training.n_classes,
-        # Kernels for a user's criterion are not kept between processes.
-        rules.criterion
-        if isinstance(rules.criterion, str)
-        else (type(rules.criterion).__name__, os.getpid()),
-        n_trees > 1,
-        (n_outputs, rules.splitter, rules.monotonic_cst is None, rules.cost_matrix),
+        n_drawn=rules.max_features or n_columns,
+        n_classes=int(np.sum(training.n_classes)),
+        n_trees=n_trees,
+        n_leaves=min(max(n_rows / rules.min_samples_leaf, 2), rules.max_leaf_nodes or math.inf),
+        max_depth=rules.max_depth,
+        share_divided=share_divided,
+        most_entries=int(budget_for(n_rows)),
     )
-    return training.runtime.settled("fit", seconds, shape)

@@ -100,7 +100,8 @@ class Candidates(NamedTuple):
     n_listed: Floats  # categories
 
     def stacked(self, xp: Namespace) -> Annotated[Floats, "field lane"]:
-        return xp.stack([xp.broadcast_to(xp.asarray(field, np.float64), self.gain.shape) for field in self])
+        zeros = xp.zeros(self.gain.shape)
+        return xp.asarray([field + zeros for field in self])
 
 
 class Cut(NamedTuple):

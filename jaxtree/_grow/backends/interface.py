@@ -46,6 +46,7 @@ class Backend(ABC):
 
     xp: Namespace
     widest_block: int
+    spare_searches = 0  # of histograms, which are worth making to do without `search_entries`
 
     @abstractmethod
     def hold(self, entries: Entries, size: Annotated[Ints, "node"]) -> Groups:

@@ -91,7 +91,10 @@ class DenseLanes:
 
         is_large = groups.size > backend.largest_small_node(search, items.block)
         n_large = len(node) - int(is_large[::-1].argmax()) if is_large.any() else 0
-        for first in range(0, n_large, step := self._histograms_at_once(items)):
+        step = self._histograms_at_once(items)
+        if self.store is not None and self.store.histograms and len(node) <= backend.spare_searches * step:
+            n_large = len(node)
+        for first in range(0, n_large, step):
             yield partial(from_histograms, slice(first, min(first + step, n_large)))
         for own in backend.cut_small_nodes(search, items, groups.size[n_large:]):
             yield partial(from_entries, slice(n_large + own.start, n_large + own.stop))

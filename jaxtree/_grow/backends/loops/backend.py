@@ -45,6 +45,7 @@ _CELLS_WORTH_A_THREAD, _MOST_CELLS = 2**17, 2**20
 
 class LoopsBackend(ArraysBackend):
     widest_block = 32
+    spare_searches = 64  # so a shallow tree on a large table never compiles the slowest kernel
 
     def __init__(self, codes: PackedCodes, runtime: Runtime, n_entries: int, divides: bool) -> None:
         super().__init__(codes, runtime)
