@@ -30,7 +30,7 @@ IMPORTING_JAX = 0.6
 
 # Growing on NumPy
 CELL_IN_HISTOGRAM = 16e-9  # one value, binned, or searched in one level of one tree
-CELL_IN_SMALL_NODE = 20e-9  # and a quarter more for each class
+CELL_IN_SMALL_NODE = 20e-9  # and a quarter more for each of its classes
 LEAST_LARGE_NODE = 2**9
 LEVEL = 0.5e-3
 IMBALANCE = 1.3  # a row's depth, over its depth in a balanced tree
@@ -51,8 +51,9 @@ class FitSize(NamedTuple):
         seconds = CELL_IN_HISTOGRAM * self.n_rows * self.n_columns
         for depth in range(min(round(IMBALANCE * math.log2(self.n_leaves)), self.max_depth or sys.maxsize)):
             n_entries = min(self.n_rows * (1 + self.share_divided) ** depth, self.most_entries)
-            is_large = n_entries >= LEAST_LARGE_NODE * 2**depth
-            cell = CELL_IN_HISTOGRAM if is_large else CELL_IN_SMALL_NODE * (1 + self.n_classes / 4)
+            node_size = n_entries / 2 ** (depth / IMBALANCE)
+            cell = CELL_IN_SMALL_NODE * (1 + min(self.n_classes, node_size) / 4)
+            cell = CELL_IN_HISTOGRAM if node_size >= LEAST_LARGE_NODE else cell
             seconds += LEVEL + cell * n_entries * self.n_drawn * self.n_trees
         return seconds
 

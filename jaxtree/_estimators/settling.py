@@ -15,15 +15,19 @@ from jaxtree._grow.fragments import budget_for
 from jaxtree._runtime import Runtime, round_up
 
 _MOST_OUTPUTS_TO_COMPILE = 16  # a kernel has code for each
+_MOST_CLASSES_TO_COMPILE = 2**9  # a kernel goes through them all, and NumPy only through a node's own
 _SAMPLED_CELLS = 2**12
 
 
 def settle_fit(training: Training, rules: Rules, n_trees: int) -> Runtime:
     """The runtime for all of a fit: binning, growing, pruning and out-of-bag scores."""
     runtime, n_outputs = training.runtime, math.prod(training.targets.shape[1:])
-    has_too_many_outputs = n_outputs > _MOST_OUTPUTS_TO_COMPILE and runtime.backend == "auto"
+    is_too_broad = (
+        n_outputs > _MOST_OUTPUTS_TO_COMPILE or np.sum(training.n_classes) > _MOST_CLASSES_TO_COMPILE
+    )
+    is_free = runtime.backend == "auto" and not isinstance(runtime.place, tuple)
     # A sparse table's time goes into NumPy's sort.
-    if (sparse.issparse(training.matrix) or has_too_many_outputs) and not runtime.is_spread:
+    if (sparse.issparse(training.matrix) and not runtime.is_spread) or (is_free and is_too_broad):
         return Runtime("cpu", runtime.n_threads, "numpy")
     size, criterion = _size_of(training, rules, n_trees), rules.criterion
     shape = (

@@ -19,6 +19,7 @@ from . import array_passes as passes
 from .codes import Codes
 from .cutting import cut_by_load
 from .interface import Backend, Block, Histograms, Items
+from .narrowing import can_narrow, narrowed
 
 MOST_ENTRIES = 10**9
 
@@ -75,6 +76,8 @@ class ArraysBackend(Backend):
         return self.xp.run(passes.search_histograms, (search, items.block), held, np.int64(first), facts)
 
     def search_entries(self, search: Search, groups: Groups, items: Items) -> Found:
+        if not self.xp.is_remote and can_narrow(search, items.block):
+            search, groups = narrowed(search, groups)
         n_entries, n_items = self.room_for_small_nodes(search, items.block, groups.size)
         shape = search, items.block, n_entries
         return self.xp.run(passes.search_entries, shape, self.codes, *_filled_up(groups, items, n_items))
@@ -114,7 +117,8 @@ class ArraysBackend(Backend):
         return n_items
 
     def cut_small_nodes(self, search: Search, items: Items, size: Ints) -> list[slice]:
-        cells = size + np.minimum(size, items.n_codes) * (search.channels.size / 4)
+        n_sums = np.minimum(search.channels.size, size if can_narrow(search, items.block) else np.inf)
+        cells = size + np.minimum(size, items.n_codes) * n_sums / 4
         return cut_by_load(cells * (items.block.width / self.cells_at_once))
 
     def room_for_small_nodes(self, search: Search, block: Block, size: Ints) -> tuple[int, int]:

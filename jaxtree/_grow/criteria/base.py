@@ -85,6 +85,7 @@ class Criterion(ABC):
     uses_ratio = False  # if so, the search works out each test's `information`
     may_refuse = False  # if so, a cost that is not finite, or that rises, rules a test out
     needs_scale = False
+    has_anonymous_classes = False  # if so, no score depends on which class is which, or on absent ones
     takes_logs = False  # if so, luck gains it more where events are few
 
     def encode(self, targets: Ints | Floats) -> Target:

@@ -68,6 +68,8 @@ class ClassCriterion(Criterion):
 
 
 class Gini(ClassCriterion):
+    has_anonymous_classes = True
+
     def noise_along(self, shares: Floats) -> Floats:
         rest = np.maximum(1 - shares, np.finfo(np.float64).eps)
         return shares * (rest + ((shares**2).sum(axis=0) - shares**2) / rest)
@@ -85,7 +87,7 @@ class Gini(ClassCriterion):
 
 
 class Entropy(ClassCriterion):
-    takes_logs = True
+    takes_logs = has_anonymous_classes = True
 
     def noise_along(self, shares: Floats) -> Floats:
         return (shares > 0) / (2 * np.log(2))
@@ -112,6 +114,7 @@ class J48(Entropy):
     """C4.5 release 8. Weights count as rows."""
 
     uses_ratio = True
+    has_anonymous_classes = False  # its least weight counts them
     LEAST_RATIO, MARGIN, MANY_CATEGORIES = 1e-6, 1e-3, 0.3
 
     def is_worth_searching(self, rules: Rules, n_samples: Floats, weight: Floats) -> Bools:
