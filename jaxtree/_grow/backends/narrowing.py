@@ -25,7 +25,8 @@ def can_narrow(search: Search, block: Block) -> bool:
 
 def narrowed(search: Search, groups: Groups) -> tuple[Search, Groups]:
     """A search with as few classes as the groups allow, which gives the same results."""
-    assert isinstance(criterion := search.criterion, ClassCriterion)
+    criterion = search.criterion
+    assert isinstance(criterion, ClassCriterion)
     entries, node = groups.unfold(NUMPY, 0)
     n_nodes, n_classes = len(groups.size), criterion.n_classes
     pairs, place = NUMPY.number_keys(node * n_classes + entries.target, n_nodes * n_classes)
