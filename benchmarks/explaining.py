@@ -35,10 +35,8 @@ def compare(title: str, model: DecisionTreeClassifier, n_classes: int, n_rows: i
             results["theirs"] = np.concatenate(list(parts))
 
     first, later, peers = (seconds(work, 1, warm_up=False) for work in (ours, ours, theirs))
-    n_leaves, gap = (
-        sum(tree.n_leaves for tree in model._trees),
-        abs(results["ours"] - results["theirs"]).max(),
-    )
+    n_leaves = sum(tree.n_leaves for tree in model._trees)
+    gap = abs(results["ours"] - results["theirs"]).max()
     verdict = "met" if peers >= TARGET * first else "missed"
     print(
         f"| {title}, {n_leaves:,} leaves | {n_rows:,} | {first:.3g} s | {later:.3g} s | {peers:.3g} s "

@@ -88,6 +88,16 @@ def test_a_fit_is_judged_by_its_rows_and_trees(model, n_rows, expected):
     assert training.runtime.backend == expected
 
 
+@pytest.mark.parametrize(
+    ("missing", "n_classes", "expected"),
+    [("fractional", 2, "loops"), ("learned", 2, "numpy"), ("fractional", 2_000, "numpy")],
+)
+def test_a_fit_is_judged_by_its_fragments_and_classes(missing, n_classes, expected):
+    table = np.broadcast_to(np.tile(np.float32([0, np.nan]), 14), (50_000, 28))
+    model = jaxtree.DecisionTreeClassifier(missing=missing, device="cpu")
+    assert model._read_training(table, np.arange(50_000) % n_classes, None, None).runtime.backend == expected
+
+
 @pytest.mark.parametrize("name", ESTIMATORS)
 def test_every_estimator_records_its_backend(name):
     model = getattr(jaxtree, name)().fit(X, Y)

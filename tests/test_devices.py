@@ -8,12 +8,13 @@ from sklearn.base import clone, is_regressor
 
 import jaxtree
 from jaxtree import _collectives
-from jaxtree._grow import Rules, fragments
+from jaxtree._grow import Rules
 from jaxtree._grow.backends import handover, open_backend, sharded
 from jaxtree._grow.backends.loops import backend as loops
 from jaxtree._grow.entries import Entries
 from jaxtree._predict.chunks import Link
 from jaxtree._runtime import Runtime
+from jaxtree._tree import budget
 from tests.device_tables import passes_on_numpy, shop_table
 from tests.tables import assert_identical, binned, grown, noisy_table
 
@@ -69,8 +70,8 @@ def test_limits_and_pruning_act_as_on_one_device(settings, devices):
 
 
 def test_fragments_past_the_budget_draw_the_same_branches(devices, monkeypatch):
-    monkeypatch.setattr(fragments, "LEAST_BUDGET", 0)
-    monkeypatch.setattr(fragments, "BUDGET_PER_ROW", 1)
+    monkeypatch.setattr(budget, "LEAST", 0)
+    monkeypatch.setattr(budget, "PER_ROW", 1)
     with pytest.warns(UserWarning, match="more fragments"):
         fit_both_ways(ESTIMATORS[0], devices)
 

@@ -47,10 +47,8 @@ def drawn_texts(ax):
         return (np.minimum(first[:, None, 2:], second[None, :, 2:]) - low > slack).all(axis=2)
 
     def within(inner, outer):
-        starts, ends = (
-            inner[:, None, :2] >= outer[None, :, :2] - 1,
-            inner[:, None, 2:] <= outer[None, :, 2:] + 1,
-        )
+        starts = inner[:, None, :2] >= outer[None, :, :2] - 1
+        ends = inner[:, None, 2:] <= outer[None, :, 2:] + 1
         return (starts & ends).all(axis=2)
 
     assert meet(boxes, boxes).sum() == len(boxes)

@@ -11,8 +11,9 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 import jaxtree
-from jaxtree._grow import Rules, Sample, fragments
+from jaxtree._grow import Rules, Sample
 from jaxtree._grow.backends import arrays
+from jaxtree._tree import budget
 from tests import released_trees
 from tests.tables import Table, assert_identical, grown, noisy_table, random_table
 
@@ -88,8 +89,8 @@ def test_columns_are_drawn_evenly_and_until_one_has_a_test():
 def test_fragments_stay_within_twice_the_budget(split, monkeypatch):
     table, sizes = random_table(2, 2, n_rows=250), []
     table.matrix[np.random.default_rng(0).random(table.matrix.shape) < 0.6] = np.nan
-    monkeypatch.setattr(fragments, "LEAST_BUDGET", 0)
-    monkeypatch.setattr(fragments, "BUDGET_PER_ROW", 2)
+    monkeypatch.setattr(budget, "LEAST", 0)
+    monkeypatch.setattr(budget, "PER_ROW", 2)
     regroup = arrays.ArraysBackend.regroup
 
     def measured(*args):

@@ -9,10 +9,11 @@ import jax
 import numpy as np
 import pytest
 
-from jaxtree._grow import Rules, Sample, fragments
+from jaxtree._grow import Rules, Sample
 from jaxtree._grow.backends.loops import backend as loops
 from jaxtree._kernel import forget_kernels, recording
 from jaxtree._runtime import Runtime
+from jaxtree._tree import budget
 from tests.lowering import assert_lower_for_cuda, name_of
 from tests.tables import assert_identical, grown, noisy_table, random_table
 
@@ -79,8 +80,8 @@ def test_same_bits_as_numpy(backend, name):
 
 @pytest.mark.parametrize("backend", ["loops", "arrays"])
 def test_fragments_past_the_budget_draw_the_same_branches(backend, monkeypatch):
-    monkeypatch.setattr(fragments, "LEAST_BUDGET", 0)
-    monkeypatch.setattr(fragments, "BUDGET_PER_ROW", 1)
+    monkeypatch.setattr(budget, "LEAST", 0)
+    monkeypatch.setattr(budget, "PER_ROW", 1)
     case = CASES["gini, subsets, fragments"]
     with pytest.warns(UserWarning, match="more fragments"):
         events = check(backend, case.table(0), replace(case.rules, max_depth=6))

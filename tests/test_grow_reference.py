@@ -158,3 +158,12 @@ def rows_of_nodes(tree, matrix):
             takes_missing = tree.missing_branch[node] in (branch, FRACTIONAL)
             rows_of.append(rows[goes | np.isnan(values) & takes_missing])
     return [(rows, node) for node, rows in enumerate(rows_of)]
+
+
+@pytest.mark.parametrize(
+    "rules", [Rules(min_samples_leaf=2), Rules("gain_ratio", missing="learned"), Rules("j48", "multiway")]
+)
+def test_many_classes_of_which_a_node_has_few(rules):
+    table = random_table(0, 30, "whole", True, n_rows=200)
+    rules = replace(rules, max_depth=5)
+    assert_same_tree(grown(table, rules), by_reference(table, rules))

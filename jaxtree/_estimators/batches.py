@@ -53,10 +53,8 @@ class FitsBatches:
             If it fails, an earlier fitted model stays as it was.
         """
         validation = X_val, y_val, sample_weight_val
-        has_validation, read_validation = (
-            any(part is not None for part in validation),
-            getattr(self, "_read_validation", None),
-        )
+        has_validation = any(part is not None for part in validation)
+        read_validation = getattr(self, "_read_validation", None)
         if has_validation and read_validation is None:
             raise ValueError(
                 f"{type(self).__name__} does not use X_val. Leave it out, or set oob_score=True."

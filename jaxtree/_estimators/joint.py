@@ -114,10 +114,8 @@ def read_validation(
             raise ValueError("Validation data needs both X_val and y_val, in every process. Pass both.")
         table, weights = read_own_rows(X, y, sample_weight, "_val")
         if table.n_rows:
-            matrix, targets = (
-                schema.encode(X, runtime, "X_val"),
-                match_targets(y, table.n_rows, outputs.each_classes),
-            )
+            matrix = schema.encode(X, runtime, "X_val")
+            targets = match_targets(y, table.n_rows, outputs.each_classes)
         else:
             matrix = np.empty((0, len(schema.columns)))
             targets = side_by_side([np.empty(0, np.int16) for _ in split_outputs(y)])

@@ -103,10 +103,8 @@ def _scores_at_node(X: Any, y: Any, sample_weight: Any, model: Any, node: Node |
     searcher = copy.copy(model)._set_own(max_depth=1, max_features=None, splitter="best", pruning=None)
     searcher._check_parameters()
     training = searcher._settle(training)
-    rules, binned = (
-        searcher._rules(training),
-        training.bin(training.weights, model.max_bins, isinstance(model, J48Classifier)),
-    )
+    rules = searcher._rules(training)
+    binned = training.bin(training.weights, model.max_bins, isinstance(model, J48Classifier))
     total = len(weights) if training.weights is None else training.weights.sum()
     rules = replace(
         rules, min_weight_fraction_leaf=rules.min_weight_fraction_leaf * total / (weights @ fractions)

@@ -11,8 +11,8 @@ from scipy import sparse
 from jaxtree._costs import FitSize
 from jaxtree._estimators.training import Training
 from jaxtree._grow import Rules
-from jaxtree._grow.fragments import budget_for
 from jaxtree._runtime import Runtime, round_up
+from jaxtree._tree.budget import fragment_budget
 
 _MOST_OUTPUTS_TO_COMPILE = 16  # a kernel has code for each
 _MOST_CLASSES_TO_COMPILE = 2**9  # a kernel goes through them all, and NumPy only through a node's own
@@ -56,5 +56,5 @@ def _size_of(training: Training, rules: Rules, n_trees: int) -> FitSize:
         n_leaves=min(max(n_rows / rules.min_samples_leaf, 2), rules.max_leaf_nodes or math.inf),
         max_depth=rules.max_depth,
         share_divided=share_divided,
-        most_entries=int(budget_for(n_rows)),
+        most_entries=fragment_budget(n_rows),
     )

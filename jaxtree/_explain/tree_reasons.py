@@ -30,11 +30,9 @@ class TreeReasons:
     def __init__(self, model: object, facts: Facts) -> None:
         self._wording, self._facts = Wording(model), facts
         self._tree = self._wording.tree
-        self._ways, self._way, self._branch = (
-            cache(self._ways_to),
-            cache(self._worded),
-            cache(self._wording.branch),
-        )
+        self._ways = cache(self._ways_to)
+        self._way = cache(self._worded)
+        self._branch = cache(self._wording.branch)
 
     def of(self, first: int, visits: Iterator[sparse.csr_matrix]) -> list[str]:
         """For the rows from `first` on, whose fractions at each node are given."""

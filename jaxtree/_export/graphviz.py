@@ -87,10 +87,8 @@ def export_graphviz(
     )
     cards, key = deck.picture(MOST_STEPS if max_depth is None else deck.n_steps)
 
-    font, style = (
-        f"fontname={_quoted([printable(fontname)])}",
-        ["rounded"] * bool(rounded) + ["filled"] * bool(filled),
-    )
+    font = f"fontname={_quoted([printable(fontname)])}"
+    style = ["rounded"] * bool(rounded) + ["filled"] * bool(filled)
     lines = [
         f"graph [ordering=out, rankdir={'LR' if rotate else 'TB'}, nodesep=0.3, ranksep=0.3, {font}];",
         f'node [shape=box, style="{",".join(style)}", color="{LINE}", fontcolor="{INK}", {font}];',

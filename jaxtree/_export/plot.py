@@ -146,7 +146,7 @@ def plot_pruning_path(model: Any, ax: Axes | None = None) -> Axes:
     label = f"chosen: {size}, alpha {model.ccp_alpha_:.3g}"
     ax.plot(leaves[chosen], loss[chosen], "o", color=COLOURS[6], label=label)
 
-    ax.set(xscale="log", xlabel="leaves", ylabel=_loss_name(model))
+    ax.set(xscale="log", xlabel="leaves", ylabel=loss_name(model))
     steps = (1, 2, 5) if leaves.max() < 2_000 else (1,)
     ticks = [step * 10**power for power in range(10) for step in steps if step * 10**power <= leaves.max()]
     ax.set_xticks(ticks, [f"{tick:,}" for tick in ticks])
@@ -155,7 +155,7 @@ def plot_pruning_path(model: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def _loss_name(model: Any) -> str:
+def loss_name(model: Any) -> str:
     if not hasattr(model, "classes_"):
         return "mean squared error"
     return "Brier score" if model.pruning_loss == "brier" else "error rate"

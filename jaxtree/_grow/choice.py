@@ -161,10 +161,8 @@ def _pick_winners(
     noise: Noise | None,
 ) -> tuple[Annotated[Floats, "field node"], Annotated[Ints, "node"]]:
     """The first column that ties with the best wins. If its score is too low, it gets no branches."""
-    contest, n_nodes = (
-        Contest(xp, Candidates(*candidates), node, slot, Facts(*facts), columns, noise),
-        facts.shape[1],
-    )
+    contest = Contest(xp, Candidates(*candidates), node, slot, Facts(*facts), columns, noise)
+    n_nodes = facts.shape[1]
     score, may_win = ranking.rank(xp, contest)
     score = xp.where(may_win, score, NO_TEST)
     best = xp.max_at(xp.full(n_nodes, NO_TEST), node, score)

@@ -10,11 +10,10 @@ import numpy as np
 from .._binning import BinnedTable
 from .._processes import Processes
 from .._runtime import Runtime
-from .._tree import Tree
+from .._tree import Tree, budget
 from .backends import batch_entries, open_backend, side_by_side
 from .criteria.catalogue import ClassCounts, criterion_for
 from .driver import Accept, Growth
-from .fragments import BUDGET_PER_ROW
 from .lookahead import LookingAhead
 from .namespace import Floats, Ints
 from .roots import Sample
@@ -43,7 +42,7 @@ def grow(
     n_teams = side_by_side(runtime)
     # Fragments and many classes make a row dearer.
     divides = table.has_missing and rules.missing == "fractional"
-    cost = table.n_rows * (BUDGET_PER_ROW if divides else 1) * max(criterion.n_sums // 16, 1)
+    cost = table.n_rows * (budget.PER_ROW if divides else 1) * max(criterion.n_sums // 16, 1)
     batches = _batches(len(samples), cost, batch_entries(runtime), n_teams)
     progress = np.zeros(len(batches))
 

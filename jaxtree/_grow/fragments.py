@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._tree.budget import fragment_budget
 from .backends import Backend
 from .entries import Groups
 from .namespace import Ints, Namespace
@@ -11,23 +12,15 @@ from .routes import Division, Tests, divide
 from .scorer import NONE_MISSING
 from .shuffle import descend_paths
 
-LEAST_BUDGET = 2**22
-BUDGET_PER_ROW = 16
-
-
-def budget_for(n_rows: Ints | int) -> Ints:
-    return np.maximum(LEAST_BUDGET, BUDGET_PER_ROW * n_rows)
-
 
 class Fragments:
     """Once a tree's level would pass its budget, its smallest fragments no longer divide."""
 
     def __init__(self, n_rows: Ints) -> None:
-        self.n_rows, self.budget = n_rows, budget_for(n_rows)
+        self.n_rows, self.budget = n_rows, np.array([fragment_budget(own) for own in n_rows.tolist()])
         self.least_part = np.zeros(len(n_rows))  # of a row, in each tree
-        self.path = np.zeros(
-            len(n_rows), np.uint64
-        )  # unseeded, so that only max_features depends on the seed
+        # Unseeded, so that only max_features depends on the seed.
+        self.path = np.zeros(len(n_rows), np.uint64)
 
     @property
     def is_exact(self) -> bool:

@@ -141,10 +141,8 @@ def _middle_cuts(
     for parts in cutter.lanes.batches(level, nodes, facts, np.arange(len(nodes)), 0):
         cuts = _read(cutter, parts)
         own = cuts.node * len(table.column_of_slot) + cuts.slot
-        partner, code = (
-            order.take(keys.searchsorted(own, sorter=order), mode="clip"),
-            cuts.candidates.low_code,
-        )
+        partner = order.take(keys.searchsorted(own, sorter=order), mode="clip")
+        code = cuts.candidates.low_code
         is_same = (best.candidates.low_code[partner] <= code) & (code < best.candidates.high_code[partner])
         is_cut = (cuts.slot < table.n_numeric_slots) & (code != ALL_KNOWN)
         kept = np.flatnonzero((keys[partner] == own) & is_cut & ~is_same)

@@ -211,10 +211,8 @@ class Scorer:
             apart = self._two_way(self.known, None)
             is_apart = self.is_better(apart, score)
             score, low_code = xp.where(is_apart, apart, score), xp.where(is_apart, ALL_KNOWN, low_code)
-            left_weight, missing_left = (
-                xp.where(is_apart, self.known.weight, left_weight),
-                missing_left & ~is_apart,
-            )
+            left_weight = xp.where(is_apart, self.known.weight, left_weight)
+            missing_left = missing_left & ~is_apart
             placed_left = left_weight + xp.where(missing_left, self.missing.weight, 0)
         if self.missing is not None:
             missing_branch = xp.where(self.missing.weight == 0, NONE_MISSING, ~missing_left)

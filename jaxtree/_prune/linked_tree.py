@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
-from jaxtree._prune.routing import Entries, Rows, fragment_budget
+from jaxtree._prune.routing import Entries, Rows
 from jaxtree._prune.sums import sum_by
 from jaxtree._tree.arrays import FRACTIONAL, Kind, Tree, comparable, ranges
+from jaxtree._tree.budget import fragment_budget
 from jaxtree._tree.walk import DIVIDED, STOPPED, TO_ALL, Lists, Tests, question
 
 NODE_ARRAYS = ("kind", "feature", "threshold", "limit", "parent", "code", "whole", "fragments", "charge")

@@ -12,13 +12,8 @@ from jaxtree._tree.arrays import Tree, ranges
 from jaxtree._tree.cells import Matrix, host_cells
 from jaxtree._tree.walk import DIVIDED, STOPPED, Tests, step
 
-ENTRY_BUDGET = 2**22
+_MOST_FRAGMENTS = 2**22  # of one chunk
 CHUNK = 2**15  # entries routed together: their temporaries stay in the cache
-
-
-def fragment_budget(n_rows: int) -> int:
-    """The most entries that one level may hold, as in growing."""
-    return max(ENTRY_BUDGET, 16 * n_rows)
 
 
 class Entries(NamedTuple):
@@ -82,7 +77,7 @@ class Router:
 
     def __init__(self, tree: Tree, rows: Rows) -> None:
         self.tree, self.rows, self.tests = tree, rows, Tests.of([tree], rows.dtype)
-        self.chunk = min(CHUNK, max(ENTRY_BUDGET // int(tree.n_children.max(initial=1)), 1))
+        self.chunk = min(CHUNK, max(_MOST_FRAGMENTS // int(tree.n_children.max(initial=1)), 1))
 
     def ends(self, entries: Entries) -> Iterator[Entries]:
         """Where the entries end. Going depth first keeps memory bounded, however many fragments arise."""

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from jaxtree._prune.losses import PLAIN, Loss, NodeLosses, Tally
-from jaxtree._prune.routing import Entries, Router, Rows, fragment_budget
+from jaxtree._prune.routing import Entries, Router, Rows
 from jaxtree._prune.sums import families, sum_children
 from jaxtree._tree import TOLERANCE, Outputs, Tree
+from jaxtree._tree.budget import fragment_budget
 
 
 def is_lower(loss: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -53,10 +54,8 @@ class PrePruner:
         self.has_refused = False
 
     def __call__(self, stumps: Tree) -> np.ndarray:
-        router, tally = (
-            Router(stumps, self.rows),
-            Tally(stumps, self.targets, self.weights, self.loss, self.outputs),
-        )
+        router = Router(stumps, self.rows)
+        tally = Tally(stumps, self.targets, self.weights, self.loss, self.outputs)
         onward, n_onward = [], 0
         for entries in self._arrivals(router):
             moved, ended = router.step(entries)

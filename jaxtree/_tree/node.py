@@ -111,10 +111,8 @@ def _list_ordered(tree: Tree, schema: Schema) -> Tree:
     is_cut = (tree.kind == Kind.NUMERIC) & schema.is_ordered[tree.feature]
     n_listed = np.where(is_cut, schema.n_categories[tree.feature], tree.n_listed).astype(np.int32)
     category = ranges(np.zeros_like(n_listed), n_listed).astype(np.int32)
-    branch, was_listed = (
-        (category > tree.threshold.repeat(n_listed)).astype(np.int32),
-        ~is_cut.repeat(n_listed),
-    )
+    branch = (category > tree.threshold.repeat(n_listed)).astype(np.int32)
+    was_listed = ~is_cut.repeat(n_listed)
     category[was_listed], branch[was_listed] = tree.listed_category, tree.listed_branch
     return replace(
         tree,

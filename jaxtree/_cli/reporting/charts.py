@@ -13,7 +13,7 @@ from jaxtree._cli.reporting.markup import Markup, tag
 from jaxtree._cli.reporting.scores import Score
 from jaxtree._cli.reporting.wording import labels_of
 from jaxtree._estimators.base import Model
-from jaxtree._export.plot import _loss_name
+from jaxtree._export.plot import loss_name
 
 WIDTH, HEIGHT = 460, 340
 LEFT, RIGHT, TOP, BOTTOM = 66, 446, 12, 292  # of the area inside the axes
@@ -86,7 +86,7 @@ def pruning_chart(model: Model) -> Markup | None:
     error = np.nan_to_num(path["validation_se"].to_numpy())
     chart = Chart(
         Axis("leaves", _rising_ticks(leaves.max()), np.log),
-        Axis(_loss_name(model), _even_ticks((loss - error).min(), (loss + error).max())),
+        Axis(loss_name(model), _even_ticks((loss - error).min(), (loss + error).max())),
     )
     chosen = np.abs(leaves - model._trees[0].n_leaves).argmin()
     lines = [

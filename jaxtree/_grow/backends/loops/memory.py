@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...._runtime import Runtime, aligned_empty, round_up
+from ...._tree.budget import fragment_budget
 from ...entries import Entries
-from ...fragments import budget_for
 from ...namespace import Floats, Ints
 from ..arrays import check_level_size
 from .reader import Codes
@@ -43,7 +43,7 @@ class Memory:
     def __init__(self, table: np.ndarray, runtime: Runtime, n_entries: int, divides: bool) -> None:
         self.table, self.runtime = table, runtime
         # A kernel is compiled for the length of its entries. Pages that are never touched cost nothing.
-        self._expected = 2 * int(budget_for(n_entries)) if divides else n_entries
+        self._expected = 2 * fragment_budget(n_entries) if divides else n_entries
         self._row_bytes = round_up(table[0].nbytes)  # NumPy moves such items fastest
         self._carries = (
             _CACHED_BYTES < n_entries * self._row_bytes <= _MOST_CARRIED_BYTES
