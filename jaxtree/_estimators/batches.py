@@ -74,9 +74,8 @@ class _StreamedTraining(Training):
     has_earlier_trees: bool  # by warm_start. They grew on other bins, so they need the real values
 
     def predict(self, tree: Tree) -> np.ndarray:
-        predictor = Predictor(
-            [tree], Runtime("cpu", self.runtime.n_threads, "numpy")
-        )  # no kernel reads codes
+        # No kernel reads codes.
+        predictor = Predictor([tree], Runtime("cpu", self.runtime.n_threads, "numpy"))
         if self.has_earlier_trees:
             return np.concatenate([predictor.values(block) for _, block in self.matrix.blocks()])
         return predictor.values(self.matrix)

@@ -65,9 +65,8 @@ def _by_mean(outcome: Numbers, nodes: Sequence[int]) -> Colouring:
 
     def fill(mean: float) -> str:
         colour, end = (BLUE, lowest) if mean < overall else (ORANGE, highest)
-        return _tint(
-            colour, (mean / 2 - overall / 2) / ((end / 2 - overall / 2) or 1.0)
-        )  # halves cannot overflow
+        # Halves cannot overflow.
+        return _tint(colour, (mean / 2 - overall / 2) / ((end / 2 - overall / 2) or 1.0))
 
     marks = dict.fromkeys([lowest, overall, highest])
     labels = [outcome.quantity(mean) + (" (all rows)" if mean == overall else "") for mean in marks]
