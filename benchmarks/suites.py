@@ -174,8 +174,8 @@ def missing(bench: Bench) -> None:
     """Half of all values missing, fully grown."""
     case = _higgs_case(bench, 100_000, None, "half the values missing", missing=0.5)
     release = bench.last_release()
-    with bench.race(case, [bench.jaxtree(), release], slow=["scikit-learn"], repeat=False) as race:
-        bench.target("first fit's time", best(race, "jaxtree"), "≤", 25 / 4, " s")
+    with bench.race(case, [bench.jaxtree(), release], slow=["scikit-learn"]) as race:
+        bench.target("fit time", best(race, "jaxtree"), "≤", 25 / 4, " s")
         bench.speed_target(race, "fit", 4, against=release.name)
         bench.memory_target(race, 0.69)
 

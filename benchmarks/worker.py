@@ -57,6 +57,15 @@ def seconds(work: Callable[..., Any], *arguments: Any) -> float:
     return time.perf_counter() - start
 
 
+def count_compiles(work: Callable[[], object]) -> int:
+    import jax
+
+    events: list[str] = []
+    jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: events.append(event))
+    work()
+    return sum(event.endswith("backend_compile_duration") for event in events)
+
+
 class Job:
     """What a worker can be asked to do."""
 
@@ -66,7 +75,6 @@ class Job:
         if entrant.source:
             sys.path.insert(0, entrant.source)
         self.table = case.table()
-        self.n_compiles = 0
         if LEARNERS[entrant.learner] is Jaxtree:
             self._prepare_jax(entrant)
         settings = Settings(
@@ -78,13 +86,9 @@ class Job:
     def _prepare_jax(self, entrant: Entrant) -> None:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several workers may share a GPU
         os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # so that a cold run compiles
-        import jax
-
-        def count(event: str, duration: float, **details: Any) -> None:
-            self.n_compiles += event.endswith("backend_compile_duration")
-
-        jax.monitoring.register_event_duration_secs_listener(count)
         if entrant.from_device:
+            import jax
+
             X = jax.device_put(self.table.X, jax.devices(entrant.options["device"])[0])
             self.table = self.table._replace(X=X.block_until_ready())
 
@@ -109,16 +113,11 @@ class Job:
         return statistics.median(seconds(self.learner.predict, row) for row in rows)
 
     def compiles_for_batches(self, sizes: list[int]) -> int:
-        before = self.n_compiles
-        for size in sizes:
-            self.learner.predict(self.table.X[:size])
-        return self.n_compiles - before
+        return count_compiles(lambda: [self.learner.predict(self.table.X[:size]) for size in sizes])
 
     def compiles_for_table(self, make_table: Callable[[], Table]) -> int:
-        before, table = self.n_compiles, make_table()
-        self.learner.fit(table)
-        self.learner.predict(table.X)
-        return self.n_compiles - before
+        table = make_table()
+        return count_compiles(lambda: (self.learner.fit(table), self.learner.predict(table.X)))
 
     def tree_digest(self) -> str:
         arrays = self.learner.model.tree_.arrays().values()
