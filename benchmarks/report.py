@@ -20,7 +20,7 @@ def machine_text(machine: Record) -> str:
         f"`{machine['command']}` on {machine['n_cores']} cores of {machine['processor']}, "
         f"with jaxtree on the {machine['device'].upper()}. {versions}.",
         "Each learner has a process of its own, and they take turns. Cold is the first run there, with "
-        "the import of JAX, and warm is the best later one; slow fits are run once. Ratios compare best times. "
+        "the import of JAX, and warm is the best later one; slow fits are run once. Ratios are of the best. "
         "Where jaxtree begins on NumPy, it is fitted until it moves to its compiled back end, for a few "
         "seconds at most; the back end of its last fit is in brackets. "
         "Prediction is of the table that was fitted. The score is held-out accuracy, or R² for regression. "

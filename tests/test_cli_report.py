@@ -125,6 +125,7 @@ def test_a_rare_class_brings_advice_that_works(cli):
     command = "fit a.csv --target y --max-depth 2 --pruning none"
     out = words(cli(command).out)
     assert "'a: yes' is rare" in out and "always answering 'no' scores 0.9" in out
+    assert re.search(r"always 'no' accuracy (\S+) .* always answering 'no' scores \1", out)
     remedies = re.findall(r"--class-weight balanced|--cost 'a: yes:no=\d+'", out)
 
     def recall(flags):

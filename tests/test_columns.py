@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
+import jaxtree
 from jaxtree import DecisionTreeClassifier
 from jaxtree._columns import learn_classes, learn_schema, read_table
 from jaxtree._runtime import Runtime
@@ -420,3 +421,12 @@ def test_only_a_wholly_unseen_column_draws_a_warning():
 def test_dates_beyond_the_range_of_nanoseconds():
     far = objects(datetime.date(9999, 12, 31), pd.Timestamp("1970-01-02").as_unit("ns"))
     assert_array_equal(one_column(far)[1], [253_402_214_400e6, 86_400e6])
+
+
+@pytest.mark.parametrize(
+    "values", [pd.date_range("2020-01-01", periods=9, tz="Asia/Tokyo"), pd.to_timedelta(range(9), unit="h")]
+)
+def test_times_in_a_categorical_are_the_times_that_training_had(values):
+    X = pd.DataFrame({"when": pd.Series(values).mask(np.arange(9) == 2)})
+    model = jaxtree.DecisionTreeRegressor().fit(X, np.arange(9.0))
+    assert model.predict(X.astype("category")).tolist() == model.predict(X).tolist()

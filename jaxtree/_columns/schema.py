@@ -10,6 +10,7 @@ from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from jaxtree._columns.column import Column
 from jaxtree._columns.names import Name, find_columns, title_of
@@ -84,6 +85,8 @@ class Schema:
                 return Numbers.blank(table.n_rows)
             title = f"{title_of(column.name, j)} of {label}"
             array = table.column(j if positions is None else positions[j])
+            if column.kind in ("datetime", "duration") and isinstance(array, pd.Categorical):
+                array = array.categories.array.take(array.codes, allow_fill=True)
             return _conform(read_values(array, title, column.kind == "category"), column, title)
 
         return self.assemble(

@@ -153,7 +153,7 @@ def advise_on_rare_class(score: Score, model: Model) -> str | None:
     name, whole = quoted(worst.label), "weight" if score.is_weighted else "rows"
     return (
         f"{name} is rare ({100 * worst.share:.3g}% of the {whole}), and accuracy hides how it fares: always "
-        f"answering {quoted(common.label)} scores {common.share:.4f}. The model finds "
+        f"answering {quoted(score.guess)} scores {score.guess_measures['accuracy']:.4f}. The model finds "
         f"{100 * worst.recall:.3g}% of {name}. {_remedy(worst, common, model)}"
     ).rstrip()
 
