@@ -104,6 +104,13 @@ def test_loops_on_nodes_that_take_several_calls_and_entries_that_carry_their_cod
     check("loops", table, Rules(max_depth=3, reuse_features=False), max_bins=255)
 
 
+def test_loops_on_a_full_call_whose_last_tile_is_not_full(monkeypatch):
+    """If what lies past the call's items is read as a node's size, the search goes on for hours."""
+    monkeypatch.setattr(loops.LoopsBackend, "_most_items", lambda *_: 5)
+    case = CASES["squares, weighted"]
+    check("loops", case.table(0, n_rows=1500), case.rules, n_jobs=1)
+
+
 def test_loops_on_a_table_of_several_blocks():
     check("loops", noisy_table(5000, 2, n_columns=70), Rules(), max_bins=31)
 

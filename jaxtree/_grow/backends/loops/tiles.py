@@ -68,8 +68,10 @@ class Tile:
         return xp.minimum(self.call.counts[0] - number * self.layout.n_items, self.layout.n_items)
 
     def figure(self, row: int | np.ndarray, number: Array) -> Annotated[Array, "lane"]:
-        first = row * self.call.figures.shape[1] + number * self.layout.n_items
-        return apart(lambda: take(self.call.figures.ravel(), first + self.layout.item_of_lane))
+        """Lanes past the call's last item repeat its figures."""
+        figures, item = self.call.figures, number * self.layout.n_items + self.layout.item_of_lane
+        item = xp.minimum(item, self.call.counts[0] - 1)
+        return apart(lambda: take(figures.ravel(), row * figures.shape[1] + item))
 
     def facts(self, number: Array) -> Facts:
         rows = range(2, len(self.call.figures))
