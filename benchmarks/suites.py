@@ -132,7 +132,8 @@ def small(bench: Bench) -> None:
         case = Case(
             f"{title}, {bench.scaled(n_rows):,} rows, fully grown", partial(table, bench.scaled(n_rows))
         )
-        with bench.race(case, [bench.jaxtree(), "scikit-learn"]) as race:
+        compiled = bench.jaxtree("compiled", backend="loops", device="cpu")
+        with bench.race(case, [bench.jaxtree(), compiled, "scikit-learn"]) as race:
             bench.speed_target(race, "fit", 1, against="scikit-learn")
             bench.score_target(race)
             bench.memory_target(race, gigabytes)

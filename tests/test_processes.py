@@ -1,6 +1,8 @@
 """Two real processes on the loopback address. A pair runs `process_cases`; the tests read what it left."""
 
+import fcntl
 import json
+import os
 import re
 import socket
 import subprocess
@@ -44,9 +46,15 @@ def logs(folder):
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("processes")
-    codes = run_pair(lambda address, rank: ["-m", "tests.process_cases", address, rank, folder], folder, ROOT)
-    (folder / "ended").write_text(json.dumps({"at": time.time(), "codes": codes}))
+    """The pair runs once, however many of pytest's workers ask for it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "processes"
+    folder.mkdir(exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "ended").exists():
+            codes = run_pair(lambda *place: ["-m", "tests.process_cases", *place, folder], folder, ROOT)
+            (folder / "ended").write_text(json.dumps({"at": time.time(), "codes": codes}))
     assert (folder / "killed at").exists(), logs(folder)
     return folder
 
