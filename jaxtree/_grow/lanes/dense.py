@@ -92,7 +92,8 @@ class DenseLanes:
         is_large = groups.size > backend.largest_small_node(search, items.block)
         n_large = len(node) - int(is_large[::-1].argmax()) if is_large.any() else 0
         step = self._histograms_at_once(items)
-        if self.store is not None and self.store.histograms and len(node) <= backend.spare_searches * step:
+        are_few = len(node) <= min(backend.spare_searches * step, groups.size.sum() // items.n_codes)
+        if are_few and self.store is not None and self.store.histograms:
             n_large = len(node)
         for first in range(0, n_large, step):
             yield partial(from_histograms, slice(first, min(first + step, n_large)))
