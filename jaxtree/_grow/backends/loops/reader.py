@@ -13,7 +13,7 @@ from ...entries import Entries
 from ...fixed_point import Scales
 from ...namespace import Array
 from ..interface import Block
-from .tools import Buffer, apart, block_of, index, repeat, repeat_unrolled, xp
+from .tools import Buffer, apart, block_of, index, repeat, xp
 
 STRIDE = 64  # entries whose rows are fetched together
 CODES_AT_ONCE = 32
@@ -94,9 +94,8 @@ class Reader:
         def visit_entry(place: Array, codes: Array) -> None:
             visit(place, codes, terms_at(self.channels, self.entries, start + place, figures))
 
-        each = repeat_unrolled if self.block.width <= 8 else repeat
-        if self.codes.rows is None:
-            return each(size, lambda place: visit_entry(place, codes_of(place)))
+        if self.codes.rows is None:  # not unrolled, or jax 0.12 would not compile the kernel whole
+            return repeat(size, lambda place: visit_entry(place, codes_of(place)))
 
         fetched = Buffer((STRIDE, self.block.width), self.codes.table.dtype)
 
