@@ -29,7 +29,6 @@ from .tools import (
     fold,
     index,
     repeat,
-    repeat_unrolled,
     xp,
 )
 
@@ -88,7 +87,7 @@ class _Lane:
             for channel, amount in terms_at(reader.channels, reader.entries, start + place, figures):
                 self._sums[code * self.n_channels + index(channel)] += amount
 
-        repeat_unrolled(size * (slot >= 0), add)
+        repeat(size * (slot >= 0), add)
 
     def sums_of(self, code: Index) -> Annotated[Array, "channel"]:
         return stretch(self._sums.value, index(code * self.n_channels), self.n_channels)
@@ -104,7 +103,7 @@ class _Lane:
             self._sums[code * self.n_channels] = xp.zeros(self.n_channels)
             self._present.clear_around(code)
 
-        repeat_unrolled(stop - first, clear_cell)
+        repeat(stop - first, clear_cell)
 
 
 @kernel("channels", "block", "most_cells")
