@@ -15,6 +15,11 @@ os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # the workers share one GPU
 
 
+def pytest_collection_modifyitems(items):
+    """These share one long run. At the end of the queue, every worker would be left waiting for it."""
+    items.sort(key=lambda item: item.path.name != "test_processes.py")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     return _strict((yield))

@@ -63,9 +63,9 @@ def test_scikit_learns_trees(kind, target, parameters):
     for seed in range(3):
         X, targets, weights = numeric_table(seed)
         ours, theirs = (
-            getattr(module, f"DecisionTree{kind}")(max_depth=4, min_samples_leaf=15, **parameters).fit(
-                X, targets[target], weights
-            )
+            getattr(module, f"DecisionTree{kind}")(
+                max_depth=4, min_samples_leaf=15, random_state=0, **parameters
+            ).fit(X, targets[target], weights)
             for module in (jaxtree, sklearn_tree)
         )
         order = level_order(theirs.tree_)
