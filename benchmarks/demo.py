@@ -29,7 +29,7 @@ def main() -> None:
     accuracy, by_guessing = model.score(X_test, y_test), (y_test == guess).mean()
     print(f"Leaves:            {model.get_n_leaves():,}")
     print(f"Held-out accuracy: {accuracy:.3f} ({by_guessing:.3f} by always saying {guess!r})")
-    print(f"Time to fit:       {seconds[1]:.2f} s ({seconds[0]:.2f} s the first time, which compiles)")
+    print(f"Time to fit:       {seconds[1]:.2f} s ({seconds[0]:.2f} s the first time)")
 
 
 if __name__ == "__main__":

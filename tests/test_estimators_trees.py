@@ -118,7 +118,7 @@ def test_a_row_that_misses_everything_visits_every_node(mixed):
 @pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
 def test_importances_are_those_of_scikit_learn(scale):
     X, y = make_friedman1(400, 8, noise=1, random_state=0)
-    options = {"max_depth": 4, "min_samples_leaf": 10}
+    options = {"max_depth": 4, "min_samples_leaf": 10, "random_state": 0}
     theirs = sklearn.tree.DecisionTreeRegressor(**options).fit(X, y)
     assert_allclose(
         DecisionTreeRegressor(**options).fit(X, y * scale).feature_importances_, theirs.feature_importances_

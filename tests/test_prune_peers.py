@@ -123,7 +123,7 @@ def test_the_path_is_scikit_learns(ours, weighted):
     weights = rng.integers(32, 128, 600) / 64 if weighted else None
     theirs = getattr(sklearn_tree, ours.__name__)
     model = ours(max_depth=7).fit(X, y, weights)
-    leaves = theirs(max_depth=7).fit(X, y, weights).apply(X)
+    leaves = theirs(max_depth=7, random_state=0).fit(X, y, weights).apply(X)
     np.testing.assert_array_equal(pd.factorize(model.apply(X))[0], pd.factorize(leaves)[0])
 
     found = model.cost_complexity_pruning_path(X, y, weights)
