@@ -3,8 +3,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 NEWEST_PYTHON ?= python3.13
-QUICK_TESTS := $(addprefix tests/test_,$(addsuffix .py,\
-	columns same_answers cli_reading cli_process export files estimators_watermelon))
+QUICK_TESTS := tests/data/test_columns.py tests/data/test_same_answers.py tests/io/test_reading.py \
+	tests/cli/test_process.py tests/export/test_text.py tests/tree tests/estimators/test_watermelon.py
 
 .PHONY: demo test test-sklearn test-lowest test-newest lint benchmark
 
@@ -16,7 +16,7 @@ test: $(VENV)/.test
 
 # scikit-learn's own tests of trees and forests, with our classes in place of theirs.
 test-sklearn: $(VENV)/.test
-	$(BIN)/python -m tests.sklearn_suite
+	$(BIN)/python -m tests.helpers.sklearn_suite
 
 # Each makes its environment anew, with the lowest or the newest versions that pyproject.toml allows.
 test-lowest: RESOLVE := --resolution lowest-direct

@@ -14,7 +14,7 @@ import shap
 from benchmarks.pruning_speed import seconds
 from benchmarks.tables import higgs_like
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, RandomForestClassifier
-from jaxtree._threads import count_threads
+from jaxtree._runtime.threads import count_threads
 
 TARGET = 2  # times shap's speed
 

@@ -22,15 +22,15 @@ from jax.experimental import topologies
 from numpy.typing import DTypeLike
 
 from benchmarks.gpu_growing import passes_of_levels
-from jaxtree._binning import device
-from jaxtree._binning.lookup import Lookup
-from jaxtree._binning.survey import SAMPLE_ROWS
-from jaxtree._grow.backends.jax_namespace import array_pass
-from jaxtree._kernel import Kernel
+from jaxtree._data.binning import device
+from jaxtree._data.binning.lookup import Lookup
+from jaxtree._data.binning.survey import SAMPLE_ROWS
+from jaxtree._data.matrix import Dense, Sparse
 from jaxtree._predict import arrays, chunks
-from jaxtree._runtime import round_up
-from jaxtree._tree.cells import Dense, Sparse
-from jaxtree._tree.walk import Lists, Tests
+from jaxtree._runtime.arrays import round_up
+from jaxtree._runtime.jax_namespace import array_pass
+from jaxtree._runtime.kernel import Kernel
+from jaxtree._tree.walk import Lists, SplitArrays
 
 N_ROWS, N_COLUMNS, N_BINS = 100_000_000, 28, 255
 CAPACITY = round_up(N_ROWS)  # of the binned table
@@ -109,8 +109,8 @@ def predicting() -> Iterator[Call]:
 
     (n_cells, n_rows), n_in_forest = capacity_for(1), capacity_for(N_TREES).entries
     floats, indices = array("f4", N_NODES), array("u4", N_NODES)
-    packed = Tests(floats, indices, None, node_bits=array("u4"))
-    with_lists = Tests(floats, indices, indices, Lists(indices, floats, indices))
+    packed = SplitArrays(floats, indices, None, node_bits=array("u4"))
+    with_lists = SplitArrays(floats, indices, indices, Lists(indices, floats, indices))
     dense = Dense(array("f4", n_cells), array("u4", 3))
     stored = Sparse(array("f4", n_cells), array("u4", n_cells), array("u4", 2 * n_rows))
     roots, summands, entries = array("u4", N_TREES), array("f8", N_NODES, N_CLASSES), array("u4", 2**16)

@@ -9,17 +9,18 @@ import jax
 import numpy as np
 
 from jaxtree._grow import choice, routes
-from jaxtree._grow.backends import Block, Items
 from jaxtree._grow.backends.codes import PackedCodes
 from jaxtree._grow.backends.device import DeviceBackend
-from jaxtree._grow.backends.jax_namespace import JAX, JaxNamespace
+from jaxtree._grow.backends.interface import Block, Items
 from jaxtree._grow.channels import Channels
 from jaxtree._grow.criteria.classes import Gini
 from jaxtree._grow.criteria.squared_error import SquaredError
 from jaxtree._grow.entries import Entries
 from jaxtree._grow.scorer import Candidates, Facts, Search
 from jaxtree._grow.summary import measure
-from jaxtree._runtime import Runtime, round_up
+from jaxtree._runtime.arrays import round_up
+from jaxtree._runtime.jax_namespace import JAX, JaxNamespace
+from jaxtree._runtime.runtime import Runtime
 
 N_NODES, N_CODES = 512, 256  # the last level of a tree of depth 10
 N_FACTS = len(Facts._fields) - len(Facts._field_defaults)

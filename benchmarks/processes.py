@@ -50,7 +50,7 @@ def work(folder: Path, address: str, rank: int, setup: Setup, depth: int, repeat
     import jax
 
     import jaxtree
-    from jaxtree import _collectives
+    from jaxtree._distributed import collectives
     from jaxtree._grow.backends.sharded import ShardedBackend
 
     jax.config.update("jax_platforms", "cpu")
@@ -59,7 +59,7 @@ def work(folder: Path, address: str, rank: int, setup: Setup, depth: int, repeat
         jax.distributed.initialize(address, setup.n_processes, rank, coordinator_bind_address=address)
     if not setup.hands_over:
         ShardedBackend.largest_small_node = lambda *_: 0
-    waits, run = [], _collectives.run
+    waits, run = [], collectives.run
 
     def timed(*arguments: Any) -> Any:
         start = time.perf_counter()
@@ -67,7 +67,7 @@ def work(folder: Path, address: str, rank: int, setup: Setup, depth: int, repeat
         waits.append(time.perf_counter() - start)
         return result
 
-    _collectives.run = timed
+    collectives.run = timed
     X, y = (np.load(folder / f"{name} {rank} of {setup.n_processes}.npy") for name in "Xy")
     n_jobs = max(len(os.sched_getaffinity(0)) // setup.n_processes, 1)
     model, fits = jaxtree.DecisionTreeClassifier(max_depth=depth, device=jax.devices(), n_jobs=n_jobs), []

@@ -3,11 +3,12 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from jaxtree import _fork, _presence  # noqa: F401 (they must be there before a fork or an exit)
+# These two must be there before an exit or a fork.
+from jaxtree._distributed import heartbeat as _heartbeat  # noqa: F401
+from jaxtree._runtime import fork as _fork  # noqa: F401
 
 if TYPE_CHECKING:
     from jaxtree import datasets, reference
-    from jaxtree._deploy import export_onnx, export_sql
     from jaxtree._estimators import (
         C45Classifier,
         Criterion,
@@ -25,12 +26,16 @@ if TYPE_CHECKING:
     from jaxtree._export import (
         export_graphviz,
         export_html,
+        export_onnx,
         export_rules,
+        export_sql,
         export_text,
         plot_pruning_path,
         plot_tree,
         view,
     )
+
+__version__ = "0.2.0"
 
 __all__ = [
     "C45Classifier",
@@ -66,8 +71,6 @@ def __getattr__(name: str) -> object:
     if name in ("datasets", "reference"):
         return import_module(f"jaxtree.{name}")
     home = "_export" if name.startswith(("export_", "plot_", "view")) else "_estimators"
-    if name in ("export_onnx", "export_sql"):
-        home = "_deploy"
     globals()[name] = getattr(import_module(f"jaxtree.{home}"), name)
     return globals()[name]
 

@@ -14,7 +14,7 @@ from jaxtree._cli.messages import UserError, count, note, quoted
 from jaxtree._cli.progress import tracked
 from jaxtree._cli.reading.table import Reading, Table, hold_memory_steady, rows_at_once
 from jaxtree._cli.rows import Pieces, Rows, kept_of
-from jaxtree._files.atomic import naming_failures
+from jaxtree._runtime.files import naming_failures
 
 LARGE = 32_000_000  # cells
 

@@ -21,7 +21,7 @@ from jaxtree._cli.reporting.report import Fit, Report
 from jaxtree._cli.reporting.trials import score_on_file, score_on_own_rows
 from jaxtree._cli.rows import Rows
 from jaxtree._cli.training_data import Roles, TrainingData, read_training_data
-from jaxtree._files.container import is_model_file
+from jaxtree._tree import is_model_file
 
 
 def run_fit(

@@ -13,7 +13,7 @@ from typing import TextIO
 from rich.cells import cell_len
 from typer import BadParameter
 
-from jaxtree._printable import printable
+from jaxtree._runtime.printable import printable
 
 STDIN = Path("-")
 

@@ -20,8 +20,7 @@ from jaxtree._cli.reading.header import Wanted, tidy
 from jaxtree._cli.reading.opening import open_table
 from jaxtree._cli.reading.table import Reading, Table
 from jaxtree._cli.rows import Rows
-from jaxtree._columns import Column
-from jaxtree._columns.spellings import other_spellings
+from jaxtree._data import Column, other_spellings
 
 
 class Matcher:

@@ -12,8 +12,8 @@ from typing import TextIO
 import pandas as pd
 
 from jaxtree._cli.messages import UserError, quoted
-from jaxtree._files.atomic import check_replaceable
-from jaxtree._printable import printable
+from jaxtree._runtime.files import check_replaceable
+from jaxtree._runtime.printable import printable
 
 _FORMULA_START = r"[=+\-@\t\r]"
 _HARMLESS = r"[=+\-@]|[-+](\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|-inf"  # a lone sign, or a number

@@ -20,7 +20,7 @@ from jaxtree._cli.reading.header import Wanted
 from jaxtree._cli.reading.opening import open_table
 from jaxtree._cli.reading.table import Reading, Table
 from jaxtree._estimators.base import Model
-from jaxtree._files.atomic import replacing
+from jaxtree._runtime.files import replacing
 
 
 def run_predict(

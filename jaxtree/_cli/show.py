@@ -13,8 +13,8 @@ from jaxtree._cli.memory import Memory, load_model
 from jaxtree._cli.messages import UserError, aligned, listed, note, writing_to
 from jaxtree._cli.output import check_output
 from jaxtree._estimators.base import Model
-from jaxtree._files.atomic import replacing
-from jaxtree._printable import printable, told_apart
+from jaxtree._runtime.files import replacing
+from jaxtree._runtime.printable import printable, told_apart
 
 DPI = 150
 PICTURES = (".svg", ".png", ".pdf")

@@ -10,9 +10,7 @@ import pandas as pd
 
 from jaxtree._cli.messages import listed
 from jaxtree._cli.rows import Rows
-from jaxtree._columns import Column
-from jaxtree._columns.column import shortest
-from jaxtree._columns.values import ColumnKind
+from jaxtree._data import Column, ColumnKind, shortest
 
 SAMPLE_CELLS = 2_000_000
 SAMPLE_ROWS = (2_000, 50_000)  # the least and the most

@@ -12,7 +12,7 @@ import pandas as pd
 
 from jaxtree._cli.messages import quoted
 from jaxtree._cli.survey import Tally
-from jaxtree._columns.inference import IDENTIFIER_ROWS, IDENTIFIER_SHARE
+from jaxtree._data import IDENTIFIER_ROWS, IDENTIFIER_SHARE
 
 BY_LUCK = 1e-6  # a perfect column is reported if noise would be perfect less often than this
 _NAMES_A_KEY = re.compile(

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from jaxtree._batches import require_room
 from jaxtree._cli.fetching import fetch_rows, is_large
 from jaxtree._cli.memory import Memory
 from jaxtree._cli.messages import UserError, listed, no_target, note, quoted
@@ -20,7 +19,7 @@ from jaxtree._cli.reading.table import Reading, Table
 from jaxtree._cli.rows import Rows
 from jaxtree._cli.survey import Tally, survey
 from jaxtree._cli.suspects import find_suspects
-from jaxtree._columns import Column
+from jaxtree._data import Column, require_room
 
 MOST_NUMERIC_CLASSES = 20  # a target with more whole numbers is taken for a quantity
 MOST_COMPARED = 100_000  # categories, in the search for two spellings of one

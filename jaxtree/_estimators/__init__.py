@@ -6,7 +6,7 @@ from jaxtree._estimators.forests import RandomForestClassifier, RandomForestRegr
 from jaxtree._estimators.loading import load
 from jaxtree._estimators.quinlan import C45Classifier, ID3Classifier, J48Classifier
 from jaxtree._estimators.scores import split_scores
-from jaxtree._grow import Criterion
+from jaxtree._tree import Criterion
 
 __all__ = [
     "C45Classifier",

@@ -15,23 +15,21 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from jaxtree._columns import Schema
-from jaxtree._estimators import chance, joint, scoring
+from jaxtree._data import DataOptions, Dataset, Outputs, Schema
+from jaxtree._distributed.processes import Processes
+from jaxtree._estimators import chance, scoring
 from jaxtree._estimators.batches import FitsBatches
-from jaxtree._estimators.combinations import check_combinations
+from jaxtree._estimators.combinations import check_combinations, check_settings
 from jaxtree._estimators.constraints import check_counts, check_own_criterion, costs_of, directions_of
 from jaxtree._estimators.explaining import Explains
 from jaxtree._estimators.parameters import STRENGTH, Accepts, check_parameters, count_features, make_rules
 from jaxtree._estimators.settling import settle_fit
-from jaxtree._estimators.training import Training
-from jaxtree._estimators.tree_view import TreeView
-from jaxtree._files.model import SavedModel, write_model
-from jaxtree._grow import Criterion, Rules
+from jaxtree._export import TreeView
+from jaxtree._grow import GrowthParams
 from jaxtree._predict import Predictor
-from jaxtree._processes import Processes
-from jaxtree._runtime import Backend, Runtime, is_device
-from jaxtree._tree import Outputs
-from jaxtree._tree.node import FittedTree
+from jaxtree._runtime.arrays import is_device
+from jaxtree._runtime.runtime import Backend, Runtime
+from jaxtree._tree import Criterion, FittedModel, FittedTree, write_model
 
 if TYPE_CHECKING:
     import jax
@@ -98,28 +96,27 @@ class Model(FitsBatches, Explains, BaseEstimator):
             self._check_parameters()
             check_combinations(self._settings, runtime)
         if processes.size > 1:
-            joint.check_settings(self, has_validation, runtime)
+            check_settings(self, has_validation, runtime)
 
     def _runtime(self) -> Runtime:
         return Runtime.of(self.device, self.n_jobs, self.backend)
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> Training:
+    def _read_training(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> Dataset:
         """The arguments of `fit`, with the back end that the whole fit will use."""
-        training = Training.read(
-            X,
-            y,
-            sample_weight,
-            self._runtime(),
-            has_classes=self._has_classes,
-            class_weight=class_weight,
-            categorical_features=self.categorical_features,
-            max_categories=self.max_categories,
-            ordered_features=vars(self).get("ordered_features"),
-            takes_several=self._takes_several,
-        )
-        return self._settle(training)
+        return self._settle(Dataset.read(X, y, sample_weight, self._data_options(), self._runtime()))
 
-    def _settle(self, training: Training) -> Training:
+    def _data_options(self) -> DataOptions:
+        return DataOptions(
+            self._has_classes,
+            self._takes_several,
+            self._class_weight_of_table(),
+            self.categorical_features,
+            vars(self).get("ordered_features"),
+            self.max_categories,
+            self.max_bins,
+        )
+
+    def _settle(self, training: Dataset) -> Dataset:
         """Check the parameters against the data, and choose the back end."""
         if vars(self).get("criterion") == "poisson":
             check_counts(training)
@@ -132,11 +129,11 @@ class Model(FitsBatches, Explains, BaseEstimator):
     def _class_weight_of_table(self) -> Any:
         return vars(self).get("class_weight")
 
-    def _learn(self, training: Training) -> Self:
+    def _learn(self, training: Dataset) -> Self:
         """The rest of a fit, once its arguments are read."""
         raise NotImplementedError
 
-    def _rules(self, training: Training) -> Rules:
+    def _rules(self, training: Dataset) -> GrowthParams:
         settings = self._settings
         settings["cost_matrix"] = costs_of(settings.get("cost_matrix"), training)
         settings["monotonic_cst"] = directions_of(
@@ -144,7 +141,7 @@ class Model(FitsBatches, Explains, BaseEstimator):
         )
         return make_rules(settings, training.n_present, len(training.schema.columns))
 
-    def _outputs(self, training: Training) -> Outputs:
+    def _outputs(self, training: Dataset) -> Outputs:
         costs = self._rules(training).cost_matrix
         return Outputs(training.classes, None if costs is None else np.array(costs))
 
@@ -229,6 +226,21 @@ class Model(FitsBatches, Explains, BaseEstimator):
         totals = reduce(np.add, (tree.importances() for tree in self._trees))
         return totals / (totals.sum() or 1.0)
 
+    def __fitted_model__(self) -> FittedModel:
+        # A user's subclass stands for the estimator that it extends.
+        kind = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("jaxtree."))
+        parameters = {name: getattr(self, name) for name in kind._get_param_names()}
+        results = {name: getattr(self, name, None) for name in ("ccp_alpha_", "pruning_path_", "oob_score_")}
+        return FittedModel(
+            kind.__name__,
+            parameters,
+            self._trees,
+            self._class_weights,
+            results,
+            self._cli_settings,
+            self._fixed,
+        )
+
     def _prepare(self, X: Any) -> tuple[Predictor, Any]:
         """The predictor for the present `device` and `n_jobs`, and X as its matrix."""
         trees, runtime = self._trees, self._runtime()
@@ -251,7 +263,7 @@ class Model(FitsBatches, Explains, BaseEstimator):
             is its index in `categories_`, a missing value is NaN, and a date is microseconds since
             1970. Values are compared at the array's precision, so float64 needs JAX's x64 mode.
         """
-        from jaxtree._estimators.pure_function import pure_function
+        from jaxtree._export.pure_function import pure_function
 
         return pure_function(self._trees)
 
@@ -264,14 +276,7 @@ class Model(FitsBatches, Explains, BaseEstimator):
             An existing file is replaced whole, or not at all.
         """
         self._check_parameters()
-        # A user's subclass is saved as the estimator that it extends.
-        kind = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("jaxtree."))
-        parameters = {name: getattr(self, name) for name in kind().get_params(deep=False)}
-        results = {name: getattr(self, name, None) for name in ("ccp_alpha_", "pruning_path_", "oob_score_")}
-        saved = SavedModel(
-            kind.__name__, parameters, self._trees, self._class_weights, results, self._cli_settings
-        )
-        write_model(path, saved)
+        write_model(path, self.__fitted_model__())
 
     # scikit-learn's protocols
 

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtree._columns.outputs import each_output
+from jaxtree._data import Dataset, StreamedMatrix, apply_class_weight, each_output
 from jaxtree._estimators import scoring
-from jaxtree._estimators.joint import apply_class_weight
-from jaxtree._estimators.training import Training
-from jaxtree._grow import Sample
-from jaxtree._tree.node import FittedTree
+from jaxtree._grow import Bag
+from jaxtree._predict import Predictor
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._tree import FittedTree
 
 _DRAWS_AT_ONCE = 2**24
 _MOST_TICKETS = 2**62
@@ -64,7 +64,7 @@ class Draws(NamedTuple):
 class Bootstrap:
     """Counts come from a tree's seed whenever they are needed, so none are kept."""
 
-    training: Training
+    training: Dataset
     is_on: bool
     max_samples: float | None
     balance_each: bool  # class_weight="balanced_subsample"
@@ -110,17 +110,19 @@ class Bootstrap:
             else Draws(n_rows, None, 0, None)
         )
 
-    def sample(self, seed: int) -> Sample:
+    def sample(self, seed: int) -> Bag:
         training = self.training
         if not self.is_on:
-            return Sample(training.weights, seed)
+            return Bag(training.weights, seed)
         weights: Any = self.draws.counts(seed)
         if self.balance_each and training.classes is not None:
             labelled = training.classes, training.targets
             _, weights = apply_class_weight("balanced", *labelled, weights, training.processes)
-        return Sample(weights=weights, seed=seed)
+        return Bag(weights=weights, seed=seed)
 
-    def out_of_bag(self, trees: Sequence[FittedTree], seeds: Sequence[int], metric: Any) -> dict[str, Any]:
+    def out_of_bag(
+        self, trees: Sequence[FittedTree], seeds: Sequence[int], metric: Any, has_earlier_trees: bool
+    ) -> dict[str, Any]:
         """The fitted attributes that `oob_score` asks for."""
         training, outputs = self.training, trees[0].outputs
         values = np.zeros((len(training.targets), trees[0].value.shape[1]))
@@ -128,7 +130,7 @@ class Bootstrap:
         for tree, seed in zip(trees, seeds, strict=True):
             # Predicting every row costs about what copying a third of the table would.
             left_out = self.draws.counts(seed) == 0
-            np.add(values, training.predict(tree), out=values, where=left_out[:, None])
+            np.add(values, _predict(tree, training, has_earlier_trees), out=values, where=left_out[:, None])
             n_votes += left_out
         with np.errstate(invalid="ignore"):
             values /= n_votes[:, None]
@@ -154,3 +156,12 @@ class Bootstrap:
             return {**results, "oob_score_": np.nan}
         score = metric(truth, guess) if callable(metric) else default(guess, truth, None)
         return {**results, "oob_score_": float(score)}
+
+
+def _predict(tree: FittedTree, training: Dataset, has_earlier_trees: bool) -> np.ndarray:
+    if not isinstance(training.matrix, StreamedMatrix):
+        return Predictor([tree], training.runtime).values(training.matrix)
+    predictor = Predictor([tree], Runtime("cpu", training.runtime.n_threads, "numpy"))  # no kernel reads bins
+    if has_earlier_trees:  # they grew on other bins, so they need the real values
+        return np.concatenate([predictor.values(block) for _, block in training.matrix.blocks()])
+    return predictor.values(training.matrix)

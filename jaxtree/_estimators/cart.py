@@ -9,8 +9,8 @@ from jaxtree._estimators.base import Classifier, Regressor
 from jaxtree._estimators.docstrings import documented
 from jaxtree._estimators.parameters import OWN_CRITERION, one_of
 from jaxtree._estimators.single_tree import SingleTree
-from jaxtree._grow import Criterion
-from jaxtree._runtime import Backend
+from jaxtree._runtime.runtime import Backend
+from jaxtree._tree import Criterion
 
 CLASS_CRITERIA = [*one_of("gini", "entropy", "log_loss", "gain_ratio"), OWN_CRITERION]
 CLASS_CRITERION_TEXT = (

@@ -6,8 +6,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxtree._columns.names import title_of
-from jaxtree._estimators.training import Training
+from jaxtree._data import Dataset, title_of
 from jaxtree._tree import Tree
 
 _MANY_CATEGORIES, _FEW_ROWS_EACH = 20, 50
@@ -18,7 +17,7 @@ def has_few_rows_each(n_categories: int, n_rows: int) -> bool:
     return n_categories >= _MANY_CATEGORIES and n_rows <= _FEW_ROWS_EACH * n_categories
 
 
-def check_outputs(training: Training) -> None:
+def check_outputs(training: Dataset) -> None:
     if training.targets.ndim > 1:
         raise ValueError("correct_for_chance is for one output, and y has several. Fit a model for each.")
 
@@ -33,7 +32,7 @@ def can_be_corrected(settings: Mapping[str, Any]) -> bool:
     )
 
 
-def warn_of_luck(trees: Sequence[Tree], settings: Mapping[str, Any], training: Training) -> None:
+def warn_of_luck(trees: Sequence[Tree], settings: Mapping[str, Any], training: Dataset) -> None:
     if not can_be_corrected(settings) or training.targets.ndim > 1:
         return
     columns, counts, n_rows = training.schema.columns, training.schema.n_unordered, training.n_present

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from jaxtree._processes import Processes
-from jaxtree._runtime import Runtime
+from jaxtree._distributed.processes import Processes
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._tree import write_parameters
 
 
 def check_combinations(settings: Mapping[str, Any], runtime: Runtime) -> None:
@@ -56,3 +57,45 @@ def _refuse(setting: str, clashes: Mapping[str, bool]) -> None:
     for words, applies in clashes.items():
         if applies:
             raise ValueError(f"{setting} cannot be used with {words}.")
+
+
+_OWN_PARAMETERS = ("device", "n_jobs", "verbose")
+
+
+def check_settings(estimator: Any, has_validation: bool, runtime: Runtime) -> None:
+    """Processes that took different steps would wait for each other, so they compare their settings first."""
+    processes, parameters = Processes.of(runtime), estimator.get_params(deep=False)
+    own = {
+        "the estimator": type(estimator).__name__,
+        "device": [device.id for device in runtime.devices],
+        "X_val": "given" if has_validation else None,
+        **write_parameters(
+            {name: value for name, value in parameters.items() if name not in _OWN_PARAMETERS}
+        ),
+    }
+    if isinstance(own.get("class_weight"), list):
+        own["class_weight"] = sorted(own["class_weight"], key=repr)
+    first, *others = processes.gather(own)
+    for rank, other in enumerate(others, 1):
+        for name in first | other:
+            if first.get(name) != other.get(name):
+                raise ValueError(
+                    f"The processes disagree: {name} is {first.get(name)!r} in {processes.name(0)}, but "
+                    f"{other.get(name)!r} in {processes.name(rank)}. Make the same call in every process."
+                )
+
+    pruning = parameters.get("pruning")
+    if pruning in ("pre", "reduced_error", "cost_complexity") and not has_validation:
+        raise ValueError(
+            f"Across processes, pruning={pruning!r} cannot hold out rows or cross-validate. "
+            "Pass X_val and y_val, each process its own rows."
+        )
+    if pruning is not None and parameters.get("subtree_raising"):
+        raise ValueError(
+            "subtree_raising=True cannot be used across processes, since it sends all the rows through the "
+            "tree again. Set subtree_raising=False."
+        )
+    if parameters.get("oob_score"):
+        raise ValueError(
+            "oob_score cannot be used across processes. Turn it off, and score on held-out rows."
+        )

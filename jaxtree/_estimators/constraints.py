@@ -8,12 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxtree._columns.names import position_of, title_of
-from jaxtree._columns.outputs import each_output
-from jaxtree._estimators.training import Training
+from jaxtree._data import Dataset, each_output, position_of, title_of
 
 
-def costs_of(cost_matrix: Any, training: Training) -> tuple[tuple[float, ...], ...] | None:
+def costs_of(cost_matrix: Any, training: Dataset) -> tuple[tuple[float, ...], ...] | None:
     """[true class][predicted class], in the order of the classes."""
     if cost_matrix is None:
         return None
@@ -56,7 +54,7 @@ def _places(labels: list[Any], axis: pd.Index, name: str) -> list[int]:
     return [given.index(label) for label in labels]
 
 
-def directions_of(monotonic_cst: Any, criterion: object, training: Training) -> tuple[int, ...] | None:
+def directions_of(monotonic_cst: Any, criterion: object, training: Dataset) -> tuple[int, ...] | None:
     """For each column. None if none is constrained."""
     if monotonic_cst is None:
         return None
@@ -85,7 +83,7 @@ def directions_of(monotonic_cst: Any, criterion: object, training: Training) -> 
     return tuple(map(int, directions)) if any(directions) else None
 
 
-def check_counts(training: Training) -> None:
+def check_counts(training: Dataset) -> None:
     """What criterion="poisson" asks of y."""
     present, processes = slice(None) if training.weights is None else training.weights > 0, training.processes
     for targets in each_output(training.targets[present]):
@@ -101,7 +99,7 @@ def check_counts(training: Training) -> None:
             )
 
 
-def check_own_criterion(cost_matrix: Any, training: Training) -> None:
+def check_own_criterion(cost_matrix: Any, training: Dataset) -> None:
     if cost_matrix is not None:
         raise ValueError(
             "cost_matrix cannot steer a criterion of your own. Weigh the classes in its impurity, or use "

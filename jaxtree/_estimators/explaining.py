@@ -69,7 +69,7 @@ class Explains:
             All columns must be numbers, and training must have divided no row. scikit-learn compares
             in float32. Unless `missing="learned"`, the estimator refuses missing values.
         """
-        from jaxtree._deploy.sklearn_model import to_sklearn
+        from jaxtree._export.sklearn_model import to_sklearn
 
         return to_sklearn(cast("Model", self))
 

@@ -10,8 +10,8 @@ from jaxtree._estimators.base import Classifier, Regressor
 from jaxtree._estimators.docstrings import documented
 from jaxtree._estimators.forests import RandomForestClassifier, RandomForestRegressor
 from jaxtree._estimators.many_trees import Forest
-from jaxtree._grow import Criterion
-from jaxtree._runtime import Backend
+from jaxtree._runtime.runtime import Backend
+from jaxtree._tree import Criterion
 
 _RANDOM_CUTS = MappingProxyType({"splitter": "random"})
 

@@ -10,8 +10,8 @@ from jaxtree._estimators.base import Classifier, Regressor
 from jaxtree._estimators.docstrings import documented
 from jaxtree._estimators.many_trees import Forest
 from jaxtree._estimators.parameters import CLASS_WEIGHTS, LISTED_WEIGHTS, NONE, one_of
-from jaxtree._grow import Criterion
-from jaxtree._runtime import Backend
+from jaxtree._runtime.runtime import Backend
+from jaxtree._tree import Criterion
 
 
 @documented(criterion=cart.CLASS_CRITERION_TEXT)

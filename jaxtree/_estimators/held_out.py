@@ -10,21 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils import check_random_state
 
-
-class Rows(NamedTuple):
-    """An encoded table with its targets and weights."""
-
-    matrix: Any
-    targets: np.ndarray  # float64, or class indices, where -1 is a class that training never saw
-    weights: np.ndarray | None
-
-    @property
-    def total_weight(self) -> float:
-        return len(self.targets) if self.weights is None else float(self.weights.sum())
-
-    def counted(self, counts: np.ndarray) -> Rows:
-        """The same table with each row counted so many times."""
-        return self._replace(weights=counts * (1.0 if self.weights is None else self.weights))
+from jaxtree._data import Rows
 
 
 class Folds(NamedTuple):
@@ -36,7 +22,7 @@ class Folds(NamedTuple):
 
 
 def hold_out(rows: Rows, fraction: float, stratify: bool, random_state: Any) -> tuple[Rows, Rows]:
-    """Training and validation rows. Every class keeps a training row, however rare it is."""
+    """Dataset and validation rows. Every class keeps a training row, however rare it is."""
     order = _shuffle(rows, stratify, random_state)
     n_held = min(math.ceil(fraction * len(order)), len(order) - 1)
     is_held = np.diff(np.arange(len(order) + 1) * n_held // len(order)).astype(bool)

@@ -12,8 +12,7 @@ from jaxtree._estimators.forests import RandomForestClassifier, RandomForestRegr
 from jaxtree._estimators.many_trees import Forest
 from jaxtree._estimators.pruning import Pruning
 from jaxtree._estimators.quinlan import C45Classifier, ID3Classifier, J48Classifier
-from jaxtree._files.container import refusing_damage, require
-from jaxtree._files.model import read_model
+from jaxtree._tree import read_model, refusing_damage, require
 
 ESTIMATORS: dict[str, type[Model]] = {
     kind.__name__: kind

@@ -11,17 +11,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import check_random_state
 
+from jaxtree._data import Dataset
 from jaxtree._estimators import chance, strength_search, warm_start
 from jaxtree._estimators.base import Model
 from jaxtree._estimators.bootstrap import Bootstrap, Draws
 from jaxtree._estimators.progress import progress_bar
 from jaxtree._estimators.single_tree import SingleTree, TreeSeed
-from jaxtree._estimators.training import Training
-from jaxtree._estimators.tree_view import as_marks
+from jaxtree._export import as_marks
 from jaxtree._grow import grow
 from jaxtree._prune import cut_at_alpha
-from jaxtree._tree import Tree
-from jaxtree._tree.node import FittedTree
+from jaxtree._tree import FittedTree, Tree
 
 
 class Forest(Model):
@@ -87,7 +86,7 @@ class Forest(Model):
     def _count_trees(self) -> int:
         return max(self.n_estimators - len(self._kept_trees), 1)
 
-    def _learn(self, training: Training) -> Self:
+    def _learn(self, training: Dataset) -> Self:
         kept, outputs = self._kept_trees, self._outputs(training)
         if len(kept) == self.n_estimators and not self.oob_score and self.shrinkage == self.shrinkage_:
             return self
@@ -119,7 +118,7 @@ class Forest(Model):
         trees = [tree.shrunk(float(strength)) for tree in trees]
         results: dict[str, Any] = {"_samples": dict(zip(trees, samples, strict=True))}
         if self.oob_score:
-            results |= bootstrap.out_of_bag(trees, [seed for _, seed in samples], self.oob_score)
+            results |= bootstrap.out_of_bag(trees, [seed for _, seed in samples], self.oob_score, bool(kept))
         self._set_fitted(trees, training.class_weights, backend_=training.runtime.backend, **results)
         return self._seed_members(samples)
 
@@ -146,7 +145,7 @@ class Forest(Model):
         shrunk._samples = dict(zip(shrunk._trees, samples, strict=True))
         return shrunk._seed_members(samples)
 
-    def _grow(self, training: Training, bootstrap: Bootstrap, seeds: list[int]) -> list[Tree]:
+    def _grow(self, training: Dataset, bootstrap: Bootstrap, seeds: list[int]) -> list[Tree]:
         with progress_bar(self.verbose, f"Growing {len(seeds):,} trees", len(seeds)) as on_progress:
             grown = grow(
                 training.bin(training.weights, self.max_bins),

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from jaxtree._binning import MAX_BINS
-from jaxtree._columns import MAX_CATEGORIES
-from jaxtree._grow import Criterion, Rules
-from jaxtree._runtime import Backend
+from jaxtree._data import MAX_BINS, MAX_CATEGORIES
+from jaxtree._grow import GrowthParams
+from jaxtree._runtime.runtime import Backend
+from jaxtree._tree import Criterion
 
 MAX_THREADS = 1_024
 _SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
@@ -162,9 +162,9 @@ def _hint(name: str, value: Any) -> str:
     return ""
 
 
-def make_rules(settings: Mapping[str, Any], n_rows: int, n_columns: int) -> Rules:
+def make_rules(settings: Mapping[str, Any], n_rows: int, n_columns: int) -> GrowthParams:
     """From checked parameters, for a table with `n_rows` rows of positive weight."""
-    rules = {field.name: settings[field.name] for field in fields(Rules) if field.name in settings}
+    rules = {field.name: settings[field.name] for field in fields(GrowthParams) if field.name in settings}
     if isinstance(name := rules["criterion"], str):
         rules["criterion"] = _SYNONYMS.get(name, name)
     for name, least in (("min_samples_split", 2), ("min_samples_leaf", 1)):
@@ -181,7 +181,7 @@ def make_rules(settings: Mapping[str, Any], n_rows: int, n_columns: int) -> Rule
         "min_objects",
     }:
         rules[name] = float(rules[name])
-    return Rules(**rules)
+    return GrowthParams(**rules)
 
 
 def count_features(max_features: Any, n_columns: int) -> int | None:

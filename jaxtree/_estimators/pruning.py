@@ -15,8 +15,9 @@ from sklearn.base import is_regressor
 from sklearn.utils import Bunch
 
 from jaxtree import _prune
-from jaxtree._estimators.held_out import Folds, Rows, hold_out, make_folds
-from jaxtree._estimators.joint import total_losses
+from jaxtree._data import Outputs, Rows
+from jaxtree._distributed.processes import Processes
+from jaxtree._estimators.held_out import Folds, hold_out, make_folds
 from jaxtree._estimators.parameters import (
     BOOLEAN,
     NONE,
@@ -26,10 +27,10 @@ from jaxtree._estimators.parameters import (
     integer,
     one_of,
 )
-from jaxtree._grow import Rules, Sample, grow
-from jaxtree._processes import Processes
-from jaxtree._runtime import Runtime
-from jaxtree._tree import Outputs, Tree
+from jaxtree._grow import Bag, GrowthParams, grow
+from jaxtree._prune import NodeLosses
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._tree import Tree
 
 VALIDATED = ("pre", "reduced_error", "cost_complexity")
 RARE = 2 / 3  # a class is rare below this fraction of the commonest one's weight
@@ -111,7 +112,7 @@ def grow_pruned(
     validation: Rows | None,
     bin_rows: Callable[[np.ndarray | None], Any],
     n_classes: int | tuple[int, ...],
-    rules: Rules,
+    rules: GrowthParams,
     pruning: Pruning,
     runtime: Runtime,
     seed: int = 0,
@@ -130,8 +131,8 @@ def grow_pruned(
 
     n_folds = folds.size if folds else 0
 
-    def sample(part: int) -> Sample:
-        return Sample((folds.train(part - 1) if folds and part else train).weights, seed)
+    def sample(part: int) -> Bag:
+        return Bag((folds.train(part - 1) if folds and part else train).weights, seed)
 
     grown, *fold_trees = grow(
         bin_rows(train.weights),
@@ -278,7 +279,7 @@ def _choose_alpha(
     return Fitted(path.subtree(step), float(path.alphas[step]), pd.DataFrame(table))
 
 
-def _prune_as_c45(grown: Tree, train: Rows, rules: Rules, pruning: Pruning) -> Tree:
+def _prune_as_c45(grown: Tree, train: Rows, rules: GrowthParams, pruning: Pruning) -> Tree:
     tree, confidence = _prune.collapse(grown), float(pruning.confidence)
     if pruning.pruning is None:
         return tree
@@ -309,3 +310,9 @@ def _warn_of_rare_class(pruned: Tree, pruning: Pruning, stacklevel: int) -> None
             'pruning_loss="brier", which judges probabilities, or class_weight="balanced".',
             stacklevel=stacklevel,
         )
+
+
+def total_losses(processes: Processes, own: Callable[[], NodeLosses]) -> NodeLosses:
+    with processes.failing_together():
+        losses = own()
+    return NodeLosses(*map(processes.sum, losses))

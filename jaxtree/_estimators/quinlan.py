@@ -6,12 +6,12 @@ import warnings
 from types import MappingProxyType
 from typing import Any
 
+from jaxtree._data import Dataset
 from jaxtree._estimators.base import Classifier
 from jaxtree._estimators.docstrings import documented
 from jaxtree._estimators.parameters import NONE, one_of
 from jaxtree._estimators.single_tree import SingleTree
-from jaxtree._estimators.training import Training
-from jaxtree._runtime import Backend
+from jaxtree._runtime.runtime import Backend
 
 
 class _TextbookClassifier(Classifier, SingleTree):
@@ -107,7 +107,7 @@ class J48Classifier(Classifier, SingleTree):
     ) -> None:
         self._keep(locals())
 
-    def _settle(self, training: Training) -> Training:
+    def _settle(self, training: Dataset) -> Dataset:
         training = super()._settle(training)
         rules = self._rules(training)
         own = len(training.targets) if training.weights is None else training.weights.sum()

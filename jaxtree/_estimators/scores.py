@@ -10,17 +10,24 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jaxtree._columns import MAX_CATEGORIES, Column, Schema, read_weights, weigh_rows
-from jaxtree._columns.column import UNSEEN
-from jaxtree._columns.targets import match_targets
+from jaxtree._data import (
+    MAX_CATEGORIES,
+    UNSEEN,
+    Column,
+    DataOptions,
+    Dataset,
+    Schema,
+    match_targets,
+    read_weights,
+    weigh_rows,
+)
 from jaxtree._estimators.parameters import NONE, check_parameters, integer
 from jaxtree._estimators.quinlan import J48Classifier
 from jaxtree._estimators.settling import settle_fit
 from jaxtree._estimators.single_tree import SingleTree
-from jaxtree._estimators.training import Training
-from jaxtree._grow import ColumnScores, Rules, Sample
-from jaxtree._runtime import Runtime
-from jaxtree._tree.node import FittedTree, Node
+from jaxtree._grow import Bag, FeatureScores, GrowthParams
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._tree import FittedTree, Node
 
 _DENSE_COLUMNS = 64
 SCORES = ["gain", "intrinsic_value", "gain_ratio", "gini_index", "threshold"]
@@ -65,24 +72,18 @@ def split_scores(
     if node is not None:
         raise ValueError("node needs the fitted tree that it belongs to. Pass that as model.")
     check_parameters("split_scores", {"categorical_features": categorical_features}, {})
-    training = Training.read(
-        X,
-        y,
-        sample_weight,
-        Runtime.of(),
-        has_classes=True,
-        class_weight=None,
-        categorical_features=categorical_features,
-        max_categories=MAX_CATEGORIES,
-    )
+    options = DataOptions(categorical_features=categorical_features, max_categories=MAX_CATEGORIES)
+    training = Dataset.read(X, y, sample_weight, options, Runtime.of())
     if sparse.issparse(training.matrix):  # columns are scored apart, so only a few need be dense at a time
         matrix, step = training.matrix.tocsc(), _DENSE_COLUMNS
         parts = (matrix[:, first : first + step].toarray() for first in range(0, matrix.shape[1], step))
         return pd.concat([split_scores(part, y, sample_weight) for part in parts], ignore_index=True)
-    training = replace(training, runtime=settle_fit(training, Rules("entropy", max_depth=1), n_trees=1))
+    training = replace(
+        training, runtime=settle_fit(training, GrowthParams("entropy", max_depth=1), n_trees=1)
+    )
     binned = training.bin(training.weights, max_bins=None)
-    rules, sample = Rules("gain_ratio", "multiway"), Sample(training.weights)
-    scores = ColumnScores(binned, training.targets, training.n_classes, rules, sample, training.runtime)
+    rules, sample = GrowthParams("gain_ratio", "multiway"), Bag(training.weights)
+    scores = FeatureScores(binned, training.targets, training.n_classes, rules, sample, training.runtime)
     return _as_table(scores, SCORES, training.schema)
 
 
@@ -109,8 +110,8 @@ def _scores_at_node(X: Any, y: Any, sample_weight: Any, model: Any, node: Node |
     rules = replace(
         rules, min_weight_fraction_leaf=rules.min_weight_fraction_leaf * total / (weights @ fractions)
     )
-    sample = Sample(weights, fractions=fractions)
-    scores = ColumnScores(binned, training.targets, training.n_classes, rules, sample, training.runtime)
+    sample = Bag(weights, fractions=fractions)
+    scores = FeatureScores(binned, training.targets, training.n_classes, rules, sample, training.runtime)
     names = (
         ["gain", "intrinsic_value", "gain_ratio"] if rules.criterion in ("gain_ratio", "j48") else ["gain"]
     )
@@ -128,7 +129,7 @@ def _index_of(node: Node | int | None, tree: FittedTree) -> int:
     return int(index or 0)
 
 
-def _as_training(model: SingleTree, matrix: Any, y: Any, sample_weight: Any) -> Training:
+def _as_training(model: SingleTree, matrix: Any, y: Any, sample_weight: Any) -> Dataset:
     """In the model's own categories and classes. A category that it never saw counts as missing."""
     (tree,), n_rows = model._trees, matrix.shape[0]
     targets = match_targets(y, n_rows, tree.outputs.each_classes, "y", "X")
@@ -141,12 +142,12 @@ def _as_training(model: SingleTree, matrix: Any, y: Any, sample_weight: Any) -> 
     if tree.schema.n_categories.any():
         matrix = np.where((matrix == UNSEEN) & (tree.schema.n_categories > 0), np.nan, matrix)
     weights = weigh_rows(weights, model._class_weights, targets)
-    return Training(
+    return Dataset(
         tree.schema, matrix, targets, weights, tree.classes, model._class_weights, model._runtime()
     )
 
 
-def _as_table(scores: ColumnScores, names: list[str], schema: Schema) -> pd.DataFrame:
+def _as_table(scores: FeatureScores, names: list[str], schema: Schema) -> pd.DataFrame:
     table = pd.DataFrame({name: getattr(scores, name)() for name in names}, index=schema.names)
     if any(column.is_ordered or column.kind in ("datetime", "duration") for column in schema.columns):
         table["threshold"] = np.array(list(map(_shown, schema.columns, table["threshold"])), object)

@@ -4,9 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from jaxtree._columns import read_numeric_target, read_weights
-from jaxtree._columns.outputs import each_output, expect_outputs, side_by_side
-from jaxtree._columns.targets import same_labels
+from jaxtree._data import (
+    each_output,
+    expect_outputs,
+    read_numeric_target,
+    read_weights,
+    same_labels,
+    side_by_side,
+)
 
 
 def accuracy(predicted: np.ndarray, y: object, sample_weight: object) -> float:

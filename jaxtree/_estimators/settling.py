@@ -8,18 +8,19 @@ import os
 import numpy as np
 from scipy import sparse
 
-from jaxtree._costs import FitSize
-from jaxtree._estimators.training import Training
-from jaxtree._grow import Rules
-from jaxtree._runtime import Runtime, round_up
-from jaxtree._tree.budget import fragment_budget
+from jaxtree._data import Dataset
+from jaxtree._grow import GrowthParams
+from jaxtree._runtime.arrays import round_up
+from jaxtree._runtime.costs import FitSize
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._tree import sample_budget
 
 _MOST_OUTPUTS_TO_COMPILE = 16  # a kernel has code for each
 _MOST_CLASSES_TO_COMPILE = 2**9  # a kernel goes through them all, and NumPy only through a node's own
 _SAMPLED_CELLS = 2**12
 
 
-def settle_fit(training: Training, rules: Rules, n_trees: int) -> Runtime:
+def settle_fit(training: Dataset, rules: GrowthParams, n_trees: int) -> Runtime:
     """The runtime for all of a fit: binning, growing, pruning and out-of-bag scores."""
     runtime, n_outputs = training.runtime, math.prod(training.targets.shape[1:])
     is_too_broad = (
@@ -37,10 +38,10 @@ def settle_fit(training: Training, rules: Rules, n_trees: int) -> Runtime:
         # Kernels for a user's criterion are not kept between processes.
         criterion if isinstance(criterion, str) else (type(criterion).__name__, os.getpid()),
     )
-    return runtime.settled("fit", size.numpy_seconds(), shape)
+    return runtime.select_backend("fit", size.numpy_seconds(), shape)
 
 
-def _size_of(training: Training, rules: Rules, n_trees: int) -> FitSize:
+def _size_of(training: Dataset, rules: GrowthParams, n_trees: int) -> FitSize:
     n_rows, n_columns = len(training.targets), len(training.schema.columns)
     if rules.lookahead > 1 and rules.max_depth:  # about what its trials cost
         n_trees *= rules.lookahead * (rules.max_depth + 4) // 2
@@ -56,5 +57,5 @@ def _size_of(training: Training, rules: Rules, n_trees: int) -> FitSize:
         n_leaves=min(max(n_rows / rules.min_samples_leaf, 2), rules.max_leaf_nodes or math.inf),
         max_depth=rules.max_depth,
         share_divided=share_divided,
-        most_entries=fragment_budget(n_rows),
+        most_entries=sample_budget(n_rows),
     )

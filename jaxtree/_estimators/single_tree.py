@@ -11,18 +11,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils import Bunch, check_random_state
 
-from jaxtree._columns import Schema, read_weights, weigh_rows
-from jaxtree._columns.targets import match_targets
-from jaxtree._estimators import chance, joint, strength_search
+from jaxtree._data import Dataset, Outputs, Rows, Schema, read_validation
+from jaxtree._estimators import chance, strength_search
 from jaxtree._estimators.base import Model
 from jaxtree._estimators.held_out import make_folds
 from jaxtree._estimators.progress import progress_bar
-from jaxtree._estimators.pruning import Pruning, Rows, cost_complexity_path, grow_pruned, prune_fitted
-from jaxtree._estimators.training import Training
-from jaxtree._estimators.tree_view import TreeView, as_marks
-from jaxtree._processes import Processes
-from jaxtree._tree import Outputs
-from jaxtree._tree.node import FittedTree
+from jaxtree._estimators.pruning import Pruning, cost_complexity_path, grow_pruned, prune_fitted
+from jaxtree._export import TreeView, as_marks
+from jaxtree._tree import FittedTree
 
 
 class TreeSeed(int):
@@ -77,7 +73,7 @@ class SingleTree(Model):
         super()._begin_fit(has_validation)
         Pruning.of(self)  # checks them
 
-    def _learn(self, training: Training, validation: Rows | None = None) -> Self:
+    def _learn(self, training: Dataset, validation: Rows | None = None) -> Self:
         rules, outputs, seed = self._rules(training), self._outputs(training), 0
         pruning = Pruning.of(self, outputs)
         if rules.max_features is not None or rules.splitter == "random":
@@ -136,20 +132,16 @@ class SingleTree(Model):
         outputs: Outputs,
         class_weights: np.ndarray | None,
     ) -> Rows | None:
-        if X_val is None and y_val is None and sample_weight_val is None:
-            return None
-        if Processes.of(runtime := self._runtime()).size > 1:
-            return joint.read_validation(
-                X_val, y_val, sample_weight_val, schema, outputs, class_weights, runtime
-            )
-        if X_val is None or y_val is None:
-            absent = "X_val" if X_val is None else "y_val"
-            raise ValueError(f"Validation data needs both X_val and y_val, but {absent} is None. Pass both.")
-        matrix = schema.encode(X_val, runtime, "X_val", type(self).__name__)
-        n_rows = matrix.shape[0]
-        weights = read_weights(sample_weight_val, n_rows, "sample_weight_val", "X_val")
-        targets = match_targets(y_val, n_rows, outputs.each_classes)
-        return Rows(matrix, targets, weigh_rows(weights, class_weights, targets))
+        return read_validation(
+            X_val,
+            y_val,
+            sample_weight_val,
+            schema,
+            outputs,
+            class_weights,
+            self._runtime(),
+            type(self).__name__,
+        )
 
     def apply(self, X: Any) -> np.ndarray:
         """Give the `id` of the node where each row ends; for a divided row, the heaviest such node.

@@ -7,11 +7,12 @@ from typing import Annotated
 
 import numpy as np
 
+from jaxtree._data import Outputs, Rows
 from jaxtree._estimators.bootstrap import Bootstrap
-from jaxtree._estimators.held_out import Folds, Rows
+from jaxtree._estimators.held_out import Folds
 from jaxtree._prune import routing
-from jaxtree._tree import Outputs, Tree, first_largest
-from jaxtree._tree.shrinkage import shrunk_values
+from jaxtree._runtime.arrays import first_largest
+from jaxtree._tree import Tree, shrunk_values
 
 STRENGTHS = (0, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1_000, 2_000, 5_000)
 _LEAST_SHARE = 1e-9  # so that one row's log loss is finite

@@ -7,10 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from jaxtree._columns import Column, Schema
-from jaxtree._columns.names import title_of
-from jaxtree._tree import Outputs
-from jaxtree._tree.node import FittedTree
+from jaxtree._data import Column, Outputs, Schema, title_of
+from jaxtree._tree import FittedTree
 
 
 def check_count(n_fitted: int, n_estimators: int) -> None:

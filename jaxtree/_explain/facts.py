@@ -9,12 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jaxtree._columns import Schema, read_table
-from jaxtree._columns.column import shortest
-from jaxtree._columns.names import find_columns
-from jaxtree._columns.values import as_category, factorize
+from jaxtree._data import Schema, as_category, factorize, find_columns, read_table, shortest
 from jaxtree._export.wording import could_be_a_list
-from jaxtree._printable import told_apart
+from jaxtree._runtime.printable import told_apart
 
 
 class Facts:

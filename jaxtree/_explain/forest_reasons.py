@@ -10,8 +10,8 @@ from scipy import sparse
 
 from jaxtree._explain.facts import Facts
 from jaxtree._export.outcomes import percent
-from jaxtree._printable import told_apart
-from jaxtree._tree.node import FittedTree
+from jaxtree._runtime.printable import told_apart
+from jaxtree._tree import FittedTree
 
 if TYPE_CHECKING:
     from jaxtree._estimators.base import Model

@@ -10,11 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxtree._ops import Array
-from jaxtree._predict.nodes import Nodes
-from jaxtree._runtime import round_up
-from jaxtree._tree.arrays import Kind, Tree
-from jaxtree._tree.walk import STOPPED
+from jaxtree._predict import Nodes
+from jaxtree._runtime.arrays import Array, round_up
+from jaxtree._tree import STOPPED, SplitKind, Tree
 
 _LEAST_COVER = 1e-150  # in place of none, so that it can be divided by
 
@@ -63,7 +61,7 @@ class Paths:
     def __init__(self, trees: Sequence[Tree]) -> None:
         nodes = Nodes(trees)
         parents = [np.where(t.parent < 0, -1, t.parent + r) for t, r in zip(trees, nodes.roots, strict=True)]
-        stops = np.flatnonzero(nodes.joined("kind") == Kind.MULTIWAY)
+        stops = np.flatnonzero(nodes.joined("kind") == SplitKind.MULTIWAY)
         self._test = np.concatenate([*parents, stops])  # -1 for a root
         self._place = np.r_[np.arange(nodes.n_nodes), stops | STOPPED]
         self._column = nodes.joined("feature")[self._test]

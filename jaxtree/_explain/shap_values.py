@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
+from jaxtree._data import Matrix
 from jaxtree._explain.paths import Bundle, Paths
 from jaxtree._explain.shapley import all_paths_slot, credit_slots, quadrature, taken_parts
-from jaxtree._ops import NUMPY, Array, on_host
-from jaxtree._runtime import Runtime, round_up
-from jaxtree._threads import stop_if_dismissed
-from jaxtree._tree.arrays import Tree
-from jaxtree._tree.cells import Matrix
-from jaxtree._tree.walk import Tests
+from jaxtree._runtime.arrays import Array, on_host, round_up
+from jaxtree._runtime.namespace import NUMPY
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._runtime.threads import stop_if_dismissed
+from jaxtree._tree import SplitArrays, Tree
 
 # From the rows [column, row] of a bundle's own columns to their Shapley values [column, value, row].
 Explainer = Callable[[np.ndarray], np.ndarray]
@@ -27,10 +27,10 @@ _SPARE_PATHS = 16  # so that a bundle's edges, with those up to the root, seldom
 def shap_values(trees: Sequence[Tree], matrix: Matrix, runtime: Runtime) -> np.ndarray:
     """Float64 [row, column, value]."""
     matrix = matrix if isinstance(matrix, sparse.csr_array | sparse.csr_matrix) else on_host(matrix)
-    paths, tests = Paths(trees), Tests.of(trees, matrix.dtype)
+    paths, tests = Paths(trees), SplitArrays.of(trees, matrix.dtype)
     n_rows, width = matrix.shape[0], trees[0].value.shape[1]
     kernels_needed = "shap", matrix.dtype.char, tests.lists is None, width
-    runtime = runtime.settled("predict", n_rows * len(paths.ends) * _SECONDS_PER_PAIR, kernels_needed)
+    runtime = runtime.select_backend("predict", n_rows * len(paths.ends) * _SECONDS_PER_PAIR, kernels_needed)
     runtime = runtime.each_device()[0]
     n_paths, size = _shape_of_work(runtime, n_rows, width)
     values = np.zeros((*matrix.shape, width))
@@ -66,7 +66,7 @@ def _shape_of_work(runtime: Runtime, n_rows: int, width: int) -> tuple[int, int]
     return 256 if runtime.on_cpu else 4096, max(4096 // round_up(width), 32)
 
 
-def _on_numpy(tests: Tests, bundle: Bundle) -> Explainer:
+def _on_numpy(tests: SplitArrays, bundle: Bundle) -> Explainer:
     n_paths, width = bundle.value.shape
     rule, n_sums = quadrature((len(bundle.cover) + 1) // 2), (int(bundle.column.max()) + 1) * width
     # For each slot, the matrix that takes its paths' weights to their columns and values.

@@ -19,8 +19,9 @@ import numpy as np
 from scipy.special import roots_sh_legendre
 
 from jaxtree._explain.paths import Bundle
-from jaxtree._ops import Array, Ops, State
-from jaxtree._tree.walk import DIVIDED, Tests, step
+from jaxtree._runtime.arrays import Array
+from jaxtree._runtime.namespace import Namespace, Value
+from jaxtree._tree import DIVIDED, SplitArrays, step
 
 Slot = Callable[
     [Array], tuple[Array, Array]
@@ -33,34 +34,34 @@ def quadrature(n_points: int) -> np.ndarray:
     return np.array(roots_sh_legendre(n_points))
 
 
-def taken_parts(ops: Ops, tests: Tests, bundle: Bundle, table: Array) -> Array:
+def taken_parts(xp: Namespace, tests: SplitArrays, bundle: Bundle, table: Array) -> Array:
     """[edge, row]: how much of a row takes the edge, and all before it that test the same column.
 
     `table` is [column, row], of the bundle's own columns.
     """
-    xp, values = ops.xp, ops.fetch(table, bundle.column)
+    values = xp.fetch(table, bundle.column)
     starts = (
         bundle.test[:, None] if tests.lists is None else xp.broadcast_to(bundle.test[:, None], values.shape)
     )
-    places = step(ops, tests, lambda _: values, starts)
+    places = step(xp, tests, lambda _: values, starts)
     is_whole = (places == bundle.place[:, None]) | (xp.arange(len(values)) == 0)[:, None]
     taken = xp.where(is_whole, 1.0, xp.where(places >= DIVIDED, bundle.share[:, None], 0.0))
 
     def double(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         taken, earlier = state
-        return taken * ops.fetch(taken, earlier), ops.fetch(earlier, earlier)
+        return taken * xp.fetch(taken, earlier), xp.fetch(earlier, earlier)
 
-    return ops.repeat(bundle.n_doublings, double, (taken, bundle.earlier))[0]
+    return xp.loop(bundle.n_doublings, double, (taken, bundle.earlier))[0]
 
 
 def credit_slots(
-    ops: Ops,
+    xp: Namespace,
     slot: Slot,
     n_slots: int | Array,
     rule: Array,
-    credit: Callable[[Array, Array, State], State],
-    sums: State,
-) -> State:
+    credit: Callable[[Array, Array, Value], Value],
+    sums: Value,
+) -> Value:
     """Call `credit(index, weights, sums)` for each slot, whose Shapley values are `weights` × the value."""
     shape = slot(np.zeros((), np.uint32))[0].shape
     points, weights = rule.reshape(2, -1, *(1,) * len(shape))
@@ -69,9 +70,9 @@ def credit_slots(
         taken, cover = slot(index)
         return products * (cover + points * (taken - cover))
 
-    products = ops.repeat(n_slots, multiply, ops.xp.broadcast_to(weights, (len(points), *shape)))
+    products = xp.loop(n_slots, multiply, xp.broadcast_to(weights, (len(points), *shape)))
 
-    def leave_out(index: Array, sums: State) -> State:
+    def leave_out(index: Array, sums: Value) -> Value:
         taken, cover = slot(index)
         gain = taken - cover
         integral = reduce(
@@ -79,9 +80,9 @@ def credit_slots(
         )
         return credit(index, gain * integral, sums)
 
-    return ops.repeat(n_slots, leave_out, sums)
+    return xp.loop(n_slots, leave_out, sums)
 
 
-def all_paths_slot(ops: Ops, bundle: Bundle, taken: Array) -> Slot:
+def all_paths_slot(xp: Namespace, bundle: Bundle, taken: Array) -> Slot:
     """One slot of every path of the bundle at once."""
-    return lambda index: (ops.fetch(taken, bundle.last_edge[index]), bundle.cover[index][:, None])
+    return lambda index: (xp.fetch(taken, bundle.last_edge[index]), bundle.cover[index][:, None])

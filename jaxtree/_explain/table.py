@@ -11,7 +11,7 @@ from scipy import sparse
 from jaxtree._explain.facts import Facts
 from jaxtree._explain.forest_reasons import ForestReasons
 from jaxtree._explain.tree_reasons import TreeReasons
-from jaxtree._ops import on_host
+from jaxtree._runtime.arrays import on_host
 
 if TYPE_CHECKING:
     from jaxtree._estimators.base import Model

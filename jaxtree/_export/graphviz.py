@@ -12,8 +12,8 @@ from jaxtree._export.arguments import check_flags, decimals_of, takes_decision_t
 from jaxtree._export.cards import Deck, Legend, Look
 from jaxtree._export.colours import FAINT_INK, INK, LINE
 from jaxtree._export.wording import Wording
-from jaxtree._files.atomic import replacing
-from jaxtree._printable import printable
+from jaxtree._runtime.files import replacing
+from jaxtree._runtime.printable import printable
 
 MOST_STEPS = 500  # with many more tests, the picture takes long to lay out and cannot be read
 LEGEND_WIDTH = 90  # letters

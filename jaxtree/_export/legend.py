@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from jaxtree._export.outcomes import Classes
 from jaxtree._export.wording import Wording
-from jaxtree._printable import printable
-from jaxtree._tree.arrays import FRACTIONAL
+from jaxtree._runtime.printable import printable
+from jaxtree._tree import FRACTIONAL
 
 
 def measure_shown(wording: Wording) -> str:

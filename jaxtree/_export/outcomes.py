@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxtree._columns.column import shortest
+from jaxtree._data import shortest
 from jaxtree._export.arguments import check_names
 from jaxtree._export.unwrap import Unwrapped
-from jaxtree._printable import told_apart
-from jaxtree._tree.node import FittedTree
+from jaxtree._runtime.printable import told_apart
+from jaxtree._tree import FittedTree
 
 if TYPE_CHECKING:
     from jaxtree._estimators.base import Model

@@ -15,7 +15,7 @@ from typing import Any
 from jaxtree._export.arguments import check_flags, check_size
 from jaxtree._export.page_data import page_data
 from jaxtree._export.wording import Wording
-from jaxtree._printable import printable
+from jaxtree._runtime.printable import printable
 
 SCRIPTS = ("tree", "predict", "values", "parts", "layout", "camera", "view", "search", "form", "main")
 

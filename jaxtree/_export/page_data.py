@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from jaxtree._columns.column import Column
+from jaxtree._data import Column
 from jaxtree._export.cards import branch_lines
 from jaxtree._export.colours import LINE, RED, class_colour, colour_nodes
 from jaxtree._export.legend import caveats, how_to_read_boxes
 from jaxtree._export.outcomes import Classes, Outcome
 from jaxtree._export.wording import Wording
-from jaxtree._printable import told_apart
-from jaxtree._tree.arrays import TOLERANCE, Kind, comparable
-from jaxtree._tree.node import FittedTree
+from jaxtree._runtime.arrays import TOLERANCE, comparable
+from jaxtree._runtime.printable import told_apart
+from jaxtree._tree import FittedTree, SplitKind
 
 Json = dict[str, object]
 
@@ -60,9 +60,9 @@ def _tests(tree: FittedTree) -> list[Json | None]:
     tests: list[Json | None] = [None] * tree.n_nodes
     thresholds = comparable(tree.threshold, np.dtype(np.float64)).tolist()
     for node in np.flatnonzero(~tree.is_leaf):
-        kind = Kind(tree.kind[node])
+        kind = SplitKind(tree.kind[node])
         listed = slice(tree.first_listed[node], tree.first_listed[node] + tree.n_listed[node])
-        if kind == Kind.NUMERIC:  # as text, because JSON has no infinity
+        if kind == SplitKind.NUMERIC:  # as text, because JSON has no infinity
             tests[node] = {"kind": kind.name, "threshold": repr(thresholds[node]).replace("inf", "Infinity")}
         else:
             categories, branches = tree.listed_category[listed].tolist(), tree.listed_branch[listed].tolist()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable
 
-from jaxtree._columns.column import shortest
+from jaxtree._data import shortest
 from jaxtree._export.arguments import check_flags, check_size, takes_decision_tree
 from jaxtree._export.legend import caveats, measure_shown
 from jaxtree._export.outcomes import Classes

@@ -10,13 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxtree._columns.column import Column
+from jaxtree._data import Column
 from jaxtree._export.arguments import check_count, check_flags, check_names
 from jaxtree._export.outcomes import Classes, outcomes_of, percent
 from jaxtree._export.unwrap import unwrap
-from jaxtree._printable import told_apart
-from jaxtree._tree.arrays import FRACTIONAL, Kind
-from jaxtree._tree.node import FittedTree
+from jaxtree._runtime.printable import told_apart
+from jaxtree._tree import FRACTIONAL, FittedTree, SplitKind
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,7 @@ class Wording:
                 condition = Condition(above=threshold, takes_missing=missing)
         else:
             listed = slice(tree.first_listed[parent], tree.first_listed[parent] + tree.n_listed[parent])
-            is_rest = tree.kind[parent] == Kind.ONE_VS_REST and branch == 1
+            is_rest = tree.kind[parent] == SplitKind.ONE_VS_REST and branch == 1
             taken = tree.listed_branch[listed] == (0 if is_rest else branch)
             codes = frozenset(tree.listed_category[listed][taken].tolist())
             if is_rest:
@@ -123,7 +122,7 @@ class Wording:
     def _cut(self, node: int) -> float | None:
         """The threshold of a numeric test. In an ordered column, the code of the last category below it."""
         tree = self.tree
-        if tree.kind[node] == Kind.NUMERIC:
+        if tree.kind[node] == SplitKind.NUMERIC:
             return float(tree.threshold[node])
         if not (column := tree.schema.columns[tree.feature[node]]).is_ordered:
             return None

@@ -4,7 +4,8 @@ import heapq
 
 import numpy as np
 
-from .._tree import TOLERANCE, Tree
+from jaxtree._runtime.arrays import TOLERANCE
+from jaxtree._tree import Tree
 
 
 def priorities(decrease: np.ndarray, root_impurity: np.ndarray | float) -> np.ndarray:

@@ -8,12 +8,12 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from .criteria.base import Part, real
-from .namespace import Bools, Ints
-from .random_cuts import random_categories
-from .rules import CategoricalSplit
-from .runs import Runs, best_cuts
-from .scorer import ALL_KNOWN, NONE_MISSING, Candidates, Cut, Scorer
+from jaxtree._grow.criteria.base import Part, real
+from jaxtree._grow.random_cuts import random_categories
+from jaxtree._grow.rules import CategoricalSplit
+from jaxtree._grow.runs import Runs, best_cuts
+from jaxtree._grow.scorer import ALL_KNOWN, NONE_MISSING, Candidates, Cut, Scorer
+from jaxtree._runtime.namespace import Bools, Ints
 
 _MOST_FOR_ALL_SUBSETS = 8
 _PLACE_BITS = 16

@@ -11,14 +11,14 @@ from typing import Annotated
 
 import numpy as np
 
-from .backends import Backend
-from .choice import Columns, Contest, Noise
-from .criteria.base import Criterion
-from .criteria.classes import ClassCriterion
-from .level import Level
-from .namespace import Bools, Floats, Ints, Namespace
-from .roots import Sample
-from .rules import CategoricalSplit
+from jaxtree._grow.backends.interface import Backend
+from jaxtree._grow.choice import Columns, Contest, Noise
+from jaxtree._grow.criteria.base import Criterion
+from jaxtree._grow.criteria.classes import ClassCriterion
+from jaxtree._grow.level import Level
+from jaxtree._grow.roots import Bag
+from jaxtree._grow.rules import CategoricalSplit
+from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
 _KEPT_BY_HALVES = 2 / np.pi  # of the variance of normal values, when they are cut in two
 _FEWEST_EVENTS = 1e-9
@@ -88,7 +88,7 @@ class Correction:
         return _KEPT_BY_HALVES + (xp.maximum(thin, 0.2 * xp.exp(-1.5 * events)) if has_classes else thin)
 
 
-def evenness_of(sample: Sample, backend: Backend) -> float:
+def evenness_of(sample: Bag, backend: Backend) -> float:
     """How many rows of equal weight are as noisy as the sample, for each of its own rows."""
     if sample.weights is None:
         return 1.0

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .criteria.base import Criterion, Term
-from .entries import Entries
-from .fixed_point import Scales
-from .namespace import Floats, Ints, Namespace
+from jaxtree._grow.criteria.base import Criterion, Term
+from jaxtree._grow.entries import Entries
+from jaxtree._grow.fixed_point import Scales
+from jaxtree._runtime.namespace import Floats, Ints, Namespace
 
 
 @dataclass(frozen=True)

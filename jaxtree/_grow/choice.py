@@ -7,10 +7,10 @@ from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 
-from .._tree import TOLERANCE
-from .namespace import Bools, Floats, Ints, Namespace
-from .scorer import NO_TEST, Candidates, Facts, lowest_tie
-from .search import Found, Listing
+from jaxtree._grow.scorer import NO_TEST, Candidates, Facts, lowest_tie
+from jaxtree._grow.search import Found, Listing
+from jaxtree._runtime.arrays import TOLERANCE
+from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
 NodeFacts = Annotated[Floats, "field node"]
 

@@ -7,11 +7,11 @@ from typing import Annotated
 
 import numpy as np
 
-from .._binning import BinnedTable
-from .namespace import Bools, Floats, Ints
-from .rules import Rules
-from .scorer import tags_of
-from .shuffle import column_in_shuffle, descend_paths, mix, place_in_shuffle
+from jaxtree._data import BinnedTable
+from jaxtree._grow.rules import GrowthParams
+from jaxtree._grow.scorer import tags_of
+from jaxtree._grow.shuffle import column_in_shuffle, descend_paths, mix, place_in_shuffle
+from jaxtree._runtime.namespace import Bools, Floats, Ints
 
 ABSENT = -1  # in place of a slot
 _DRAWN_AT_ONCE = 2**15  # so that the temporaries stay in the cache
@@ -20,15 +20,15 @@ _DRAWN_AT_ONCE = 2**15  # so that the temporaries stay in the cache
 class ColumnDraws:
     """A node draws its columns in rounds, and goes on to the next if none had a test."""
 
-    def __init__(self, table: BinnedTable, rules: Rules, seeds: list[int]) -> None:
-        self.column_of_slot, self.n_columns = table.column_of_slot, len(table.n_bins)
+    def __init__(self, table: BinnedTable, rules: GrowthParams, seeds: list[int]) -> None:
+        self.feature_column, self.n_columns = table.feature_column, len(table.n_bins)
         self.n_drawn = min(rules.max_features or self.n_columns, self.n_columns)
         self.n_rounds = -(-self.n_columns // self.n_drawn)
         self.is_every_column = self.n_rounds == 1 and rules.reuse_features
         self.slot_of_column = np.full(self.n_columns, ABSENT, np.int32)
-        slots = np.flatnonzero(table.column_of_slot >= 0)
-        self.slot_of_column[table.column_of_slot[slots]] = slots
-        self.tags = tags_of(table.column_of_slot, rules.monotonic_cst) if rules.is_steered else None
+        slots = np.flatnonzero(table.feature_column >= 0)
+        self.slot_of_column[table.feature_column[slots]] = slots
+        self.tags = tags_of(table.feature_column, rules.monotonic_cst) if rules.is_steered else None
         # For each node of the level: a hash of its seed and its path, and the columns that it may not test.
         self.path = mix(np.array(seeds, np.uint64)) if self.n_rounds > 1 or rules.is_steered else None
         self.tested = None if rules.reuse_features else np.empty((len(seeds), 0), np.int32)
@@ -44,7 +44,7 @@ class ColumnDraws:
         if self.path is not None:
             self.path = descend_paths(self.path, parent)
         if self.tested is not None:
-            self.tested = np.column_stack([self.tested[parent], self.column_of_slot[slot]])
+            self.tested = np.column_stack([self.tested[parent], self.feature_column[slot]])
 
     def slots(self, nodes: Ints, round_: int) -> Annotated[Ints, "node drawn"]:
         step = max(_DRAWN_AT_ONCE // self.n_drawn, 1)

@@ -7,26 +7,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._binning import BinnedTable
-from .._tree import TOLERANCE, Tree, ranges
-from .backends import Backend
-from .best_first import Contenders, keep_best_splits, priorities
-from .chance import evenness_of
-from .channels import Channels
-from .criteria.base import Criterion
-from .draws import ColumnDraws
-from .entries import Target
-from .finder import Finder
-from .fragments import Fragments
-from .level import Level
-from .monotony import constrain
-from .namespace import NUMPY, Bools, Floats, Ints, Namespace
-from .record import Record
-from .roots import Sample, make_roots
-from .routes import Routes, Tests
-from .rules import Rules
-from .scorer import Search
-from .summary import Measures, measure, summarise
+from jaxtree._data import BinnedTable
+from jaxtree._grow.backends.interface import Backend
+from jaxtree._grow.best_first import Contenders, keep_best_splits, priorities
+from jaxtree._grow.chance import evenness_of
+from jaxtree._grow.channels import Channels
+from jaxtree._grow.criteria.base import Criterion
+from jaxtree._grow.draws import ColumnDraws
+from jaxtree._grow.entries import Target
+from jaxtree._grow.finder import Finder
+from jaxtree._grow.fragments import Fragments
+from jaxtree._grow.level import Level
+from jaxtree._grow.monotony import constrain
+from jaxtree._grow.record import Record
+from jaxtree._grow.roots import Bag, make_roots
+from jaxtree._grow.routes import Routes, Tests
+from jaxtree._grow.rules import GrowthParams
+from jaxtree._grow.scorer import Search
+from jaxtree._grow.summary import Measures, measure, summarise
+from jaxtree._runtime.arrays import TOLERANCE, ranges
+from jaxtree._runtime.namespace import NUMPY, Bools, Floats, Ints, Namespace
+from jaxtree._tree import Tree
 
 Accept = Callable[[Tree], Bools]
 
@@ -47,9 +48,9 @@ class Growth:
         table: BinnedTable,
         backend: Backend,
         criterion: Criterion,
-        rules: Rules,
+        rules: GrowthParams,
         targets: Target,
-        samples: list[Sample],
+        samples: list[Bag],
     ) -> None:
         self.backend, self.criterion, self.rules, self.depth = backend, criterion, rules, 0
         missing, limits = rules.missing if table.has_missing else None, criterion.limits(rules)
@@ -67,7 +68,7 @@ class Growth:
         search = Search(
             Channels(criterion, roots.is_whole, counts_rows), rules.categorical_split, missing, *steering
         )
-        self.direction = np.array(rules.monotonic_cst)[table.column_of_slot] if rules.monotonic_cst else None
+        self.direction = np.array(rules.monotonic_cst)[table.feature_column] if rules.monotonic_cst else None
         self.draws = ColumnDraws(table, rules, [sample.seed for sample in samples])
         evenness = (
             np.array([evenness_of(own, backend) for own in samples]) if rules.correct_for_chance else None

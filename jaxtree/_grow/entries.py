@@ -8,7 +8,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from .namespace import Floats, Ints, Namespace
+from jaxtree._runtime.namespace import Floats, Ints, Namespace
 
 Target = Any  # [entry]: class indices or numbers; or a tuple of targets, where a criterion needs several
 
@@ -32,6 +32,8 @@ class Entries(NamedTuple):
     target: Target
     weight: Annotated[Ints | Floats, "entry"] | None  # None if all are 1
     fraction: Annotated[Floats, "entry"] | None  # None if no row can be divided
+
+    stays_on_device = True  # type: ignore[misc]
 
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> Entries:
         return Entries._make(_mapped(change, field) for field in self)

@@ -6,19 +6,19 @@ from typing import Annotated
 
 import numpy as np
 
-from .._binning import BinnedTable
-from .backends import Backend
-from .chance import Correction
-from .choice import Chosen, Columns, Lists, Noise, Ranking, choose
-from .criteria.base import Limits
-from .draws import ColumnDraws
-from .fixed_point import Scales, scales_of
-from .lanes import open_lanes
-from .level import Level
-from .monotony import UNBOUNDED
-from .namespace import NUMPY, Floats, Ints
-from .routes import Tests, tests_of
-from .scorer import NO_TEST, Candidates, Facts, Search
+from jaxtree._data import BinnedTable
+from jaxtree._grow.backends.interface import Backend
+from jaxtree._grow.chance import Correction
+from jaxtree._grow.choice import Chosen, Columns, Lists, Noise, Ranking, choose
+from jaxtree._grow.criteria.base import Limits
+from jaxtree._grow.draws import ColumnDraws
+from jaxtree._grow.fixed_point import Scales, scales_of
+from jaxtree._grow.lanes import open_lanes
+from jaxtree._grow.level import Level
+from jaxtree._grow.monotony import UNBOUNDED
+from jaxtree._grow.routes import Tests, tests_of
+from jaxtree._grow.scorer import NO_TEST, Candidates, Facts, Search
+from jaxtree._runtime.namespace import NUMPY, Floats, Ints
 
 _WHOLE = Scales._make([1.0, 1.0, 0.0, 1.0])
 
@@ -41,8 +41,8 @@ class Finder:
         self.xp, self.search, self.limits, self.root_weight = backend.xp, search, limits, root_weight
         self.lanes, self.draws = open_lanes(table, backend, search, draws), draws
         self.least_weight = np.maximum(limits.weight, limits.share_of_root * root_weight)
-        n_categories = table.n_categories[table.column_of_slot] * (table.column_of_slot >= 0)
-        by_slot = table.column_of_slot, n_categories, table.n_bins[table.column_of_slot]
+        n_categories = table.n_categories[table.feature_column] * (table.feature_column >= 0)
+        by_slot = table.feature_column, n_categories, table.n_bins[table.feature_column]
         self.host_columns = Columns(
             *by_slot, np.array(table.n_categories.min()), np.array(limits.score, float)
         )

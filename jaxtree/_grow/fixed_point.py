@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from .namespace import Floats, Ints, Namespace
+from jaxtree._runtime.namespace import Floats, Ints, Namespace
 
 _BITS = 62
 _LARGE_NODE, _COARSE_STEP = 2048, 4

@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from .._binning import BinnedTable
-from .._processes import Processes
-from .._runtime import Runtime
-from .._tree import Tree, budget
-from .backends import batch_entries, open_backend, side_by_side
-from .criteria.catalogue import ClassCounts, criterion_for
-from .driver import Accept, Growth
-from .lookahead import LookingAhead
-from .namespace import Floats, Ints
-from .roots import Sample
-from .rules import Rules
+from jaxtree._data import BinnedTable
+from jaxtree._distributed.processes import Processes
+from jaxtree._grow.backends import batch_entries, open_backend, side_by_side
+from jaxtree._grow.criteria.catalogue import ClassCounts, criterion_for
+from jaxtree._grow.driver import Accept, Growth
+from jaxtree._grow.lookahead import LookingAhead
+from jaxtree._grow.roots import Bag
+from jaxtree._grow.rules import GrowthParams
+from jaxtree._runtime.namespace import Floats, Ints
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._tree import PER_ROW, Tree
 
 _MOST_FOR_A_PAIR = 2**20  # entries of one tree; past it, trees grow alone
 _TRIAL_BATCHES = 8  # in a batch of trees: then a small table's trials share its own kernels
@@ -27,8 +27,8 @@ def grow(
     table: BinnedTable,
     targets: Ints | Floats,
     n_classes: ClassCounts,
-    rules: Rules,
-    samples: Sequence[Callable[[], Sample]],
+    rules: GrowthParams,
+    samples: Sequence[Callable[[], Bag]],
     runtime: Runtime,
     accept: Accept | None = None,
     on_progress: Callable[[float], None] | None = None,
@@ -42,7 +42,7 @@ def grow(
     n_teams = side_by_side(runtime)
     # Fragments and many classes make a row dearer.
     divides = table.has_missing and rules.missing == "fractional"
-    cost = table.n_rows * (budget.PER_ROW if divides else 1) * max(criterion.n_sums // 16, 1)
+    cost = table.n_rows * (PER_ROW if divides else 1) * max(criterion.n_sums // 16, 1)
     batches = _batches(len(samples), cost, batch_entries(runtime), n_teams)
     progress = np.zeros(len(batches))
 

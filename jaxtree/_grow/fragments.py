@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._tree.budget import fragment_budget
-from .backends import Backend
-from .entries import Groups
-from .namespace import Ints, Namespace
-from .routes import Division, Tests, divide
-from .scorer import NONE_MISSING
-from .shuffle import descend_paths
+from jaxtree._grow.backends.interface import Backend
+from jaxtree._grow.entries import Groups
+from jaxtree._grow.routes import Division, Tests, divide
+from jaxtree._grow.scorer import NONE_MISSING
+from jaxtree._grow.shuffle import descend_paths
+from jaxtree._runtime.namespace import Ints, Namespace
+from jaxtree._tree import sample_budget
 
 
 class Fragments:
     """Once a tree's level would pass its budget, its smallest fragments no longer divide."""
 
     def __init__(self, n_rows: Ints) -> None:
-        self.n_rows, self.budget = n_rows, np.array([fragment_budget(own) for own in n_rows.tolist()])
+        self.n_rows, self.budget = n_rows, np.array([sample_budget(own) for own in n_rows.tolist()])
         self.least_part = np.zeros(len(n_rows))  # of a row, in each tree
         # Unseeded, so that only max_features depends on the seed.
         self.path = np.zeros(len(n_rows), np.uint64)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Annotated, NamedTuple
 
-from .entries import Groups
-from .namespace import Floats, Ints
-from .summary import Measures, Summary
+from jaxtree._grow.entries import Groups
+from jaxtree._grow.summary import Measures, Summary
+from jaxtree._runtime.namespace import Floats, Ints
 
 
 class Level(NamedTuple):

@@ -7,21 +7,22 @@ from typing import Annotated
 
 import numpy as np
 
-from .._binning import BinnedTable
-from .._tree import TOLERANCE
-from .backends import Backend, cut_by_load
-from .backends.arrays import ArraysBackend
-from .criteria.base import Criterion
-from .driver import Growth
-from .entries import Entries, Groups, Target
-from .fragments import Fragments
-from .level import Level
-from .namespace import Floats, Ints
-from .offers import Offers, find_offers, places_by_score
-from .record import Record
-from .roots import Sample
-from .routes import Tests
-from .rules import Rules
+from jaxtree._data import BinnedTable
+from jaxtree._grow.backends.arrays import ArraysBackend
+from jaxtree._grow.backends.cutting import cut_by_load
+from jaxtree._grow.backends.interface import Backend
+from jaxtree._grow.criteria.base import Criterion
+from jaxtree._grow.driver import Growth
+from jaxtree._grow.entries import Entries, Groups, Target
+from jaxtree._grow.fragments import Fragments
+from jaxtree._grow.level import Level
+from jaxtree._grow.offers import Offers, find_offers, places_by_score
+from jaxtree._grow.record import Record
+from jaxtree._grow.roots import Bag
+from jaxtree._grow.routes import Tests
+from jaxtree._grow.rules import GrowthParams
+from jaxtree._runtime.arrays import TOLERANCE
+from jaxtree._runtime.namespace import Floats, Ints
 
 _SCREENED_LEVELS = 2
 
@@ -34,9 +35,9 @@ class LookingAhead(Growth):
         table: BinnedTable,
         backend: Backend,
         criterion: Criterion,
-        rules: Rules,
+        rules: GrowthParams,
         targets: Target,
-        samples: list[Sample],
+        samples: list[Bag],
         trial_backend: Backend,
         room: int,
     ) -> None:

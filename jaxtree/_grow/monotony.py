@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .level import Level
-from .namespace import Ints
+from jaxtree._grow.level import Level
+from jaxtree._runtime.namespace import Ints
 
 UNBOUNDED = np.array([[-np.inf], [np.inf]])
 

@@ -7,17 +7,17 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from .._binning import BinnedTable
-from .._tree import TOLERANCE, ranges
-from .choice import Chosen, Contest, Lanes, Lists, list_key
-from .draws import ColumnDraws
-from .finder import Finder
-from .level import Level
-from .namespace import NUMPY, Floats, Ints
-from .routes import Tests, tests_of
-from .rules import Rules
-from .scorer import ALL_KNOWN, NO_TEST, Candidates, Facts
-from .search import Listing
+from jaxtree._data import BinnedTable
+from jaxtree._grow.choice import Chosen, Contest, Lanes, Lists, list_key
+from jaxtree._grow.draws import ColumnDraws
+from jaxtree._grow.finder import Finder
+from jaxtree._grow.level import Level
+from jaxtree._grow.routes import Tests, tests_of
+from jaxtree._grow.rules import GrowthParams
+from jaxtree._grow.scorer import ALL_KNOWN, NO_TEST, Candidates, Facts
+from jaxtree._grow.search import Listing
+from jaxtree._runtime.arrays import TOLERANCE, ranges
+from jaxtree._runtime.namespace import NUMPY, Floats, Ints
 
 _COLUMNS_PER_TRIAL, _LEAST_COLUMNS = 2, 32
 _MIDDLE = -(2.0**31)  # as a salt
@@ -76,7 +76,7 @@ class _Best(NamedTuple):
         )
 
 
-def find_offers(table: BinnedTable, finder: Finder, rules: Rules, level: Level, nodes: Ints) -> Offers:
+def find_offers(table: BinnedTable, finder: Finder, rules: GrowthParams, level: Level, nodes: Ints) -> Offers:
     """A node's come in the order of its columns' scores, so that the first is the greedy test."""
     facts, n_columns = finder.facts(level, nodes), max(_COLUMNS_PER_TRIAL * rules.lookahead, _LEAST_COLUMNS)
     batches = finder.lanes.batches(level, nodes, facts, np.arange(len(nodes)), 0)
@@ -123,28 +123,28 @@ def _leading(finder: Finder, level: Level, nodes: Ints, facts: Floats, lanes: _B
 
 
 def _middle_cuts(
-    table: BinnedTable, finder: Finder, rules: Rules, level: Level, nodes: Ints, best: _Best
+    table: BinnedTable, finder: Finder, rules: GrowthParams, level: Level, nodes: Ints, best: _Best
 ) -> tuple[_Best, Ints]:
     """Those on the columns of `best` that differ from its tests, and the lanes of `best` that they go with.
 
     Where a column helps only together with another, as in XOR, its best cut alone is noise.
     """
-    if not table.n_numeric_slots or not len(best.node):
+    if not table.n_numeric_features or not len(best.node):
         return _Best.join([]), np.arange(0)
     draws = ColumnDraws(table, replace(rules, splitter="random"), [0] * len(level.tree))
     draws.tested = finder.draws.tested
     cutter = finder.like(table, finder.backend, draws, search=replace(finder.search, is_random=True))
     facts = cutter.facts(level, nodes)
     facts[Facts._fields.index("salt")] = _MIDDLE
-    keys = best.node * len(table.column_of_slot) + best.slot
+    keys = best.node * len(table.feature_column) + best.slot
     order, found, partners = keys.argsort(), [], [np.arange(0)]
     for parts in cutter.lanes.batches(level, nodes, facts, np.arange(len(nodes)), 0):
         cuts = _read(cutter, parts)
-        own = cuts.node * len(table.column_of_slot) + cuts.slot
+        own = cuts.node * len(table.feature_column) + cuts.slot
         partner = order.take(keys.searchsorted(own, sorter=order), mode="clip")
         code = cuts.candidates.low_code
         is_same = (best.candidates.low_code[partner] <= code) & (code < best.candidates.high_code[partner])
-        is_cut = (cuts.slot < table.n_numeric_slots) & (code != ALL_KNOWN)
+        is_cut = (cuts.slot < table.n_numeric_features) & (code != ALL_KNOWN)
         kept = np.flatnonzero((keys[partner] == own) & is_cut & ~is_same)
         found.append(cuts.take(kept))
         partners.append(partner[kept])

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import numpy as np
 
-from .namespace import Bools, Ints
-from .runs import Runs
-from .scorer import Candidates, Cut, Facts, Scorer, lowest_tie
-from .shuffle import draw
+from jaxtree._grow.runs import Runs
+from jaxtree._grow.scorer import Candidates, Cut, Facts, Scorer, lowest_tie
+from jaxtree._grow.shuffle import draw
+from jaxtree._runtime.namespace import Bools, Ints
 
 
 def _lane_draws(facts: Facts) -> Ints:

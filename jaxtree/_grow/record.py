@@ -6,22 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._binning import BinnedTable
-from .._tree import FRACTIONAL, TOLERANCE, Kind, Tree, ranges
-from .level import Level
-from .namespace import Floats, Ints
-from .routes import Tests
-from .rules import Rules
-from .scorer import ALL_KNOWN, NONE_MISSING
+from jaxtree._data import BinnedTable
+from jaxtree._grow.level import Level
+from jaxtree._grow.routes import Tests
+from jaxtree._grow.rules import GrowthParams
+from jaxtree._grow.scorer import ALL_KNOWN, NONE_MISSING
+from jaxtree._runtime.arrays import TOLERANCE, ranges
+from jaxtree._runtime.namespace import Floats, Ints
+from jaxtree._tree import FRACTIONAL, SplitKind, Tree
 
-_KINDS = {"multiway": Kind.MULTIWAY, "one_vs_rest": Kind.ONE_VS_REST, "subset": Kind.SUBSET}
+_KINDS = {"multiway": SplitKind.MULTIWAY, "one_vs_rest": SplitKind.ONE_VS_REST, "subset": SplitKind.SUBSET}
 _GAIN_BITS = 36
 
 
 class Record:
     """What is kept of the levels. Nodes are numbered through all of them."""
 
-    def __init__(self, table: BinnedTable, rules: Rules, target_unit: Floats) -> None:
+    def __init__(self, table: BinnedTable, rules: GrowthParams, target_unit: Floats) -> None:
         self.table, self.rules, self.target_unit, self.n_nodes = table, rules, target_unit, 0
         self._nodes: list[tuple[np.ndarray, ...]] = []
         self._tests: list[tuple[np.ndarray, ...]] = []
@@ -92,10 +93,12 @@ class Record:
             tree.gain[node] = np.ldexp(np.rint(np.ldexp(gain, -exponent)), exponent)
 
     def _write_tests(self, tree: Tree, node: Ints, tests: Tests) -> None:
-        column = self.table.column_of_slot[tests.slot]
+        column = self.table.feature_column[tests.slot]
         is_numeric, is_apart = tests.n_listed == 0, tests.low_code == ALL_KNOWN
         tree.kind[node] = np.select(
-            [is_numeric, is_apart], [Kind.NUMERIC, Kind.SUBSET], _KINDS[self.rules.categorical_split]
+            [is_numeric, is_apart],
+            [SplitKind.NUMERIC, SplitKind.SUBSET],
+            _KINDS[self.rules.categorical_split],
         )
         tree.feature[node], tree.n_children[node] = column, tests.n_branches
         tree.n_listed[node] = tests.n_listed

@@ -8,14 +8,14 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from .backends import Backend
-from .criteria.base import Criterion
-from .entries import Entries, Groups, Target, arrays_in
-from .namespace import NUMPY, Floats
+from jaxtree._grow.backends.interface import Backend
+from jaxtree._grow.criteria.base import Criterion
+from jaxtree._grow.entries import Entries, Groups, Target, arrays_in
+from jaxtree._runtime.namespace import NUMPY, Floats
 
 
 @dataclass(frozen=True)
-class Sample:
+class Bag:
     """One tree to grow."""
 
     weights: Floats | None = None  # for each row; 0 leaves it out
@@ -31,7 +31,7 @@ class Roots(NamedTuple):
 
 
 def make_roots(
-    backend: Backend, criterion: Criterion, targets: Target, samples: list[Sample], divides: bool
+    backend: Backend, criterion: Criterion, targets: Target, samples: list[Bag], divides: bool
 ) -> Roots:
     parts = [_entries_of(sample, targets) for sample in samples]
     weights = [np.ones(0) if part.weight is None else part.weight for part in parts]
@@ -67,7 +67,7 @@ def make_roots(
     return Roots(backend.hold(entries, size), is_whole, bool(has_weights), unit)
 
 
-def _entries_of(sample: Sample, targets: Target) -> Entries:
+def _entries_of(sample: Bag, targets: Target) -> Entries:
     rows = np.arange(len(arrays_in(targets)[0]), dtype=np.int32)
     entries = Entries(rows, targets, sample.weights, sample.fractions)
     if sample.weights is None or sample.weights.all():

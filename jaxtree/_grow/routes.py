@@ -6,11 +6,11 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from .._binning import MISSING
-from .choice import Chosen, Lists
-from .namespace import Bools, Floats, Ints, Namespace
-from .scorer import Candidates
-from .shuffle import DRAW_STEP, DRAWS
+from jaxtree._data import MISSING
+from jaxtree._grow.choice import Chosen, Lists
+from jaxtree._grow.scorer import Candidates
+from jaxtree._grow.shuffle import DRAW_STEP, DRAWS
+from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
 
 class Tests(NamedTuple):

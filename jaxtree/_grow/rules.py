@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from .criteria.user import Criterion
+from jaxtree._tree import Criterion
 
 CriterionName = Literal["gini", "entropy", "gain_ratio", "j48", "squared_error", "poisson"]
 CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
 
 
 @dataclass(frozen=True)
-class Rules:
+class GrowthParams:
     """An estimator's parameters, checked, and with fractions of the table turned into counts."""
 
     criterion: CriterionName | Criterion = "gini"

@@ -6,9 +6,9 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from .._binning import MISSING
-from .namespace import Bools, Floats, Ints, Namespace
-from .scorer import NO_TEST, Cut, Scorer, Search, lowest_tie
+from jaxtree._data import MISSING
+from jaxtree._grow.scorer import NO_TEST, Cut, Scorer, Search, lowest_tie
+from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
 
 class Cells(NamedTuple):

@@ -7,12 +7,12 @@ from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 
-from .._tree import TOLERANCE
-from .channels import Channels
-from .criteria.base import Criterion, Part, entropy_term, real
-from .fixed_point import Scales
-from .namespace import Bools, Floats, Ints, Namespace
-from .rules import CategoricalSplit
+from jaxtree._grow.channels import Channels
+from jaxtree._grow.criteria.base import Criterion, Part, entropy_term, real
+from jaxtree._grow.fixed_point import Scales
+from jaxtree._grow.rules import CategoricalSplit
+from jaxtree._runtime.arrays import TOLERANCE
+from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
 NO_TEST = -1.0  # in place of a gain
 NONE_MISSING = -1  # in place of the missing rows' branch

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._binning import MISSING, BinnedTable
-from .._processes import Processes
-from .._runtime import Runtime
-from .backends import open_backend
-from .criteria.catalogue import ClassCounts, criterion_for
-from .driver import Growth
-from .namespace import Floats, Ints
-from .roots import Sample
-from .rules import Rules
-from .scorer import ALL_KNOWN, NO_TEST, Candidates
+from jaxtree._data import MISSING, BinnedTable
+from jaxtree._distributed.processes import Processes
+from jaxtree._grow.backends import open_backend
+from jaxtree._grow.criteria.catalogue import ClassCounts, criterion_for
+from jaxtree._grow.driver import Growth
+from jaxtree._grow.roots import Bag
+from jaxtree._grow.rules import GrowthParams
+from jaxtree._grow.scorer import ALL_KNOWN, NO_TEST, Candidates
+from jaxtree._runtime.namespace import Floats, Ints
+from jaxtree._runtime.runtime import Runtime
 
 
-class ColumnScores:
+class FeatureScores:
     """Each column's best test under the rules. The results have NaN where a column has none."""
 
     def __init__(
@@ -24,8 +24,8 @@ class ColumnScores:
         table: BinnedTable,
         targets: np.ndarray,
         n_classes: ClassCounts,
-        rules: Rules,
-        sample: Sample,
+        rules: GrowthParams,
+        sample: Bag,
         runtime: Runtime,
     ) -> None:
         self.table, self.targets, self.weights, self.rules = table, targets, sample.weights, rules
@@ -46,7 +46,7 @@ class ColumnScores:
 
     def _by_column(self, values: Floats) -> Floats:
         spread = np.full(len(self.table.n_bins), np.nan)
-        spread[self.table.column_of_slot[self.slots]] = values
+        spread[self.table.feature_column[self.slots]] = values
         return spread
 
     def gain(self) -> Floats:
@@ -61,21 +61,23 @@ class ColumnScores:
 
     def threshold(self) -> Floats:
         low, high = self.found.low_code.astype(np.int64), self.found.high_code.astype(np.int64)
-        is_numeric = self.slots < self.table.n_numeric_slots
+        is_numeric = self.slots < self.table.n_numeric_features
         thresholds, is_cut = np.where(is_numeric, np.inf, np.nan), is_numeric & (low != ALL_KNOWN)
-        column = self.table.column_of_slot[self.slots[is_cut]]
+        column = self.table.feature_column[self.slots[is_cut]]
         thresholds[is_cut] = self.table.thresholds(column, low[is_cut], high[is_cut])
         return self._by_column(thresholds)
 
     def gini_index(self) -> Floats:
         """Over the known rows of a dense table of classes, with a branch for each category."""
-        codes = np.asarray(self.table.words)[: self.table.n_rows].view(self.table.code_type)
+        codes = np.asarray(self.table.words)[: self.table.n_rows].view(self.table.bin_dtype)
         pairs = zip(self.slots, self.found.low_code, strict=True)
         return self._by_column(np.array([self._gini_index(codes[:, slot], slot, low) for slot, low in pairs]))
 
     def _gini_index(self, code: Ints, slot: int, low_code: float) -> float:
         is_known, n_classes = code != MISSING, int(self.targets.max()) + 1
-        branch = (code > low_code if slot < self.table.n_numeric_slots else code)[is_known].astype(np.int64)
+        branch = (code > low_code if slot < self.table.n_numeric_features else code)[is_known].astype(
+            np.int64
+        )
         weights = None if self.weights is None else self.weights[is_known]
         cells = branch * n_classes + self.targets[is_known]
         counts = np.bincount(cells, weights, (branch.max() + 1) * n_classes).reshape(-1, n_classes)

@@ -6,11 +6,11 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from . import categories
-from .namespace import Floats, Ints, Namespace
-from .random_cuts import random_thresholds
-from .runs import Cells, Runs, best_cuts
-from .scorer import NO_TEST, Candidates, Facts, Scorer, Search
+from jaxtree._grow import categories
+from jaxtree._grow.random_cuts import random_thresholds
+from jaxtree._grow.runs import Cells, Runs, best_cuts
+from jaxtree._grow.scorer import NO_TEST, Candidates, Facts, Scorer, Search
+from jaxtree._runtime.namespace import Floats, Ints, Namespace
 
 
 class Listing(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from .backends import Backend
-from .channels import Channels
-from .criteria.base import Totals
-from .entries import Groups
-from .fixed_point import Extremes, Scales, scales_of
-from .namespace import NUMPY, Bools, Floats, Ints
+from jaxtree._grow.backends.interface import Backend
+from jaxtree._grow.channels import Channels
+from jaxtree._grow.criteria.base import Totals
+from jaxtree._grow.entries import Groups
+from jaxtree._grow.fixed_point import Extremes, Scales, scales_of
+from jaxtree._runtime.namespace import NUMPY, Bools, Floats, Ints
 
 
 class Measures(NamedTuple):

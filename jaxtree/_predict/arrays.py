@@ -6,13 +6,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxtree._ops import Array
+from jaxtree._data import Cells, Reader
 from jaxtree._predict.chunks import Capacity
 from jaxtree._predict.compiled import CompiledChunk
-from jaxtree._traced_ops import TRACED
-from jaxtree._tree.cells import Cells, Reader
-from jaxtree._tree.walk import DIVIDED, NODE, STOPPED, Tests, ends_of, step
-from jaxtree._xla import kernel, take
+from jaxtree._runtime.arrays import Array
+from jaxtree._runtime.jax_namespace import JAX
+from jaxtree._runtime.kernel import kernel
+from jaxtree._runtime.xla import take
+from jaxtree._tree.walk import DIVIDED, NODE, STOPPED, SplitArrays, ends_of, step
 
 STEPS_BETWEEN_CHECKS = 4  # at each check the host waits for the device
 _TREES_PER_LAUNCH = 16
@@ -44,17 +45,17 @@ class ArrayChunk(CompiledChunk):
 
 
 @kernel()
-def find_ends(tests: Tests, cells: Cells, rows: Array, starts: Array) -> Array:
-    return ends_of(TRACED, descend(tests, cells.reader(TRACED, rows), starts))
+def find_ends(tests: SplitArrays, cells: Cells, rows: Array, starts: Array) -> Array:
+    return ends_of(JAX, descend(tests, cells.reader(JAX, rows), starts))
 
 
 @kernel("n_rows")
-def ends_in_trees(tests: Tests, cells: Cells, roots: Array, n_rows: int) -> Array:
-    return ends_of(TRACED, _places_in_trees(tests, cells, roots, n_rows))
+def ends_in_trees(tests: SplitArrays, cells: Cells, roots: Array, n_rows: int) -> Array:
+    return ends_of(JAX, _places_in_trees(tests, cells, roots, n_rows))
 
 
 @kernel("n_rows")
-def sum_values(tests: Tests, cells: Cells, roots: Array, summands: Array, n_rows: int) -> Array:
+def sum_values(tests: SplitArrays, cells: Cells, roots: Array, summands: Array, n_rows: int) -> Array:
     def add_tree(sums: Array, places: Array) -> tuple[Array, None]:
         return sums + jnp.where((places >= DIVIDED)[:, None], jnp.nan, take(summands, places & NODE)), None
 
@@ -64,16 +65,16 @@ def sum_values(tests: Tests, cells: Cells, roots: Array, summands: Array, n_rows
     ]
 
 
-def _places_in_trees(tests: Tests, cells: Cells, roots: Array, n_rows: int) -> Array:
+def _places_in_trees(tests: SplitArrays, cells: Cells, roots: Array, n_rows: int) -> Array:
     """[tree, row]"""
     rows, starts = jnp.broadcast_arrays(jnp.arange(n_rows, dtype=jnp.uint32), roots[:, None])
-    return descend(tests, cells.reader(TRACED, rows), starts)
+    return descend(tests, cells.reader(JAX, rows), starts)
 
 
-def descend(tests: Tests, read: Reader, places: Array) -> Array:
+def descend(tests: SplitArrays, read: Reader, places: Array) -> Array:
     """Step until every row has stopped."""
 
     def advance(places: Array) -> Array:
-        return lax.fori_loop(0, STEPS_BETWEEN_CHECKS, lambda _, at: step(TRACED, tests, read, at), places)
+        return lax.fori_loop(0, STEPS_BETWEEN_CHECKS, lambda _, at: step(JAX, tests, read, at), places)
 
-    return TRACED.repeat_while(lambda places: places.min() < STOPPED, advance, places)
+    return JAX.loop_while(lambda places: places.min() < STOPPED, advance, places)

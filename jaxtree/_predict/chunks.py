@@ -12,10 +12,10 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxtree._ops import Array
-from jaxtree._runtime import ALIGNMENT, aligned_empty, round_up
-from jaxtree._tree.cells import Cells, Dense, Matrix, Sparse
-from jaxtree._xla import kernel, stretch
+from jaxtree._data import Cells, Dense, Matrix, Sparse
+from jaxtree._runtime.arrays import ALIGNMENT, Array, aligned_empty, round_up
+from jaxtree._runtime.kernel import kernel
+from jaxtree._runtime.xla import stretch
 
 
 class Capacity(NamedTuple):

@@ -12,14 +12,14 @@ from typing import ClassVar, TypeVar
 import jax
 import numpy as np
 
-from jaxtree._ops import Array
+from jaxtree._data import Matrix
 from jaxtree._predict import fragments
 from jaxtree._predict.chunks import Capacity, Link, Piece, cut, fit_capacity, padded
 from jaxtree._predict.nodes import Nodes
 from jaxtree._predict.walker import Chunk, Result
-from jaxtree._runtime import Runtime, is_local, round_up
-from jaxtree._tree.cells import Matrix
-from jaxtree._tree.walk import Tests
+from jaxtree._runtime.arrays import Array, round_up
+from jaxtree._runtime.runtime import Runtime, is_local
+from jaxtree._tree.walk import SplitArrays
 
 Placed = TypeVar("Placed")
 
@@ -44,8 +44,10 @@ class CompiledWalker:
             pieces = cut(matrix, self._links, capacity_for, rows_each)
             return self._runtime.map(lambda piece: work(kind(self, piece)), pieces)
 
-    def tests(self, link: Link, dtype: np.dtype) -> Tests:
-        return self.keep(link, dtype.char, lambda: for_kernels(Tests.of(self.nodes.trees, dtype), room_for))
+    def tests(self, link: Link, dtype: np.dtype) -> SplitArrays:
+        return self.keep(
+            link, dtype.char, lambda: for_kernels(SplitArrays.of(self.nodes.trees, dtype), room_for)
+        )
 
     def summands(self, link: Link) -> Array:
         values = self.nodes.summands
@@ -92,7 +94,7 @@ class CompiledChunk(ABC):
         return ends
 
 
-def for_kernels(tests: Tests, length_for: Callable[[int], int]) -> Tests:
+def for_kernels(tests: SplitArrays, length_for: Callable[[int], int]) -> SplitArrays:
     """Packed, with uint32 indices, and each array as long as a power of two."""
 
     def convert(array: np.ndarray) -> np.ndarray:

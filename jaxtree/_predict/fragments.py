@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree._predict.nodes import Nodes
-from jaxtree._tree.arrays import TOLERANCE
+from jaxtree._runtime.arrays import TOLERANCE
 
 Walk = Callable[[np.ndarray, np.ndarray], np.ndarray]  # a chunk's `walk`
 

@@ -14,9 +14,9 @@ from jax.typing import ArrayLike
 from jaxtree._predict.arrays import descend
 from jaxtree._predict.compiled import for_kernels
 from jaxtree._predict.nodes import Nodes
-from jaxtree._runtime import round_up
+from jaxtree._runtime.arrays import round_up
 from jaxtree._tree.arrays import Tree
-from jaxtree._tree.walk import DIVIDED, NODE, Tests
+from jaxtree._tree.walk import DIVIDED, NODE, SplitArrays
 
 
 class _Search(NamedTuple):
@@ -63,7 +63,7 @@ def _mean_values(nodes: Nodes, X: Array) -> Array:
     sums = jnp.zeros((n_rows, nodes.value.shape[1]))
     if not n_rows:
         return sums
-    tests = jax.tree.map(jnp.asarray, for_kernels(Tests.of(nodes.trees, X.dtype), round_up))
+    tests = jax.tree.map(jnp.asarray, for_kernels(SplitArrays.of(nodes.trees, X.dtype), round_up))
     value, share = jnp.asarray(nodes.value, sums.dtype), jnp.asarray(nodes.share, sums.dtype)
     first_child = jnp.asarray(nodes.first_child, jnp.uint32)
     last_children = (nodes.first_child + nodes.n_children - 1)[nodes.n_children > 0]

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from jaxtree._ops import NUMPY, SCALARS, Array
+from jaxtree._data import Cells, Matrix, host_cells
 from jaxtree._predict.nodes import Nodes
 from jaxtree._predict.walker import Chunk, Result
-from jaxtree._runtime import Runtime
-from jaxtree._tree.cells import Cells, Matrix, host_cells
-from jaxtree._tree.walk import STOPPED, Tests, ends_of, step
+from jaxtree._runtime.arrays import Array
+from jaxtree._runtime.namespace import NUMPY, SCALARS
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._tree.walk import STOPPED, SplitArrays, ends_of, step
 
 WALKS_AT_ONCE = 2**15  # their temporaries stay in the cache
 SUMMANDS_AT_ONCE = 2**20
@@ -31,12 +32,12 @@ def numpy_seconds(nodes: Nodes, n_rows: int, is_sparse: bool) -> float:
 class HostWalker:
     def __init__(self, nodes: Nodes, runtime: Runtime) -> None:
         self._nodes, self._runtime = nodes, runtime
-        self._tests: dict[np.dtype, Tests] = {}
+        self._tests: dict[np.dtype, SplitArrays] = {}
 
     def map(self, work: Callable[[Chunk], Result], matrix: Matrix, sums_per_row: int) -> list[Result]:
         nodes, cells, n_rows = self._nodes, host_cells(matrix), matrix.shape[0]
         if (tests := self._tests.get(matrix.dtype)) is None:
-            tests = self._tests[matrix.dtype] = Tests.of(nodes.trees, matrix.dtype)
+            tests = self._tests[matrix.dtype] = SplitArrays.of(nodes.trees, matrix.dtype)
         size = max(min(WALKS_AT_ONCE, SUMMANDS_AT_ONCE // max(sums_per_row, 1)) // len(nodes.trees), 1)
         chunks = [
             HostChunk(slice(row, min(row + size, n_rows)), nodes, tests, cells)
@@ -49,7 +50,7 @@ class HostWalker:
 class HostChunk:
     rows: slice
     nodes: Nodes
-    tests: Tests
+    tests: SplitArrays
     cells: Cells  # of the whole table
 
     def ends(self) -> np.ndarray:

@@ -9,13 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxtree._ops import Array
+from jaxtree._data import Cells, Reader
 from jaxtree._predict.chunks import Capacity, Link, padded
 from jaxtree._predict.compiled import CompiledChunk, room_for
-from jaxtree._traced_ops import TRACED
-from jaxtree._tree.cells import Cells, Reader
-from jaxtree._tree.walk import DIVIDED, NODE, STOPPED, Tests, ends_of, step
-from jaxtree._xla import kernel, native, put, stretch, take
+from jaxtree._runtime.arrays import Array
+from jaxtree._runtime.jax_namespace import JAX
+from jaxtree._runtime.kernel import kernel
+from jaxtree._runtime.xla import native, put, stretch, take
+from jaxtree._tree.walk import DIVIDED, NODE, STOPPED, SplitArrays, ends_of, step
 
 # A few dozen rows are enough for a core to overlap their cache misses, and few enough that they seldom wait
 # long for the deepest of them.
@@ -60,16 +61,16 @@ def _all_rows(link: Link, n_entries: int) -> tuple[Array, Array]:
 
 
 @kernel()
-def find_ends(tests: Tests, cells: Cells, rows: Array, starts: Array, task: Array) -> Array:
+def find_ends(tests: SplitArrays, cells: Cells, rows: Array, starts: Array, task: Array) -> Array:
     """`task` holds the number of entries, an offset for all the starts, and the usual and the most steps."""
 
     def find() -> Array:
         count, offset, usual_steps, most_steps = task
 
         def walk(first: Array, tile: int, ends: Array) -> Array:
-            read = cells.reader(TRACED, stretch(rows, first, tile))
+            read = cells.reader(JAX, stretch(rows, first, tile))
             places = _descend(tests, read, stretch(starts, first, tile) + offset, usual_steps, most_steps)
-            return put(ends, ends_of(TRACED, places), first)
+            return put(ends, ends_of(JAX, places), first)
 
         return _over_tiles(count, walk, jnp.zeros(len(rows), jnp.int32))
 
@@ -77,7 +78,9 @@ def find_ends(tests: Tests, cells: Cells, rows: Array, starts: Array, task: Arra
 
 
 @kernel("n_rows")
-def sum_values(tests: Tests, cells: Cells, roots: Array, summands: Array, task: Array, n_rows: int) -> Array:
+def sum_values(
+    tests: SplitArrays, cells: Cells, roots: Array, summands: Array, task: Array, n_rows: int
+) -> Array:
     """`task` holds the numbers of rows and of trees, and the usual and the most steps."""
 
     def add() -> Array:
@@ -85,9 +88,9 @@ def sum_values(tests: Tests, cells: Cells, roots: Array, summands: Array, task: 
 
         def add_tree(tree: Array, sums: Array) -> Array:
             def walk(first: Array, tile: int, sums: Array) -> Array:
-                read = cells.reader(TRACED, first + jnp.arange(tile, dtype=jnp.uint32))
+                read = cells.reader(JAX, first + jnp.arange(tile, dtype=jnp.uint32))
                 places = _descend(
-                    tests, read, jnp.full(tile, TRACED.fetch(roots, tree)), usual_steps, most_steps
+                    tests, read, jnp.full(tile, JAX.fetch(roots, tree)), usual_steps, most_steps
                 )
                 found = jnp.where((places >= DIVIDED)[:, None], jnp.nan, take(summands, places & NODE))
                 return put(sums, stretch(sums, first, tile) + found, first)
@@ -101,10 +104,10 @@ def sum_values(tests: Tests, cells: Cells, roots: Array, summands: Array, task: 
 
 def _over_tiles(count: Array, work: Callable[[Array, int, Array], Array], out: Array) -> Array:
     tile = min(TILE, max(len(out) // 8, 16))  # a few rows should not carry much padding
-    return TRACED.repeat((count + (tile - 1)) // tile, lambda index, out: work(index * tile, tile, out), out)
+    return JAX.loop((count + (tile - 1)) // tile, lambda index, out: work(index * tile, tile, out), out)
 
 
-def _descend(tests: Tests, read: Reader, places: Array, usual_steps: Array, most_steps: Array) -> Array:
+def _descend(tests: SplitArrays, read: Reader, places: Array, usual_steps: Array, most_steps: Array) -> Array:
     """Step until every row has stopped. The first `usual_steps` are taken without looking."""
 
     def is_unfinished(state: tuple[Array, Array, Array]) -> Array:
@@ -113,7 +116,7 @@ def _descend(tests: Tests, read: Reader, places: Array, usual_steps: Array, most
 
     def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         places, n_done, until = state
-        places = lax.fori_loop(n_done, until, lambda _, places: step(TRACED, tests, read, places), places)
+        places = lax.fori_loop(n_done, until, lambda _, places: step(JAX, tests, read, places), places)
         return places, until, until + STEPS_BETWEEN_CHECKS
 
-    return TRACED.repeat_while(is_unfinished, advance, (places, jnp.uint32(0), usual_steps))[0]
+    return JAX.loop_while(is_unfinished, advance, (places, jnp.uint32(0), usual_steps))[0]

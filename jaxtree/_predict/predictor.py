@@ -9,13 +9,14 @@ from typing import TypeVar
 import numpy as np
 from scipy import sparse
 
+from jaxtree._data import Matrix
 from jaxtree._predict import fragments
 from jaxtree._predict.host import HostWalker, numpy_seconds
 from jaxtree._predict.nodes import Nodes
 from jaxtree._predict.walker import Chunk, Walker
-from jaxtree._runtime import Runtime, is_jax_array
-from jaxtree._tree.arrays import Tree, first_largest
-from jaxtree._tree.cells import Matrix
+from jaxtree._runtime.arrays import first_largest, is_jax_array
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._tree.arrays import Tree
 
 Result = TypeVar("Result")
 Answer = Callable[[np.ndarray], np.ndarray]  # from rows' class shares or means to what the caller wants
@@ -118,7 +119,7 @@ class Predictor:
     def _walker_for(self, matrix: Matrix) -> Walker:
         nodes, is_sparse = self._nodes, sparse.issparse(matrix)
         kernels_needed = matrix.dtype.char, is_sparse, nodes.has_lists, self._n_trees > 1
-        runtime = self._runtime.settled(
+        runtime = self._runtime.select_backend(
             "predict", numpy_seconds(nodes, matrix.shape[0], is_sparse), kernels_needed
         )
         return self._walkers.get(runtime) or self._walkers.setdefault(runtime, _make_walker(nodes, runtime))

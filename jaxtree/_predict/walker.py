@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from jaxtree._tree.cells import Matrix
+from jaxtree._data import Matrix
 
 Result = TypeVar("Result")
 

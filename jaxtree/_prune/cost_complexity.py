@@ -7,9 +7,11 @@ from typing import Literal
 
 import numpy as np
 
+from jaxtree._data import Outputs
 from jaxtree._prune.losses import PLAIN, NodeLosses
 from jaxtree._prune.sums import all_but_largest, families, require_squares_in_range, sum_by, sum_children
-from jaxtree._tree import TOLERANCE, Outputs, Tree
+from jaxtree._runtime.arrays import TOLERANCE
+from jaxtree._tree.arrays import Tree
 
 Cost = Literal["impurity", "error"]
 

@@ -10,9 +10,10 @@ from scipy.special import entr
 
 from jaxtree._prune.routing import Entries, Rows
 from jaxtree._prune.sums import sum_by
-from jaxtree._tree.arrays import FRACTIONAL, Kind, Tree, comparable, ranges
-from jaxtree._tree.budget import fragment_budget
-from jaxtree._tree.walk import DIVIDED, STOPPED, TO_ALL, Lists, Tests, question
+from jaxtree._runtime.arrays import comparable, ranges
+from jaxtree._tree.arrays import FRACTIONAL, SplitKind, Tree
+from jaxtree._tree.budget import sample_budget
+from jaxtree._tree.walk import DIVIDED, STOPPED, TO_ALL, Lists, SplitArrays, question
 
 NODE_ARRAYS = ("kind", "feature", "threshold", "limit", "parent", "code", "whole", "fragments", "charge")
 
@@ -36,10 +37,10 @@ class LinkedTree:
     def __init__(self, tree: Tree, rows: Rows, weights: np.ndarray | None, n_rows: int) -> None:
         self.rows, self.weights = rows, weights
         self.holder, self.n_nodes = tree.n_nodes, tree.n_nodes + 1
-        self.kind = np.append(tree.kind, np.uint8(Kind.LEAF))
+        self.kind = np.append(tree.kind, np.uint8(SplitKind.LEAF))
         self.feature = np.append(tree.feature, -1)
         self.threshold = np.append(tree.threshold, np.nan)
-        self.limit = comparable(np.where(self.kind == Kind.NUMERIC, self.threshold, np.inf), rows.dtype)
+        self.limit = comparable(np.where(self.kind == SplitKind.NUMERIC, self.threshold, np.inf), rows.dtype)
         self.parent = np.r_[self.holder, tree.parent[1:], self.holder]
         self.code = np.r_[0, np.arange(1, tree.n_nodes) - tree.first_child[tree.parent[1:]], 0]
         self.code[tree.first_child.repeat(tree.n_listed) + tree.listed_branch] = tree.listed_category
@@ -52,7 +53,7 @@ class LinkedTree:
         self.linked = np.argsort(keys)
         self.keys = keys[self.linked]
 
-        self.budget = fragment_budget(n_rows)
+        self.budget = sample_budget(n_rows)
         self.smallest_part = n_rows / self.budget  # once past the budget
         self.is_past_budget = False
 
@@ -76,7 +77,7 @@ class LinkedTree:
         """
         subtree = np.arange(len(nodes))
         while True:
-            is_leaf = self.kind[nodes] == Kind.LEAF
+            is_leaf = self.kind[nodes] == SplitKind.LEAF
             place = np.where(is_leaf, is_leaf.cumsum(), (~is_leaf).cumsum()) - 1
             at_leaf, entries = is_leaf[entries.node], entries.renumber(place)
             tests = nodes[~is_leaf]
@@ -112,11 +113,11 @@ class LinkedTree:
         """As `_descend`, with the entries' places. One stops if its category has no child yet."""
         children, counts = self.children(tests)
         first, lists = counts.cumsum() - counts, None
-        if (is_multiway := self.kind[tests] == Kind.MULTIWAY).any():
+        if (is_multiway := self.kind[tests] == SplitKind.MULTIWAY).any():
             listed = np.flatnonzero(is_multiway.repeat(counts))
             lists = Lists(np.append(0, (counts * is_multiway).cumsum()), self.code[children[listed]], listed)
         target = np.where(is_multiway, STOPPED, first)
-        level = Tests(self.limit[tests], target, question(self.feature[tests], TO_ALL), lists)
+        level = SplitArrays(self.limit[tests], target, question(self.feature[tests], TO_ALL), lists)
         return children, counts, self.rows.step(level, entries)
 
     def _divide(
@@ -154,7 +155,7 @@ class LinkedTree:
         """In level order, without the empty branches."""
         levels, n_children = [self.children(np.array([self.holder]))[0]], []
         while len(level := levels[-1]):
-            tests = np.flatnonzero(self.kind[level] != Kind.LEAF)
+            tests = np.flatnonzero(self.kind[level] != SplitKind.LEAF)
             children, counts = self.children(level[tests])
             is_filled = self.sums(children)[:, :-1].any(axis=1)
             n_children.append(np.bincount(tests.repeat(counts)[is_filled], minlength=len(level)))
@@ -164,11 +165,11 @@ class LinkedTree:
         kind, sums = self.kind[nodes], self.sums(nodes)
         weight = sums[:, :-1].sum(axis=1)
         value = sums[:, :-1] / weight[:, None]
-        n_listed = counts * (kind == Kind.MULTIWAY)
+        n_listed = counts * (kind == SplitKind.MULTIWAY)
         return Tree.without_gains(
             kind=kind,
-            feature=np.where(kind == Kind.LEAF, -1, self.feature[nodes]).astype(np.int32),
-            threshold=np.where(kind == Kind.NUMERIC, self.threshold[nodes], np.nan),
+            feature=np.where(kind == SplitKind.LEAF, -1, self.feature[nodes]).astype(np.int32),
+            threshold=np.where(kind == SplitKind.NUMERIC, self.threshold[nodes], np.nan),
             n_children=counts,
             missing_branch=np.full(len(nodes), FRACTIONAL, np.int32),
             share=np.r_[1.0, weight[1:] / weight.repeat(counts)].clip(max=1),
@@ -177,7 +178,7 @@ class LinkedTree:
             impurity=entr(value).sum(axis=1) / np.log(2) + 0.0,  # not -0.0
             value=value,
             n_listed=n_listed,
-            listed_category=self.code[nodes[1:][kind.repeat(counts) == Kind.MULTIWAY]].astype(np.int32),
+            listed_category=self.code[nodes[1:][kind.repeat(counts) == SplitKind.MULTIWAY]].astype(np.int32),
             listed_branch=ranges(np.zeros_like(n_listed), n_listed).astype(np.int32),
         )
 

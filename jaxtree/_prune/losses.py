@@ -7,9 +7,10 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from jaxtree._data import Outputs
 from jaxtree._prune.routing import Entries, Router, Rows
 from jaxtree._prune.sums import families, require_squares_in_range, sum_subtrees
-from jaxtree._tree import Outputs, Tree
+from jaxtree._tree.arrays import Tree
 
 Loss = Literal["error", "brier", "squared_error"]
 PLAIN = Outputs()  # it serves for any one output without costs

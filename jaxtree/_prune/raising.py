@@ -19,7 +19,8 @@ from jaxtree._prune.linked_tree import LinkedTree
 from jaxtree._prune.pessimistic import MARGIN, leaf_charges
 from jaxtree._prune.routing import Entries, Rows
 from jaxtree._prune.sums import sum_by
-from jaxtree._tree.arrays import TOLERANCE, Kind, Tree
+from jaxtree._runtime.arrays import TOLERANCE
+from jaxtree._tree.arrays import SplitKind, Tree
 
 
 def prune_with_raising(
@@ -85,7 +86,7 @@ class _Pruner:
         # Past the fragment budget all but one branch can run dry, and such a test must not stay.
         is_raised = ~is_cut & ((as_raised <= as_subtree + MARGIN) | (np.add.reduceat(weights > 0, first) < 2))
 
-        tree.kind[nodes[is_cut]] = Kind.LEAF
+        tree.kind[nodes[is_cut]] = SplitKind.LEAF
         tree.charge[nodes] = np.where(is_cut, as_leaf, as_subtree)
         members = np.flatnonzero(below >= 0)
         self.top[members] = nodes[below[members]]

@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxtree._ops import NUMPY
-from jaxtree._tree.arrays import Tree, ranges
-from jaxtree._tree.cells import Matrix, host_cells
-from jaxtree._tree.walk import DIVIDED, STOPPED, Tests, step
+from jaxtree._data import Matrix, host_cells
+from jaxtree._runtime.arrays import ranges
+from jaxtree._runtime.namespace import NUMPY
+from jaxtree._tree.arrays import Tree
+from jaxtree._tree.walk import DIVIDED, STOPPED, SplitArrays, step
 
 _MOST_FRAGMENTS = 2**22  # of one chunk
 CHUNK = 2**15  # entries routed together: their temporaries stay in the cache
@@ -67,7 +68,7 @@ class Rows:
     def read(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
         return np.asarray(self.cells.reader(NUMPY, rows)(columns))
 
-    def step(self, tests: Tests, entries: Entries) -> np.ndarray:
+    def step(self, tests: SplitArrays, entries: Entries) -> np.ndarray:
         """Each entry's place after its node's test."""
         return np.asarray(step(NUMPY, tests, self.cells.reader(NUMPY, entries.row), entries.node))
 
@@ -76,7 +77,7 @@ class Router:
     """Moves entries through one tree as prediction does."""
 
     def __init__(self, tree: Tree, rows: Rows) -> None:
-        self.tree, self.rows, self.tests = tree, rows, Tests.of([tree], rows.dtype)
+        self.tree, self.rows, self.tests = tree, rows, SplitArrays.of([tree], rows.dtype)
         self.chunk = min(CHUNK, max(_MOST_FRAGMENTS // int(tree.n_children.max(initial=1)), 1))
 
     def ends(self, entries: Entries) -> Iterator[Entries]:

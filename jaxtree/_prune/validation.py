@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from jaxtree._data import Outputs
 from jaxtree._prune.losses import PLAIN, Loss, NodeLosses, Tally
 from jaxtree._prune.routing import Entries, Router, Rows
 from jaxtree._prune.sums import families, sum_children
-from jaxtree._tree import TOLERANCE, Outputs, Tree
-from jaxtree._tree.budget import fragment_budget
+from jaxtree._runtime.arrays import TOLERANCE
+from jaxtree._tree.arrays import Tree
+from jaxtree._tree.budget import sample_budget
 
 
 def is_lower(loss: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -49,7 +51,7 @@ class PrePruner:
         self.add_up, self.outputs = add_up, outputs
         self.rows, self.targets, self.weights, self.loss = Rows(matrix), targets, weights, loss
         self.held = Entries.at_root(self.rows.n_rows, weights)
-        self.budget = fragment_budget(self.held.size)
+        self.budget = sample_budget(self.held.size)
         self.passed: list[tuple[Router, np.ndarray]] = []  # the levels since then, each with its `places`
         self.has_refused = False
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-TOLERANCE = 1e-10  # relative; scores, shares and weights this close are equal
+from jaxtree._runtime.arrays import TOLERANCE, ranges
+
 FRACTIONAL = -1  # a missing_branch: the row goes down every branch
 
 
-class Kind(IntEnum):
+class SplitKind(IntEnum):
     """A node's test. Model files hold these numbers."""
 
     LEAF = 0
@@ -31,7 +32,7 @@ class Tree:
     roots, which is how one level and its children are passed around.
     """
 
-    kind: np.ndarray  # uint8, a Kind
+    kind: np.ndarray  # uint8, a SplitKind
     feature: np.ndarray  # int32; -1 in a leaf
     threshold: np.ndarray  # float64; NaN unless NUMERIC
     n_children: np.ndarray  # int32
@@ -119,7 +120,7 @@ class Tree:
         n_listed = test(self.n_listed, 0)
         listed = ranges(self.first_listed[nodes], n_listed)
         return Tree(
-            kind=test(self.kind, Kind.LEAF),
+            kind=test(self.kind, SplitKind.LEAF),
             feature=test(self.feature, -1),
             threshold=test(self.threshold, np.nan),
             n_children=test(self.n_children, 0),
@@ -143,24 +144,3 @@ class Tree:
             parents = self.parent[level]
             kept[level] = kept[parents] & ~as_leaf[parents]
         return self.take(np.flatnonzero(kept), as_leaf[kept])
-
-
-def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """`arange(start, start + size)` for each pair, end to end."""
-    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
-
-
-def first_largest(shares: np.ndarray) -> np.ndarray:
-    """Argmax over the last axis, where the first of nearly equal values wins."""
-    return (shares >= shares.max(axis=-1, keepdims=True) * (1 - TOLERANCE)).argmax(axis=-1)
-
-
-def comparable(threshold: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Thresholds of `dtype` that part its values as the given ones do, with subnormal values as zero."""
-    with np.errstate(over="ignore", under="ignore"):
-        rounded = threshold.astype(dtype)
-        rounded = np.where(rounded > threshold, np.nextafter(rounded, dtype.type(-np.inf)), rounded)
-        # At either end of the subnormals, it no longer matters whether the device flushes them to zero.
-        tiny = np.finfo(dtype).tiny
-        end = np.where(threshold < 0, -tiny, np.nextafter(tiny, dtype.type(0)))
-    return np.where(np.abs(rounded) < tiny, end, rounded)

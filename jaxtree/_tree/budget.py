@@ -4,5 +4,5 @@ LEAST = 2**22
 PER_ROW = 16
 
 
-def fragment_budget(n_rows: int) -> int:
+def sample_budget(n_rows: int) -> int:
     return max(LEAST, PER_ROW * n_rows)

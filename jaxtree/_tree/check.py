@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxtree._tree.arrays import FRACTIONAL, Kind, Tree
-from jaxtree._tree.outputs import Outputs
+from jaxtree._data import Outputs
+from jaxtree._tree.arrays import FRACTIONAL, SplitKind, Tree
 
 DTYPES = {
     "kind": np.uint8,
@@ -60,12 +60,14 @@ def _check_links(tree: Tree) -> None:
 
 def _check_tests(tree: Tree, n_categories: np.ndarray) -> None:
     kind, is_leaf = tree.kind, tree.is_leaf
-    _require(kind <= max(Kind), "a node has an unknown kind of test")
-    _require(is_leaf == (kind == Kind.LEAF), "a leaf has children, or a test has none")
-    _require(is_leaf | (kind == Kind.MULTIWAY) | (tree.n_children == 2), "a binary test lacks two children")
+    _require(kind <= max(SplitKind), "a node has an unknown kind of test")
+    _require(is_leaf == (kind == SplitKind.LEAF), "a leaf has children, or a test has none")
+    _require(
+        is_leaf | (kind == SplitKind.MULTIWAY) | (tree.n_children == 2), "a binary test lacks two children"
+    )
     in_table = (tree.feature >= 0) & (tree.feature < len(n_categories))
     _require(np.where(is_leaf, tree.feature == -1, in_table), "a node tests a column that is not there")
-    is_numeric = kind == Kind.NUMERIC
+    is_numeric = kind == SplitKind.NUMERIC
     _require(is_leaf | (is_numeric == (n_categories[tree.feature] == 0)), "a test does not suit its column")
     _require(np.isnan(tree.threshold) != is_numeric, "a threshold is absent or out of place")
     to_a_child = (tree.missing_branch >= FRACTIONAL) & (tree.missing_branch < tree.n_children)
@@ -81,11 +83,14 @@ def _check_tests(tree: Tree, n_categories: np.ndarray) -> None:
     _require((branch >= 0) & (branch < tree.n_children[node]), "a category takes a branch that is not there")
     taken = np.bincount(tree.first_child[node] + branch, minlength=tree.n_nodes)
     _require(
-        taken[tree.first_child[kind == Kind.ONE_VS_REST]] == 1, "a one-vs-rest test lacks its one category"
+        taken[tree.first_child[kind == SplitKind.ONE_VS_REST]] == 1,
+        "a one-vs-rest test lacks its one category",
     )
     has_missing = tree.missing_branch != FRACTIONAL
     taken[tree.first_child[has_missing] + tree.missing_branch[has_missing]] += 1
-    _require(taken[1:][kind[tree.parent[1:]] == Kind.MULTIWAY] > 0, "no value takes one of a test's branches")
+    _require(
+        taken[1:][kind[tree.parent[1:]] == SplitKind.MULTIWAY] > 0, "no value takes one of a test's branches"
+    )
 
 
 def _check_statistics(tree: Tree, outputs: Outputs) -> None:
@@ -110,7 +115,7 @@ def _check_statistics(tree: Tree, outputs: Outputs) -> None:
 def check_ordered(tree: Tree, n_categories: np.ndarray, is_ordered: np.ndarray) -> None:
     """Of a tree that has passed `check_tree`."""
     is_cut = ~tree.is_leaf & is_ordered[tree.feature]
-    lists_all = (tree.kind == Kind.SUBSET) & (tree.n_listed == n_categories[tree.feature])
+    lists_all = (tree.kind == SplitKind.SUBSET) & (tree.n_listed == n_categories[tree.feature])
     is_inside = is_cut.repeat(tree.n_listed) & (tree.listed_category > 0)
     _require(lists_all[is_cut], "a test does not suit its ordered column")
     _require(np.diff(tree.listed_branch, prepend=0)[is_inside] >= 0, "a test breaks its column's order")

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxtree._tree.arrays import Kind, Tree, ranges
-from jaxtree._tree.outputs import Classes, Outputs
+from jaxtree._data import Classes, Outputs
+from jaxtree._runtime.arrays import ranges
+from jaxtree._tree.arrays import SplitKind, Tree
 from jaxtree._tree.shrinkage import shrunk_values
 
 if TYPE_CHECKING:
-    from jaxtree._columns import Schema
-    from jaxtree._columns.values import Category
+    from jaxtree._data import Category, Schema
 
 _LEAST_SAFE_IMPURITY = 1e-280
 
@@ -108,7 +108,7 @@ def _list_ordered(tree: Tree, schema: Schema) -> Tree:
     """Ordered categories are grown as their ranks. Here each cut becomes a subset test on all of them."""
     if not schema.is_ordered.any():
         return tree
-    is_cut = (tree.kind == Kind.NUMERIC) & schema.is_ordered[tree.feature]
+    is_cut = (tree.kind == SplitKind.NUMERIC) & schema.is_ordered[tree.feature]
     n_listed = np.where(is_cut, schema.n_categories[tree.feature], tree.n_listed).astype(np.int32)
     category = ranges(np.zeros_like(n_listed), n_listed).astype(np.int32)
     branch = (category > tree.threshold.repeat(n_listed)).astype(np.int32)
@@ -116,7 +116,7 @@ def _list_ordered(tree: Tree, schema: Schema) -> Tree:
     category[was_listed], branch[was_listed] = tree.listed_category, tree.listed_branch
     return replace(
         tree,
-        kind=np.where(is_cut, np.uint8(Kind.SUBSET), tree.kind),
+        kind=np.where(is_cut, np.uint8(SplitKind.SUBSET), tree.kind),
         threshold=np.where(is_cut, np.nan, tree.threshold),
         n_listed=n_listed,
         listed_category=category,
@@ -159,7 +159,7 @@ class Node:
     def threshold(self) -> Any:
         """Rows with `x <= threshold` take the first child. None unless the test is numeric."""
         tree = self._tree
-        if tree.kind[self.id] != Kind.NUMERIC:
+        if tree.kind[self.id] != SplitKind.NUMERIC:
             return None
         return tree.schema.columns[tree.feature[self.id]].threshold_value(float(tree.threshold[self.id]))
 
@@ -167,7 +167,7 @@ class Node:
     def categories(self) -> tuple[tuple[Any, ...], ...] | None:
         """For each child, the values that training sent to it. None unless the test is categorical."""
         tree = self._tree
-        if tree.kind[self.id] in (Kind.LEAF, Kind.NUMERIC):
+        if tree.kind[self.id] in (SplitKind.LEAF, SplitKind.NUMERIC):
             return None
         column = tree.schema.columns[tree.feature[self.id]]
         listed = slice(tree.first_listed[self.id], tree.first_listed[self.id] + tree.n_listed[self.id])

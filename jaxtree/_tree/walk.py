@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxtree._ops import Array, Ops
-from jaxtree._tree.arrays import FRACTIONAL, Kind, Tree, comparable
-from jaxtree._tree.cells import Reader, find
+from jaxtree._data import Reader, find
+from jaxtree._runtime.arrays import Array, comparable
+from jaxtree._runtime.namespace import Namespace
+from jaxtree._tree.arrays import FRACTIONAL, SplitKind, Tree
 
 STOPPED = 1 << 30
 DIVIDED = np.uint32(3 << 30)  # stopped, for want of the value, to go down every branch
@@ -31,7 +32,7 @@ class Lists(NamedTuple):
     target: Array  # [listed]
 
 
-class Tests(NamedTuple):
+class SplitArrays(NamedTuple):
     """A row goes to its node's target, or to the node after that if it is above the threshold."""
 
     threshold: Array  # float [node], of the table's type; +inf unless the test is numeric
@@ -41,7 +42,7 @@ class Tests(NamedTuple):
     node_bits: Array | None = None  # of a packed target. The question lies between them and the flags
 
     @classmethod
-    def of(cls, trees: Sequence[Tree], dtype: np.dtype) -> Tests:
+    def of(cls, trees: Sequence[Tree], dtype: np.dtype) -> SplitArrays:
         """The trees' nodes end to end, for a table of float32 or float64 values."""
 
         def joined(name: str) -> np.ndarray:
@@ -49,11 +50,15 @@ class Tests(NamedTuple):
 
         kind, missing_branch, sizes = joined("kind"), joined("missing_branch"), [t.n_nodes for t in trees]
         first_child = joined("first_child") + (np.cumsum(sizes) - sizes).repeat(sizes)
-        node, is_numeric, divides = np.arange(len(kind)), kind == Kind.NUMERIC, missing_branch == FRACTIONAL
+        node, is_numeric, divides = (
+            np.arange(len(kind)),
+            kind == SplitKind.NUMERIC,
+            missing_branch == FRACTIONAL,
+        )
         if_missing = np.where(divides, node | DIVIDED, first_child + missing_branch)
         # For a categorical test, this is where an unlisted category goes.
         target = np.select(
-            [is_numeric, kind == Kind.ONE_VS_REST, kind == Kind.SUBSET],
+            [is_numeric, kind == SplitKind.ONE_VS_REST, kind == SplitKind.SUBSET],
             [first_child, first_child + 1, if_missing],
             node | STOPPED,
         )
@@ -63,7 +68,7 @@ class Tests(NamedTuple):
             target=target,
             question=question(np.maximum(joined("feature"), 0), way),
         )
-        if not (is_categorical := ~is_numeric & (kind != Kind.LEAF)).any():
+        if not (is_categorical := ~is_numeric & (kind != SplitKind.LEAF)).any():
             return tests
         # A missing value can take any branch here, so it heads the list as one more category.
         n_listed = joined("n_listed")
@@ -77,7 +82,7 @@ class Tests(NamedTuple):
             )
         )
 
-    def packed(self) -> Tests:
+    def packed(self) -> SplitArrays:
         """With each question inside its target, where 32 bits hold both. That saves a gather in four."""
         node_bits = len(self.target).bit_length()
         if self.question is None or int(self.question.max()) << node_bits > NODE:
@@ -90,31 +95,31 @@ def question(column: np.ndarray, if_missing: np.ndarray | int) -> np.ndarray:
     return column.astype(np.intp) << 2 | if_missing
 
 
-def step(ops: Ops, tests: Tests, read: Reader, places: Array) -> Array:
+def step(xp: Namespace, tests: SplitArrays, read: Reader, places: Array) -> Array:
     """Apply one test to each row. A row that has stopped stays where it is."""
-    xp, nodes = ops.xp, places & NODE
-    target = ops.fetch(tests.target, nodes)
+    nodes = places & NODE
+    target = xp.fetch(tests.target, nodes)
     if tests.question is None:
         assert tests.node_bits is not None
         asked = (target & NODE) >> tests.node_bits
         target ^= asked << tests.node_bits
     else:
-        asked = ops.fetch(tests.question, nodes)
+        asked = xp.fetch(tests.question, nodes)
 
     # XLA fuses a gather into its one user only. With the negation as that user, a step is a single loop.
     negated = -read(asked >> 2)
-    moved = target + (negated < -ops.fetch(tests.threshold, nodes))
-    if ops.may_have(is_missing := negated != negated):
+    moved = target + (negated < -xp.fetch(tests.threshold, nodes))
+    if xp.may_have(is_missing := negated != negated):
         if_missing = xp.where(asked & TO_ALL > 0, places | DIVIDED, target + (asked & TO_NEXT))
         moved = xp.where(is_missing, if_missing, moved)
     if (lists := tests.lists) is None:
         return moved
     category = xp.where(is_missing, _MISSING, xp.maximum(-negated, _UNSEEN))
-    start, stop = ops.fetch(lists.bounds, nodes), ops.fetch(lists.bounds, nodes + 1)
-    return find(ops, lists.category, lists.target, start, stop, category, default=moved)
+    start, stop = xp.fetch(lists.bounds, nodes), xp.fetch(lists.bounds, nodes + 1)
+    return find(xp, lists.category, lists.target, start, stop, category, default=moved)
 
 
-def ends_of(ops: Ops, places: Array) -> Array:
+def ends_of(xp: Namespace, places: Array) -> Array:
     """As int32: each row's node, or ~node if it divides there."""
     nodes = (places & NODE).astype(np.int32)
-    return ops.xp.where(places >= DIVIDED, ~nodes, nodes)
+    return xp.where(places >= DIVIDED, ~nodes, nodes)

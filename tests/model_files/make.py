@@ -12,9 +12,9 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 import jaxtree
-from jaxtree._files.container import VERSION
-from tests.mixed_table import mixed_frame
-from tests.own_criteria import Variance
+from jaxtree._tree import VERSION
+from tests.helpers.mixed_table import mixed_frame
+from tests.helpers.own_criteria import Variance
 
 MODELS = {
     "DecisionTreeClassifier": {"max_depth": 4, "class_weight": {"yes": 2}, "pruning": "cost_complexity"},

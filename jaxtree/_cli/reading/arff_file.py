@@ -16,7 +16,7 @@ from jaxtree._cli.messages import UserError, quoted
 from jaxtree._cli.reading.parquet_file import read_parquet
 from jaxtree._cli.reading.table import Source, Workspace, rows_at_once
 from jaxtree._cli.reading.text_file import decoded
-from jaxtree._files.atomic import naming_failures
+from jaxtree._runtime.files import naming_failures
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%])*+""")

@@ -24,8 +24,7 @@ from jaxtree._cli.reading.dates import (
 )
 from jaxtree._cli.reading.sql import SPACES, is_code_sql, literal, number_sql
 from jaxtree._cli.reading.table import Reading, Table
-from jaxtree._columns.column import shortest
-from jaxtree._columns.values import HOLDS, ColumnKind, Labels, read_values
+from jaxtree._data import HOLDS, ColumnKind, Labels, read_values, shortest
 
 NEARLY_ALL = 0.8  # with this share of numbers or dates, the other values are taken for mistakes
 FEW_VALUES = 10

@@ -28,7 +28,7 @@ from jaxtree._cli.reading.sql import literal
 from jaxtree._cli.reading.table import Source, Table, Workspace, hold_memory_steady
 from jaxtree._cli.reading.text_file import read_text
 from jaxtree._cli.reading.workbook import read_workbook
-from jaxtree._files.atomic import naming_failures
+from jaxtree._runtime.files import naming_failures
 
 # How each kind of file begins.
 COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f": "zstd"}

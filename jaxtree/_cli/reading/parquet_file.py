@@ -17,7 +17,7 @@ from pyarrow import parquet
 from jaxtree._cli.messages import UserError, quoted
 from jaxtree._cli.reading.sql import literal, path_literal
 from jaxtree._cli.reading.table import Source
-from jaxtree._columns.values import ColumnKind
+from jaxtree._data import ColumnKind
 
 _BATCH = 1 << 14  # rows
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__")

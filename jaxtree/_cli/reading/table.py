@@ -14,7 +14,7 @@ from jaxtree._cli.messages import UserError, listed, nearest, quoted
 from jaxtree._cli.reading.header import name_key, tidy
 from jaxtree._cli.reading.options import MISSING, ReadOptions
 from jaxtree._cli.reading.sql import is_code_sql, literal, number_sql
-from jaxtree._columns.values import ColumnKind
+from jaxtree._data import ColumnKind
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -20,7 +20,7 @@ from jaxtree._cli.reading.header import Header, Wanted, find_header, not_text
 from jaxtree._cli.reading.options import ALIGNED
 from jaxtree._cli.reading.sql import literal, path_literal
 from jaxtree._cli.reading.table import Source, Workspace, rows_at_once
-from jaxtree._files.atomic import naming_failures
+from jaxtree._runtime.files import naming_failures
 
 HEADER_WITHIN = 1_000  # lines
 BLOCK = 512  # lines

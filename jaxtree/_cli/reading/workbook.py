@@ -13,7 +13,7 @@ from jaxtree._cli.messages import UserError, listed, note, quoted
 from jaxtree._cli.reading.header import Wanted, name_key, tidy
 from jaxtree._cli.reading.table import Source, Workspace
 from jaxtree._cli.reading.text_file import HEADER_WITHIN, read_lines
-from jaxtree._columns.column import shortest
+from jaxtree._data import shortest
 
 if TYPE_CHECKING:
     from python_calamine import CalamineWorkbook

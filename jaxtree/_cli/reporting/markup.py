@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from html import escape
 
-from jaxtree._printable import printable
+from jaxtree._runtime.printable import printable
 
 
 class Markup(str):

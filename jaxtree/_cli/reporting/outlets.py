@@ -10,7 +10,7 @@ from jaxtree._cli.messages import UserError, note, say_lines
 from jaxtree._cli.output import check_output
 from jaxtree._cli.reporting.page import as_page
 from jaxtree._cli.reporting.report import Report, as_json
-from jaxtree._files.atomic import replacing
+from jaxtree._runtime.files import replacing
 
 
 @dataclass(frozen=True)

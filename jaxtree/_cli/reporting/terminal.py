@@ -15,7 +15,7 @@ from jaxtree._cli.reporting.scores import Score
 from jaxtree._cli.training_data import TrainingData
 from jaxtree._estimators.base import Model
 from jaxtree._export import export_text
-from jaxtree._printable import printable
+from jaxtree._runtime.printable import printable
 
 HEIGHT, WIDTH = 40, 110  # of the screen
 MOST_COLUMNS, MOST_CLASSES, MOST_IMPORTANT = 8, 5, 5

@@ -13,7 +13,7 @@ from jaxtree._cli.reporting.scores import ClassScore, Measures, Score
 from jaxtree._cli.survey import Tally
 from jaxtree._cli.training_data import TrainingData
 from jaxtree._estimators.base import Model
-from jaxtree._printable import told_apart
+from jaxtree._runtime.printable import told_apart
 
 Cells = list[list[str]]  # a table whose first row is its heading
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ..._binning import BinnedTable
-from ..._runtime import Runtime
-from .arrays import ArraysBackend
-from .codes import PackedCodes, SparseCodes
-from .cutting import cut_by_load
-from .interface import Backend, Block, Histograms, Items
+from jaxtree._data import BinnedTable
+from jaxtree._grow.backends.arrays import ArraysBackend
+from jaxtree._grow.backends.codes import PackedCodes, SparseCodes
+from jaxtree._grow.backends.cutting import cut_by_load
+from jaxtree._grow.backends.interface import Backend, Block, Histograms, Items
+from jaxtree._runtime.runtime import Runtime
 
 __all__ = [
     "Backend",
@@ -27,9 +27,9 @@ def open_backend(table: BinnedTable, runtime: Runtime, n_trees: int, divides: bo
         return ArraysBackend(SparseCodes.of(table), runtime)
     if not table.shards:
         return on_one_device(
-            PackedCodes.of(table.words, table.code_type), runtime, n_trees * table.n_rows, divides
+            PackedCodes.of(table.words, table.bin_dtype), runtime, n_trees * table.n_rows, divides
         )
-    from .sharded import ShardedBackend
+    from jaxtree._grow.backends.sharded import ShardedBackend
 
     return ShardedBackend(table, runtime, n_trees, divides)
 
@@ -38,10 +38,10 @@ def on_one_device(codes: PackedCodes, runtime: Runtime, n_entries: int, divides:
     if runtime.backend == "numpy":
         return ArraysBackend(codes, runtime)
     if runtime.backend == "arrays":
-        from .device import DeviceBackend
+        from jaxtree._grow.backends.device import DeviceBackend
 
         return DeviceBackend(codes, runtime)
-    from .loops.backend import LoopsBackend
+    from jaxtree._grow.backends.loops.backend import LoopsBackend
 
     return LoopsBackend(codes, runtime, n_entries, divides)
 

@@ -6,19 +6,19 @@ from typing import Annotated
 
 import numpy as np
 
-from ..._binning import MISSING
-from ..channels import Channels
-from ..choice import list_key
-from ..entries import Entries, Groups
-from ..fixed_point import Extremes, Scales
-from ..namespace import Floats, Ints, Namespace
-from ..routes import Division, Tests, are_divided, branches, draws_for
-from ..runs import Cells
-from ..scorer import Facts, Search, facts_by_lane
-from ..search import Found, search_cells
-from ..shuffle import draw
-from .codes import Codes
-from .interface import Block, Histograms
+from jaxtree._data import MISSING
+from jaxtree._grow.backends.codes import Codes
+from jaxtree._grow.backends.interface import Block, Histograms
+from jaxtree._grow.channels import Channels
+from jaxtree._grow.choice import list_key
+from jaxtree._grow.entries import Entries, Groups
+from jaxtree._grow.fixed_point import Extremes, Scales
+from jaxtree._grow.routes import Division, Tests, are_divided, branches, draws_for
+from jaxtree._grow.runs import Cells
+from jaxtree._grow.scorer import Facts, Search, facts_by_lane
+from jaxtree._grow.search import Found, search_cells
+from jaxtree._grow.shuffle import draw
+from jaxtree._runtime.namespace import Floats, Ints, Namespace
 
 ItemFacts = Annotated[Floats, "field item"]
 Slots = Annotated[Ints, "item lane"]

@@ -6,20 +6,21 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ..._runtime import Runtime, round_up
-from ..._threads import Result, Task
-from ..channels import Channels
-from ..entries import Entries, Groups
-from ..fixed_point import Extremes
-from ..namespace import NUMPY, Floats, Ints, lengthened
-from ..routes import Routes
-from ..scorer import Search
-from ..search import Found
-from . import array_passes as passes
-from .codes import Codes
-from .cutting import cut_by_load
-from .interface import Backend, Block, Histograms, Items
-from .narrowing import can_narrow, narrowed
+from jaxtree._grow.backends import array_passes as passes
+from jaxtree._grow.backends.codes import Codes
+from jaxtree._grow.backends.cutting import cut_by_load
+from jaxtree._grow.backends.interface import Backend, Block, Histograms, Items
+from jaxtree._grow.backends.narrowing import can_narrow, narrowed
+from jaxtree._grow.channels import Channels
+from jaxtree._grow.entries import Entries, Groups
+from jaxtree._grow.fixed_point import Extremes
+from jaxtree._grow.routes import Routes
+from jaxtree._grow.scorer import Search
+from jaxtree._grow.search import Found
+from jaxtree._runtime.arrays import round_up
+from jaxtree._runtime.namespace import NUMPY, Floats, Ints, lengthened
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._runtime.threads import Result, Task
 
 MOST_ENTRIES = 10**9
 

@@ -6,8 +6,8 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ..._binning import BinnedTable, StoredCodes
-from ..namespace import Ints, Namespace
+from jaxtree._data import BinnedTable, SparseBins
+from jaxtree._runtime.namespace import Ints, Namespace
 
 
 class PackedCodes(NamedTuple):
@@ -15,8 +15,8 @@ class PackedCodes(NamedTuple):
     like: Annotated[Ints, "1"]  # carries the codes' type into kernels
 
     @classmethod
-    def of(cls, words: Ints, code_type: np.dtype) -> PackedCodes:
-        return cls(words, np.zeros(1, code_type))
+    def of(cls, words: Ints, bin_dtype: np.dtype) -> PackedCodes:
+        return cls(words, np.zeros(1, bin_dtype))
 
     def at(self, xp: Namespace, row: Ints, slot: Ints) -> Ints:
         """A negative slot stands for `~slot`."""
@@ -24,7 +24,7 @@ class PackedCodes(NamedTuple):
 
 
 class SparseCodes(NamedTuple):
-    stored: StoredCodes
+    stored: SparseBins
 
     @classmethod
     def of(cls, table: BinnedTable) -> SparseCodes:
@@ -32,13 +32,13 @@ class SparseCodes(NamedTuple):
 
     def at(self, xp: Namespace, row: Ints, slot: Ints) -> Ints:
         """A search by halves in each row's columns."""
-        first, column, code, zero_code = map(np.asarray, self.stored)
+        first, column, code, zero_bin = map(np.asarray, self.stored)
         place, stop = first[row], first[row + 1]
         for bit in reversed(range(int((stop - place).max(initial=0)).bit_length())):
             further = place + (1 << bit)
             place = np.where((further <= stop) & (xp.pick(column, further - 1) < slot), further, place)
         return np.where(
-            (place < stop) & (xp.pick(column, place) == slot), xp.pick(code, place), zero_code[slot]
+            (place < stop) & (xp.pick(column, place) == slot), xp.pick(code, place), zero_bin[slot]
         )
 
 

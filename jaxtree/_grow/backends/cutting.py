@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..entries import Groups
-from ..namespace import Floats, Ints
+from jaxtree._grow.entries import Groups
+from jaxtree._runtime.namespace import Floats, Ints
 
 
 def cut_by_load(load: Floats, start: int = 0) -> list[slice]:

@@ -10,16 +10,17 @@ from typing import Annotated
 
 import numpy as np
 
-from ..._runtime import Runtime, round_up
-from ..._threads import Result, Task, stop_if_dismissed
-from ..entries import Entries, Groups
-from ..namespace import Ints, Namespace, lengthened
-from ..scorer import Search
-from .arrays import ArraysBackend
-from .codes import PackedCodes
-from .cutting import cut_by_load
-from .interface import Block, Histograms, Items
-from .jax_namespace import JAX, stepped
+from jaxtree._grow.backends.arrays import ArraysBackend
+from jaxtree._grow.backends.codes import PackedCodes
+from jaxtree._grow.backends.cutting import cut_by_load
+from jaxtree._grow.backends.interface import Block, Histograms, Items
+from jaxtree._grow.entries import Entries, Groups
+from jaxtree._grow.scorer import Search
+from jaxtree._runtime.arrays import round_up
+from jaxtree._runtime.jax_namespace import JAX, stepped
+from jaxtree._runtime.namespace import Ints, Namespace, lengthened
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._runtime.threads import Result, Task, stop_if_dismissed
 
 _FEWEST_ITEMS, _FEWEST_ENTRIES = 16, 2**15  # in a search: a GPU is no faster with fewer
 _STORED_BYTES = 2**27  # of histograms that are kept for the next level

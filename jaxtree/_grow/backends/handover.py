@@ -7,17 +7,18 @@ from typing import Annotated, cast
 
 import numpy as np
 
-from ..._binning.encode import placed
-from ..._processes import Processes
-from ..._runtime import Runtime, aligned_empty, round_up
-from ..entries import Entries
-from ..namespace import NUMPY, Ints
-from ..scorer import Candidates, Search
-from ..search import Found, Listing
-from . import on_one_device
-from .arrays import ArraysBackend
-from .codes import PackedCodes
-from .interface import Items
+from jaxtree._data import placed
+from jaxtree._distributed.processes import Processes
+from jaxtree._grow.backends import on_one_device
+from jaxtree._grow.backends.arrays import ArraysBackend
+from jaxtree._grow.backends.codes import PackedCodes
+from jaxtree._grow.backends.interface import Items
+from jaxtree._grow.entries import Entries
+from jaxtree._grow.scorer import Candidates, Search
+from jaxtree._grow.search import Found, Listing
+from jaxtree._runtime.arrays import aligned_empty, round_up
+from jaxtree._runtime.namespace import NUMPY, Ints
+from jaxtree._runtime.runtime import Runtime
 
 # One device's part of some items: the entries, their codes, and how many each item has.
 Fetched = tuple[Entries, Annotated[Ints, "lane entry"], Annotated[Ints, "item"]]

@@ -7,14 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
-from ..._threads import Result, Task
-from ..channels import Channels
-from ..entries import Entries, Groups
-from ..fixed_point import Extremes
-from ..namespace import Floats, Ints, Namespace
-from ..routes import Routes
-from ..scorer import Search
-from ..search import Found
+from jaxtree._grow.channels import Channels
+from jaxtree._grow.entries import Entries, Groups
+from jaxtree._grow.fixed_point import Extremes
+from jaxtree._grow.routes import Routes
+from jaxtree._grow.scorer import Search
+from jaxtree._grow.search import Found
+from jaxtree._runtime.namespace import Floats, Ints, Namespace
+from jaxtree._runtime.threads import Result, Task
 
 Histograms = Annotated[Ints, "item code channel lane"]
 

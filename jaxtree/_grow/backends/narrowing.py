@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..criteria.classes import ClassCriterion
-from ..entries import Groups
-from ..namespace import NUMPY
-from ..scorer import Search
-from .interface import Block
+from jaxtree._grow.backends.interface import Block
+from jaxtree._grow.criteria.classes import ClassCriterion
+from jaxtree._grow.entries import Groups
+from jaxtree._grow.scorer import Search
+from jaxtree._runtime.namespace import NUMPY
 
 _FEWEST_CLASSES = 12  # with fewer, numbering them costs more than it saves
 

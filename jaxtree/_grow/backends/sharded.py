@@ -11,24 +11,25 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ... import _collectives
-from ..._binning import BinnedTable
-from ..._processes import Processes
-from ..._runtime import Runtime, round_up
-from ..._threads import Result
-from ..channels import Channels
-from ..entries import Entries, Groups
-from ..fixed_point import Extremes
-from ..namespace import NUMPY, Floats, Ints, lengthened
-from ..routes import Routes, salt_from_row
-from ..scorer import Search
-from ..search import Found
-from . import on_one_device
-from .arrays import ArraysBackend
-from .codes import PackedCodes
-from .cutting import cut_by_load
-from .handover import on_host, search_by_owners
-from .interface import Backend, Block, Histograms, Items
+from jaxtree._data import BinnedTable
+from jaxtree._distributed import collectives
+from jaxtree._distributed.processes import Processes
+from jaxtree._grow.backends import on_one_device
+from jaxtree._grow.backends.arrays import ArraysBackend
+from jaxtree._grow.backends.codes import PackedCodes
+from jaxtree._grow.backends.cutting import cut_by_load
+from jaxtree._grow.backends.handover import on_host, search_by_owners
+from jaxtree._grow.backends.interface import Backend, Block, Histograms, Items
+from jaxtree._grow.channels import Channels
+from jaxtree._grow.entries import Entries, Groups
+from jaxtree._grow.fixed_point import Extremes
+from jaxtree._grow.routes import Routes, salt_from_row
+from jaxtree._grow.scorer import Search
+from jaxtree._grow.search import Found
+from jaxtree._runtime.arrays import round_up
+from jaxtree._runtime.namespace import NUMPY, Floats, Ints, lengthened
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._runtime.threads import Result
 
 _BATCH_BYTES = 2**25  # that a device is handed at once
 _BYTES_BESIDE_CODES = 16  # of an entry on its way, roughly
@@ -53,7 +54,7 @@ class ShardedBackend(Backend):
         self.table, self.runtime, self.processes = table, runtime, Processes.of(runtime)
         n_entries = n_trees * max(shard.rows.stop - shard.rows.start for shard in table.shards)
         self.backends = [
-            on_one_device(PackedCodes.of(shard.words, table.code_type), shard.runtime, n_entries, divides)
+            on_one_device(PackedCodes.of(shard.words, table.bin_dtype), shard.runtime, n_entries, divides)
             for shard in table.shards
         ]
         self.first = self.backends[0]
@@ -99,7 +100,7 @@ class ShardedBackend(Backend):
         parts = self._on_shards(groups, lambda own, shard: own.histograms(search, shard, items, n_spare))
         n_sent = round_up(len(groups.size))  # the same for every device, however each has padded its own
         sent = [lengthened(part[:n_sent], n_sent, axis=0) for part in parts]
-        summed = _collectives.run(self.runtime.devices, _collectives.add, sent)
+        summed = collectives.run(self.runtime.devices, collectives.add, sent)
         return self.first.with_first_histograms(parts[0], summed)
 
     def subtract(self, own: Histograms, first: int, above: Histograms, rows: Ints) -> Histograms:
@@ -147,7 +148,7 @@ class ShardedBackend(Backend):
         return cut_by_load(size * self._entry_bytes(items.block) / (_BATCH_BYTES * len(self.runtime.devices)))
 
     def _entry_bytes(self, block: Block) -> int:
-        return block.width * self.table.code_type.itemsize + _BYTES_BESIDE_CODES
+        return block.width * self.table.bin_dtype.itemsize + _BYTES_BESIDE_CODES
 
     def sum_over_shards(self, values: Floats) -> Floats:
         return self.processes.sum(values)

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..._processes import Processes
-from ..entries import Target
-from ..fixed_point import Scales
-from ..namespace import NUMPY, Floats, Ints, Namespace
-from . import user
-from .base import Criterion, Description, Part, Term, Totals, real
+from jaxtree._distributed.processes import Processes
+from jaxtree._grow.criteria.base import Criterion, Description, Part, Term, Totals, real
+from jaxtree._grow.entries import Target
+from jaxtree._grow.fixed_point import Scales
+from jaxtree._runtime.namespace import NUMPY, Floats, Ints, Namespace
+from jaxtree._tree import user_criterion as user
 
 _MOST_SUMS = 4_096
 _ROUNDING = 1e-9  # how far a user's formula may miss 0 or 1

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import numpy as np
 
-from ..._tree import TOLERANCE
-from ..entries import Target
-from ..fixed_point import Extremes, Scales
-from ..namespace import Bools, Floats, Ints, Namespace
-from ..rules import Rules
+from jaxtree._grow.entries import Target
+from jaxtree._grow.fixed_point import Extremes, Scales
+from jaxtree._grow.rules import GrowthParams
+from jaxtree._runtime.arrays import TOLERANCE
+from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
 if TYPE_CHECKING:
-    from ..choice import Contest
-    from ..scorer import Facts
+    from jaxtree._grow.choice import Contest
+    from jaxtree._grow.scorer import Facts
 
 
 class Term(NamedTuple):
@@ -142,10 +142,10 @@ class Criterion(ABC):
 
     # The limits, and the choice between columns. Quinlan's criteria have their own.
 
-    def is_worth_searching(self, rules: Rules, n_samples: Floats, weight: Floats) -> Bools:
+    def is_worth_searching(self, rules: GrowthParams, n_samples: Floats, weight: Floats) -> Bools:
         return n_samples >= max(rules.min_samples_split, 2 * rules.min_samples_leaf) * (1 - TOLERANCE)
 
-    def limits(self, rules: Rules) -> Limits:
+    def limits(self, rules: GrowthParams) -> Limits:
         return Limits(0, rules.min_weight_fraction_leaf, rules.min_samples_leaf, rules.epsilon)
 
     def least_weight(self, xp: Namespace, facts: Facts, placed: Floats, node: Floats, is_cut: bool) -> Floats:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..._processes import Processes
-from ..entries import Target
-from ..namespace import Floats, Ints
-from ..rules import Rules
-from .adapted import adapt
-from .base import Criterion
-from .classes import J48, ClassCriterion, Entropy, GainRatio, Gini
-from .costs import Costly
-from .poisson import Poisson
-from .several import Several
-from .squared_error import SquaredError
+from jaxtree._distributed.processes import Processes
+from jaxtree._grow.criteria.adapted import adapt
+from jaxtree._grow.criteria.base import Criterion
+from jaxtree._grow.criteria.classes import J48, ClassCriterion, Entropy, GainRatio, Gini
+from jaxtree._grow.criteria.costs import Costly
+from jaxtree._grow.criteria.poisson import Poisson
+from jaxtree._grow.criteria.several import Several
+from jaxtree._grow.criteria.squared_error import SquaredError
+from jaxtree._grow.entries import Target
+from jaxtree._grow.rules import GrowthParams
+from jaxtree._runtime.namespace import Floats, Ints
 
 ClassCounts = int | tuple[int, ...]  # 0 for regression; a tuple for several outputs
 
@@ -28,7 +28,7 @@ _OF_CLASSES: dict[str, Callable[[int], ClassCriterion]] = {
 
 
 def criterion_for(
-    rules: Rules, targets: Ints | Floats, n_classes: ClassCounts, processes: Processes
+    rules: GrowthParams, targets: Ints | Floats, n_classes: ClassCounts, processes: Processes
 ) -> tuple[Criterion, Target]:
     """The criterion, and what the entries carry. `targets` is [row], or [row, output]."""
     counts = n_classes if isinstance(n_classes, tuple) else (n_classes,)

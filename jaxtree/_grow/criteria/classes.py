@@ -8,16 +8,26 @@ from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 
-from ..._tree import TOLERANCE
-from ..entries import Target
-from ..fixed_point import Scales
-from ..namespace import Bools, Floats, Ints, Namespace
-from ..rules import Rules
-from .base import Criterion, Description, Limits, Part, Spread, Term, Totals, entropy_term, real
+from jaxtree._grow.criteria.base import (
+    Criterion,
+    Description,
+    Limits,
+    Part,
+    Spread,
+    Term,
+    Totals,
+    entropy_term,
+    real,
+)
+from jaxtree._grow.entries import Target
+from jaxtree._grow.fixed_point import Scales
+from jaxtree._grow.rules import GrowthParams
+from jaxtree._runtime.arrays import TOLERANCE
+from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
 if TYPE_CHECKING:
-    from ..choice import Contest
-    from ..scorer import Facts
+    from jaxtree._grow.choice import Contest
+    from jaxtree._grow.scorer import Facts
 
 
 @dataclass(frozen=True)
@@ -117,10 +127,10 @@ class J48(Entropy):
     has_anonymous_classes = False  # its least weight counts them
     LEAST_RATIO, MARGIN, MANY_CATEGORIES = 1e-6, 1e-3, 0.3
 
-    def is_worth_searching(self, rules: Rules, n_samples: Floats, weight: Floats) -> Bools:
+    def is_worth_searching(self, rules: GrowthParams, n_samples: Floats, weight: Floats) -> Bools:
         return weight >= 2 * rules.min_objects * (1 - TOLERANCE)
 
-    def limits(self, rules: Rules) -> Limits:
+    def limits(self, rules: GrowthParams) -> Limits:
         return Limits(rules.min_objects, 0, 0, self.LEAST_RATIO)
 
     def least_weight(self, xp: Namespace, facts: Facts, placed: Floats, node: Floats, is_cut: bool) -> Floats:

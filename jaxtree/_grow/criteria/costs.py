@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..choice import Contest
-from ..namespace import NUMPY, Bools, Floats, Ints, Namespace
-from .base import Description, Part, Spread, Totals, real
-from .classes import ClassCriterion
+from jaxtree._grow.choice import Contest
+from jaxtree._grow.criteria.base import Description, Part, Spread, Totals, real
+from jaxtree._grow.criteria.classes import ClassCriterion
+from jaxtree._runtime.namespace import NUMPY, Bools, Floats, Ints, Namespace
 
 
 @dataclass(frozen=True)

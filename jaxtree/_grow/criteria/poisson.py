@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..entries import Target
-from ..fixed_point import Scales
-from ..namespace import Floats, Ints, Namespace
-from .base import Criterion, Description, Part, Spread, Term, Totals, real
+from jaxtree._grow.criteria.base import Criterion, Description, Part, Spread, Term, Totals, real
+from jaxtree._grow.entries import Target
+from jaxtree._grow.fixed_point import Scales
+from jaxtree._runtime.namespace import Floats, Ints, Namespace
 
 _MOST_LOG = 1024  # of any float64
 _TINY = 2.0**-62  # the finest step of the fixed point

@@ -9,11 +9,11 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from ..choice import Contest
-from ..entries import Target
-from ..fixed_point import Scales, scales_of
-from ..namespace import NUMPY, Bools, Floats, Ints, Namespace
-from .base import Criterion, Description, Part, Term, Totals
+from jaxtree._grow.choice import Contest
+from jaxtree._grow.criteria.base import Criterion, Description, Part, Term, Totals
+from jaxtree._grow.entries import Target
+from jaxtree._grow.fixed_point import Scales, scales_of
+from jaxtree._runtime.namespace import NUMPY, Bools, Floats, Ints, Namespace
 
 # An output whose range is smaller still, beside that of all, is described on its own scale.
 _MOST_FINER = 2**4

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..entries import Target
-from ..fixed_point import Scales
-from ..namespace import Floats, Ints, Namespace
-from .base import Criterion, Description, Part, Spread, Term, Totals, real
+from jaxtree._grow.criteria.base import Criterion, Description, Part, Spread, Term, Totals, real
+from jaxtree._grow.entries import Target
+from jaxtree._grow.fixed_point import Scales
+from jaxtree._runtime.namespace import Floats, Ints, Namespace
 
 if TYPE_CHECKING:
     pass

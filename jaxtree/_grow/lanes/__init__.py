@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Annotated, Protocol
 
-from ..._binning import BinnedTable
-from ..backends import Backend
-from ..choice import Lanes
-from ..draws import ColumnDraws
-from ..level import Level
-from ..namespace import Floats, Ints
-from ..scorer import Search
-from .dense import DenseLanes
-from .sparse import SparseLanes
+from jaxtree._data import BinnedTable
+from jaxtree._grow.backends import Backend
+from jaxtree._grow.choice import Lanes
+from jaxtree._grow.draws import ColumnDraws
+from jaxtree._grow.lanes.dense import DenseLanes
+from jaxtree._grow.lanes.sparse import SparseLanes
+from jaxtree._grow.level import Level
+from jaxtree._grow.scorer import Search
+from jaxtree._runtime.namespace import Floats, Ints
 
 
 class LaneSource(Protocol):

@@ -6,17 +6,17 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ..._binning import BinnedTable
-from ..._runtime import round_up
-from ..backends import Backend, Block, Items
-from ..draws import ABSENT, ColumnDraws
-from ..namespace import Floats, Ints
+from jaxtree._data import BinnedTable
+from jaxtree._grow.backends.interface import Backend, Block, Items
+from jaxtree._grow.draws import ABSENT, ColumnDraws
+from jaxtree._runtime.arrays import round_up
+from jaxtree._runtime.namespace import Floats, Ints
 
 _MOST_SUMS = 2**26  # of one column's histogram
 _MOST_CELLS = 2**20  # of a block's
 
 
-class Kind(NamedTuple):
+class SplitKind(NamedTuple):
     """The numeric slots, or the categorical ones."""
 
     slots: range
@@ -45,10 +45,10 @@ class Kind(NamedTuple):
         return Items(self.block, self.n_codes, slots, facts.take(node, axis=1)), node
 
 
-def kinds_of(table: BinnedTable, backend: Backend, n_channels: int, draws: ColumnDraws) -> list[Kind]:
-    kinds, column = [], table.column_of_slot
+def kinds_of(table: BinnedTable, backend: Backend, n_channels: int, draws: ColumnDraws) -> list[SplitKind]:
+    kinds, column = [], table.feature_column
     for is_categorical, (first, stop) in enumerate(
-        [(0, table.n_numeric_slots), (table.n_numeric_slots, None)]
+        [(0, table.n_numeric_features), (table.n_numeric_features, None)]
     ):
         if not len(columns := column[first:stop][column[first:stop] >= 0]):
             continue
@@ -62,7 +62,7 @@ def kinds_of(table: BinnedTable, backend: Backend, n_channels: int, draws: Colum
         widest = min(max(_MOST_CELLS // (capacity * n_channels), 1), backend.widest_block)
         width = -(-n_lanes // -(-n_lanes // widest))
         block = Block(width, capacity, bool(is_categorical), is_consecutive=draws.is_every_column)
-        kinds.append(Kind(slots, n_codes, block, _consecutive_blocks(slots, width)))
+        kinds.append(SplitKind(slots, n_codes, block, _consecutive_blocks(slots, width)))
     return kinds
 
 

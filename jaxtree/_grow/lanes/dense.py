@@ -8,17 +8,17 @@ from typing import Annotated
 
 import numpy as np
 
-from ..._binning import BinnedTable
-from ..backends import Backend, Histograms, Items
-from ..choice import Lanes
-from ..draws import ColumnDraws
-from ..entries import Groups
-from ..level import Level
-from ..namespace import Floats, Ints, lengthened
-from ..scorer import Search
-from ..search import Found
-from .blocks import Kind, kinds_of
-from .store import HistogramStore
+from jaxtree._data import BinnedTable
+from jaxtree._grow.backends.interface import Backend, Histograms, Items
+from jaxtree._grow.choice import Lanes
+from jaxtree._grow.draws import ColumnDraws
+from jaxtree._grow.entries import Groups
+from jaxtree._grow.lanes.blocks import SplitKind, kinds_of
+from jaxtree._grow.lanes.store import HistogramStore
+from jaxtree._grow.level import Level
+from jaxtree._grow.scorer import Search
+from jaxtree._grow.search import Found
+from jaxtree._runtime.namespace import Floats, Ints, lengthened
 
 _LANES_AT_ONCE = 2**18
 _LISTED_AT_ONCE = 2**22
@@ -60,7 +60,7 @@ class DenseLanes:
                 yield self.backend.map(lambda task: task(), tasks)
             tasks = []
 
-    def _from_store(self, kind: Kind, facts: Floats, histograms: Histograms) -> Iterator[Task]:
+    def _from_store(self, kind: SplitKind, facts: Floats, histograms: Histograms) -> Iterator[Task]:
         assert self.store is not None
         items, node = kind.items(self.store.nodes, facts, None)
         items = items._replace(facts=self.draws.tagged(items.facts, items.slots))

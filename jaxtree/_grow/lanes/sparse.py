@@ -8,18 +8,19 @@ from typing import Annotated
 
 import numpy as np
 
-from ..._binning import BinnedTable
-from ..._tree import ranges
-from ..backends import Backend, cut_by_load
-from ..choice import Lanes
-from ..criteria.base import Term
-from ..draws import ColumnDraws
-from ..entries import Groups
-from ..level import Level
-from ..namespace import NUMPY, Floats, Ints
-from ..runs import Cells
-from ..scorer import NO_TEST, Candidates, Facts, Search
-from ..search import search_cells
+from jaxtree._data import BinnedTable
+from jaxtree._grow.backends.cutting import cut_by_load
+from jaxtree._grow.backends.interface import Backend
+from jaxtree._grow.choice import Lanes
+from jaxtree._grow.criteria.base import Term
+from jaxtree._grow.draws import ColumnDraws
+from jaxtree._grow.entries import Groups
+from jaxtree._grow.level import Level
+from jaxtree._grow.runs import Cells
+from jaxtree._grow.scorer import NO_TEST, Candidates, Facts, Search
+from jaxtree._grow.search import search_cells
+from jaxtree._runtime.arrays import ranges
+from jaxtree._runtime.namespace import NUMPY, Floats, Ints
 
 _SUMS_AT_ONCE = 2**20
 _TASKS_AT_ONCE = 8
@@ -93,14 +94,14 @@ class SparseLanes:
         node, column = node[first], column[first]
         zeros = totals[:, node] - np.add.reduceat(sums, first, axis=1, dtype=sums.dtype)
         cells, lane_key = Cells(lane, code, sums), keys[first] - code[first]
-        return _with_zeros(cells, keys, lane_key, stored.zero_code[column], zeros), node, column
+        return _with_zeros(cells, keys, lane_key, stored.zero_bin[column], zeros), node, column
 
 
-def _with_zeros(cells: Cells, keys: Ints, lane_key: Ints, zero_code: Ints, zeros: Ints) -> Cells:
+def _with_zeros(cells: Cells, keys: Ints, lane_key: Ints, zero_bin: Ints, zeros: Ints) -> Cells:
     """Each lane's zeros get a cell, unless they share their bin with stored values."""
-    place = keys.searchsorted(lane_key + zero_code)
-    is_shared = keys.take(place, mode="clip") == lane_key + zero_code
+    place = keys.searchsorted(lane_key + zero_bin)
+    is_shared = keys.take(place, mode="clip") == lane_key + zero_bin
     cells.sums[:, place[is_shared]] += zeros[:, is_shared]
     lane = np.flatnonzero(~is_shared)
-    new = lane, zero_code[lane], zeros[:, lane]
+    new = lane, zero_bin[lane], zeros[:, lane]
     return Cells._make(np.insert(old, place[lane], own, axis=-1) for old, own in zip(cells, new, strict=True))

@@ -6,12 +6,12 @@ from typing import Annotated
 
 import numpy as np
 
-from ..backends import Backend, Histograms
-from ..fixed_point import Scales
-from ..level import Level
-from ..namespace import Floats, Ints
-from ..scorer import Search
-from .blocks import Kind
+from jaxtree._grow.backends.interface import Backend, Histograms
+from jaxtree._grow.fixed_point import Scales
+from jaxtree._grow.lanes.blocks import SplitKind
+from jaxtree._grow.level import Level
+from jaxtree._grow.scorer import Search
+from jaxtree._runtime.namespace import Floats, Ints
 
 _NOT_STORED = -1
 _SCALES = slice(len(Scales._fields))  # among the facts
@@ -20,7 +20,7 @@ _SCALES = slice(len(Scales._fields))  # among the facts
 class HistogramStore:
     """First come `n_before` histograms that were only needed to subtract, and then those of `nodes`."""
 
-    def __init__(self, backend: Backend, search: Search, kinds: list[Kind]) -> None:
+    def __init__(self, backend: Backend, search: Search, kinds: list[SplitKind]) -> None:
         self.backend, self.search, self.kinds = backend, search, kinds
         self.least_size = max((backend.smallest_stored_node(search, kind.block) for kind in kinds), default=1)
         self.histograms: list[Histograms] = []  # for each kind

@@ -11,25 +11,25 @@ from typing import Annotated, TypeVar
 
 import numpy as np
 
-from ...._runtime import Runtime, aligned_empty, round_up
-from ...._tree import ranges
-from ...channels import Channels
-from ...entries import Entries, Groups
-from ...fixed_point import Extremes
-from ...namespace import NUMPY, Bools, Floats, Ints
-from ...routes import Routes
-from ...runs import Cells
-from ...scorer import Search, facts_by_lane
-from ...search import Found, search_cells
-from ..arrays import ArraysBackend
-from ..codes import PackedCodes
-from ..cutting import Pieces, cut_by_load, cut_into_pieces, entries_per_call
-from ..interface import Block, Histograms, Items
-from . import lanes, regroup, sums, tile_search
-from .memory import Memory, Move
-from .reader import Call
-from .regroup import Fork, Sides
-from .tiles import Layout, most_to_sort
+from jaxtree._grow.backends.arrays import ArraysBackend
+from jaxtree._grow.backends.codes import PackedCodes
+from jaxtree._grow.backends.cutting import Pieces, cut_by_load, cut_into_pieces, entries_per_call
+from jaxtree._grow.backends.interface import Block, Histograms, Items
+from jaxtree._grow.backends.loops import lanes, regroup, sums, tile_search
+from jaxtree._grow.backends.loops.memory import Memory, Move
+from jaxtree._grow.backends.loops.reader import Call
+from jaxtree._grow.backends.loops.regroup import Fork, Sides
+from jaxtree._grow.backends.loops.tiles import Layout, most_to_sort
+from jaxtree._grow.channels import Channels
+from jaxtree._grow.entries import Entries, Groups
+from jaxtree._grow.fixed_point import Extremes
+from jaxtree._grow.routes import Routes
+from jaxtree._grow.runs import Cells
+from jaxtree._grow.scorer import Search, facts_by_lane
+from jaxtree._grow.search import Found, search_cells
+from jaxtree._runtime.arrays import aligned_empty, ranges, round_up
+from jaxtree._runtime.namespace import NUMPY, Bools, Floats, Ints
+from jaxtree._runtime.runtime import Runtime
 
 Result = TypeVar("Result")
 

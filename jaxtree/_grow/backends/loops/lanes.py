@@ -8,17 +8,10 @@ from typing import Annotated
 
 from jax import lax
 
-from ...._binning import MISSING
-from ...._xla import at, kernel, native, stretch
-from ...channels import Channels
-from ...criteria.base import Part
-from ...entries import Entries
-from ...namespace import Array
-from ...runs import Cells
-from ...scorer import MOST_NODE_FACTS, NO_TEST, Candidates, Cut, Facts, Scorer, Search, lowest_tie
-from ..interface import Block
-from .reader import Call, Codes, Reader, Slots, terms_at
-from .tools import (
+from jaxtree._data import MISSING
+from jaxtree._grow.backends.interface import Block
+from jaxtree._grow.backends.loops.reader import Call, Codes, Reader, Slots, terms_at
+from jaxtree._grow.backends.loops.tools import (
     FAST_VECTORS,
     VECTOR,
     Buffer,
@@ -31,6 +24,14 @@ from .tools import (
     repeat,
     xp,
 )
+from jaxtree._grow.channels import Channels
+from jaxtree._grow.criteria.base import Part
+from jaxtree._grow.entries import Entries
+from jaxtree._grow.runs import Cells
+from jaxtree._grow.scorer import MOST_NODE_FACTS, NO_TEST, Candidates, Cut, Facts, Scorer, Search, lowest_tie
+from jaxtree._runtime.kernel import kernel
+from jaxtree._runtime.namespace import Array
+from jaxtree._runtime.xla import at, native, stretch
 
 _WORD = 64  # bits
 

@@ -11,13 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...._runtime import Runtime, aligned_empty, round_up
-from ...._tree.budget import fragment_budget
-from ...entries import Entries
-from ...namespace import Floats, Ints
-from ..arrays import check_level_size
-from .reader import Codes
-from .tools import VECTOR
+from jaxtree._grow.backends.arrays import check_level_size
+from jaxtree._grow.backends.loops.reader import Codes
+from jaxtree._grow.backends.loops.tools import VECTOR
+from jaxtree._grow.entries import Entries
+from jaxtree._runtime.arrays import aligned_empty, round_up
+from jaxtree._runtime.namespace import Floats, Ints
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._tree import sample_budget
 
 _CACHED_BYTES, _MOST_CARRIED_BYTES, _WIDEST_CARRIED_ROW = 2**20, 2**27, 64
 _ROWS_PER_TASK, _LEAST_CAPACITY = 2**17, 2**17 + 2**10
@@ -43,7 +44,7 @@ class Memory:
     def __init__(self, table: np.ndarray, runtime: Runtime, n_entries: int, divides: bool) -> None:
         self.table, self.runtime = table, runtime
         # A kernel is compiled for the length of its entries. Pages that are never touched cost nothing.
-        self._expected = 2 * fragment_budget(n_entries) if divides else n_entries
+        self._expected = 2 * sample_budget(n_entries) if divides else n_entries
         self._row_bytes = round_up(table[0].nbytes)  # NumPy moves such items fastest
         self._carries = (
             _CACHED_BYTES < n_entries * self._row_bytes <= _MOST_CARRIED_BYTES

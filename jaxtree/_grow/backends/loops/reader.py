@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Annotated, NamedTuple
 
-from ...._xla import at, stretch, take
-from ...channels import Channels
-from ...criteria.base import Term
-from ...entries import Entries
-from ...fixed_point import Scales
-from ...namespace import Array
-from ..interface import Block
-from .tools import Buffer, apart, block_of, index, repeat, xp
+from jaxtree._grow.backends.interface import Block
+from jaxtree._grow.backends.loops.tools import Buffer, apart, block_of, index, repeat, xp
+from jaxtree._grow.channels import Channels
+from jaxtree._grow.criteria.base import Term
+from jaxtree._grow.entries import Entries
+from jaxtree._grow.fixed_point import Scales
+from jaxtree._runtime.namespace import Array
+from jaxtree._runtime.xla import at, stretch, take
 
 STRIDE = 64  # entries whose rows are fetched together
 CODES_AT_ONCE = 32

@@ -6,12 +6,13 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from ...._xla import at, kernel, native, stretch, take
-from ...namespace import Array
-from ...routes import are_divided, branches, draws_for
-from ...shuffle import draw
-from .reader import STRIDE, Call, Codes, n_strides
-from .tools import Buffer, apart, index, repeat, xp
+from jaxtree._grow.backends.loops.reader import STRIDE, Call, Codes, n_strides
+from jaxtree._grow.backends.loops.tools import Buffer, apart, index, repeat, xp
+from jaxtree._grow.routes import are_divided, branches, draws_for
+from jaxtree._grow.shuffle import draw
+from jaxtree._runtime.kernel import kernel
+from jaxtree._runtime.namespace import Array
+from jaxtree._runtime.xla import at, native, stretch, take
 
 MOST_ENTRIES = 2**16  # in a call
 MOST_CODES = 2**16  # of a column of categories

@@ -7,14 +7,15 @@ from typing import Annotated
 
 import numpy as np
 
-from ...._binning import MISSING
-from ...._xla import at, kernel, native
-from ...channels import Channels
-from ...entries import Entries
-from ...namespace import Array
-from ..interface import Block
-from .reader import Call, Codes, Histogram, Reader, Slots, terms_at
-from .tools import FAST_VECTORS, Buffer, index, repeat, repeat_unrolled, xp
+from jaxtree._data import MISSING
+from jaxtree._grow.backends.interface import Block
+from jaxtree._grow.backends.loops.reader import Call, Codes, Histogram, Reader, Slots, terms_at
+from jaxtree._grow.backends.loops.tools import FAST_VECTORS, Buffer, index, repeat, repeat_unrolled, xp
+from jaxtree._grow.channels import Channels
+from jaxtree._grow.entries import Entries
+from jaxtree._runtime.kernel import kernel
+from jaxtree._runtime.namespace import Array
+from jaxtree._runtime.xla import at, native
 
 
 @kernel("channels", "block")

@@ -5,15 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
-from ...._binning import MISSING
-from ...._xla import kernel, native
-from ...entries import Entries
-from ...namespace import Array
-from ...random_cuts import drawn_code, threshold_after
-from ...scorer import NO_TEST, Candidates, Cut, Facts, Scorer, lowest_tie
-from .reader import Call, Codes, Reader, Slots
-from .tiles import EntryTile, Layout, Tile
-from .tools import FAST_VECTORS, Buffer, apart, fold, in_each_lane, index, repeat, xp
+from jaxtree._data import MISSING
+from jaxtree._grow.backends.loops.reader import Call, Codes, Reader, Slots
+from jaxtree._grow.backends.loops.tiles import EntryTile, Layout, Tile
+from jaxtree._grow.backends.loops.tools import (
+    FAST_VECTORS,
+    Buffer,
+    apart,
+    fold,
+    in_each_lane,
+    index,
+    repeat,
+    xp,
+)
+from jaxtree._grow.entries import Entries
+from jaxtree._grow.random_cuts import drawn_code, threshold_after
+from jaxtree._grow.scorer import NO_TEST, Candidates, Cut, Facts, Scorer, lowest_tie
+from jaxtree._runtime.kernel import kernel
+from jaxtree._runtime.namespace import Array
+from jaxtree._runtime.xla import native
 
 Found = Annotated[Array, "field lane"]  # `Candidates`, stacked
 

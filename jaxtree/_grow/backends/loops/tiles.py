@@ -13,14 +13,14 @@ import jax
 import numpy as np
 from jax import lax
 
-from ...._runtime import round_up
-from ...._xla import at, take
-from ...criteria.base import Term
-from ...namespace import Array
-from ...scorer import MOST_NODE_FACTS, Facts, Search
-from ..interface import Block
-from .reader import Call, Histogram, Reader
-from .tools import VECTOR, Buffer, Index, apart, in_each_lane, index, repeat, xp
+from jaxtree._grow.backends.interface import Block
+from jaxtree._grow.backends.loops.reader import Call, Histogram, Reader
+from jaxtree._grow.backends.loops.tools import VECTOR, Buffer, Index, apart, in_each_lane, index, repeat, xp
+from jaxtree._grow.criteria.base import Term
+from jaxtree._grow.scorer import MOST_NODE_FACTS, Facts, Search
+from jaxtree._runtime.arrays import round_up
+from jaxtree._runtime.namespace import Array
+from jaxtree._runtime.xla import at, take
 
 _LONG_RUN = 2**10
 _MOST_SUMS = 2**23

@@ -14,9 +14,9 @@ import numpy as np
 from jax import lax
 from numpy.typing import DTypeLike
 
-from ...._xla import at, native, take
-from ...namespace import Array
-from ..jax_namespace import JaxNamespace
+from jaxtree._runtime.jax_namespace import JaxNamespace
+from jaxtree._runtime.namespace import Array
+from jaxtree._runtime.xla import at, native, take
 
 State = TypeVar("State")
 Index = Array | int

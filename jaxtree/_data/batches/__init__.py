@@ -1,0 +1,1 @@
+"""Read a table that arrives in batches."""

@@ -1,0 +1,1 @@
+"""Replace each value by the index of its bin, once."""

@@ -1,0 +1,249 @@
+"""One view of every kind of table: its names, its size, and each column as a NumPy or pandas array."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from jaxtree._data.names import Name, read_names
+from jaxtree._runtime.arrays import is_jax_array
+
+FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # what pandas calls one in Arrow and Parquet
+
+
+class Table(NamedTuple):
+    names: Sequence[Name]
+    n_rows: int
+    n_columns: int
+    column: Callable[[int], Any]
+    block: Any = None  # the whole table, where it is one array of numbers: NumPy, JAX or CSR
+
+    @property
+    def is_sparse(self) -> bool:
+        return sparse.issparse(self.block)
+
+    def without_index(self) -> Table:
+        """An index is no feature, though it has become a column on its way through a file."""
+        if not isinstance(self.names[-1], str):
+            return self
+        kept = [j for j, name in enumerate(self.names) if not UNNAMED_INDEX.fullmatch(str(name))]
+        if len(kept) in (0, self.n_columns):
+            return self
+        return Table([self.names[j] for j in kept], self.n_rows, len(kept), lambda j: self.column(kept[j]))
+
+    def matrix(self) -> Any:
+        """The block as floats. Nothing is copied if it is that already."""
+        block = self.block
+        if not isinstance(block, np.ndarray):
+            return block
+        if block.dtype in FLOATS and block.flags.forc:
+            return block
+        return block.astype(float_type(block.dtype), order="A")
+
+
+def float_type(dtype: np.dtype) -> np.dtype:
+    """float32 where it holds the values and their midpoints as the user has them, else float64."""
+    return FLOATS[dtype.itemsize > (4 if dtype.kind == "f" else 2)]
+
+
+def read_table(X: Any, label: str = "X", may_be_empty: bool = False) -> Table:
+    table = _open(X, label)
+    if (table.n_rows == 0 and not may_be_empty) or table.n_columns == 0:
+        lacking, unit = ("rows", "sample") if table.n_rows == 0 else ("columns", "feature")
+        raise ValueError(
+            f"{label} has no {lacking}: 0 {unit}(s) (shape=({table.n_rows}, {table.n_columns})) while a "
+            "minimum of 1 is required. Check the step that selected them."
+        )
+    return table
+
+
+def read_vector(values: Any) -> Any:
+    """A target or weights as a NumPy or pandas array. Its shape is not checked."""
+    if isinstance(values, pd.Series | pd.Index):
+        return _from_pandas(values)
+    if isinstance(values, pd.api.extensions.ExtensionArray):
+        return values
+    if not isinstance(values, np.ndarray):
+        series = nw.from_native(values, series_only=True, pass_through=True) if _is_arrow(values) else None
+        if isinstance(series, nw.Series):
+            return _from_narwhals(series)
+        if hasattr(values, "__arrow_c_array__") and hasattr(values, "type"):
+            return pd.arrays.ArrowExtensionArray(values)
+    return _as_numpy(values)
+
+
+def on_host(array: Any) -> Any:
+    """A JAX array as NumPy's, and anything else as it is."""
+    if not is_jax_array(array):
+        return array
+    import jax
+
+    return jax.device_get(array)
+
+
+def _is_arrow(X: Any) -> bool:
+    return hasattr(X, "__arrow_c_stream__") and not hasattr(X, "columns")
+
+
+def _open(X: Any, label: str) -> Table:
+    if type(X) is np.ndarray and X.dtype.names is None:
+        return _open_array(X, label)
+    if isinstance(X, pd.DataFrame):
+        return _open_pandas(X, label)
+    if is_jax_array(X) and X.ndim == 2 and X.dtype in FLOATS:
+        return _unnamed(X.shape, lambda j: on_host(X)[:, j], X)
+    if sparse.issparse(X):
+        return _open_sparse(X, label)
+    if isinstance(X, np.ndarray) and X.dtype.names is not None and X.ndim == 1:
+        fields = X.dtype.names
+        return Table(fields, len(X), len(fields), lambda j: _as_numpy(X[fields[j]]))
+    if hasattr(X, "column_names") and hasattr(X, "__arrow_c_stream__"):  # a table or a record batch
+        names = read_names(X.column_names, label)
+        return Table(names, X.num_rows, X.num_columns, lambda j: pd.arrays.ArrowExtensionArray(X.column(j)))
+    if isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        return _open_records(X, label)
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame):
+        raise ValueError(f"{label} is a lazy table, whose rows are not computed yet. Collect it first.")
+    if isinstance(frame, nw.DataFrame):
+        names = read_names(frame.columns, label)
+        return Table(names, *frame.shape, lambda j: _from_narwhals(frame[:, j]))
+    array = _as_numpy(X)
+    if array.ndim == 0:
+        raise ValueError(
+            f"{label} must be a table, but its type is {type(X).__name__}. "
+            "Pass an array, a DataFrame or a list of rows."
+        )
+    return _open_array(array, label)
+
+
+def _unnamed(shape: tuple[int, ...], column: Callable[[int], Any], block: Any) -> Table:
+    return Table([None] * shape[1], shape[0], shape[1], column, block)
+
+
+def _as_numpy(values: Any) -> np.ndarray:
+    if isinstance(values, np.ma.MaskedArray):
+        if values.dtype.kind in "fMm":
+            missing = np.array("NaN" if values.dtype.kind == "f" else "NaT", values.dtype)
+            return np.where(np.ma.getmaskarray(values), missing, values.data)
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+    if isinstance(values, list | tuple):
+        if any(issubclass(kind, np.ndarray) for kind in set(map(type, values))):
+            values = list(map(_as_plain_row, values))
+        # Left to itself, NumPy turns numbers into text beside text, and booleans into numbers.
+        objects = np.array(values, dtype=object)
+        held = pd.api.types.infer_dtype(objects.ravel(), skipna=False)
+        if held == "floating":
+            return np.array(values)
+        return narrow_integers(objects) if held == "integer" else objects
+    array = np.asarray(on_host(values))
+    return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
+
+
+def _as_plain_row(row: Any) -> Any:
+    """Taken as objects, an array's entries would lose their mask, and nanoseconds would become numbers."""
+    if not isinstance(row, np.ndarray):
+        return row
+    row = _as_numpy(row)
+    return list(row) if row.ndim and row.dtype.kind in "Mm" else row[()]
+
+
+def narrow_integers(objects: np.ndarray) -> np.ndarray:
+    """As int64 if they fit. Floats would merge large neighbours."""
+    try:
+        return objects.astype(np.int64)
+    except OverflowError:
+        return objects
+
+
+def _open_array(array: np.ndarray, label: str) -> Table:
+    if array.ndim != 2:
+        if array.ndim == 1 and len(array) and isinstance(array[0], list | tuple | np.ndarray):
+            raise ValueError(f"The rows of {label} differ in length. Fill the short ones with None.")
+        _refuse_shape(array.shape, label)
+    block = array if array.dtype.kind in "fiu" else None
+    return _unnamed(array.shape, lambda j: array[:, j], block)
+
+
+def _refuse_shape(shape: tuple[int, ...], label: str) -> None:
+    raise ValueError(
+        f"{label} must be a table of rows and columns, but its shape is {shape}. Reshape your data with "
+        "reshape(-1, 1) if it is one column or reshape(1, -1) if it is one row, or pass a DataFrame."
+    )
+
+
+def _open_sparse(X: Any, label: str) -> Table:
+    if X.ndim != 2:
+        _refuse_shape(X.shape, label)
+    if X.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {label} is complex. Pass its real part or its size.")
+    csr = X.tocsr()
+    if not csr.has_canonical_format:
+        csr = csr.copy()  # the user's arrays are never changed
+        csr.sum_duplicates()
+    csr = csr.astype(float_type(csr.dtype), copy=False)
+    by_column = cache(csr.tocsc)
+    return _unnamed(csr.shape, lambda j: by_column()[:, [j]].toarray()[:, 0], csr)
+
+
+def _open_pandas(frame: pd.DataFrame, label: str) -> Table:
+    names = read_names(frame.columns.tolist(), label)
+    dtypes = set(frame.dtypes)
+    is_block = len(dtypes) == 1 and any(dtype in dtypes for dtype in FLOATS)
+    block = frame.to_numpy() if is_block else None
+    if block is not None:
+        return Table(names, block.shape[0], block.shape[1], lambda j: block[:, j], block)
+    return Table(names, frame.shape[0], frame.shape[1], lambda j: _from_pandas(frame.iloc[:, j]))
+
+
+def _open_records(rows: Sequence[Mapping[Any, Any]], label: str) -> Table:
+    """A dict for each row. A key that a row lacks is a missing value."""
+    if not all(isinstance(row, Mapping) for row in rows):
+        raise ValueError(f"Only some rows of {label} are dicts. Make them all dicts, or all lists.")
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+
+    def column(j: int) -> np.ndarray:
+        return np.fromiter((row.get(keys[j]) for row in rows), object, len(rows))
+
+    return Table(read_names(keys, label), len(rows), len(keys), column)
+
+
+def _from_pandas(series: pd.Series | pd.Index) -> Any:
+    return series.to_numpy() if isinstance(series.dtype, np.dtype | pd.SparseDtype) else series.array
+
+
+def _from_narwhals(series: nw.Series[Any]) -> Any:
+    """Polars and its like, without asking for PyArrow."""
+    dtype = series.dtype
+    if isinstance(dtype, nw.Enum):
+        return pd.Categorical(series.to_list(), dtype.categories, ordered=True)
+    if series.implementation.is_pyarrow():
+        return pd.arrays.ArrowExtensionArray(series.to_native())
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
+        text = series.cast(nw.String)
+        values = text.drop_nulls().unique().to_list()
+        if not values:
+            return np.full(len(series), None)
+        filled = text.fill_null(values[0])
+        codes = filled.replace_strict(values, list(range(len(values))), return_dtype=nw.Int32).to_numpy()
+        codes = np.where(text.is_null().to_numpy(), -1, codes)
+        return pd.Categorical.from_codes(codes, pd.Index(values, dtype=object))
+    if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
+        instants = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.DatetimeIndex(instants, tz="UTC").tz_convert(dtype.time_zone).array
+    if dtype.is_integer() and dtype not in (nw.Int128, nw.UInt128):
+        numbers = series.fill_null(0).to_numpy()
+        return (
+            pd.arrays.IntegerArray(numbers, series.is_null().to_numpy()) if series.null_count() else numbers
+        )
+    if dtype.is_float() or dtype in (nw.Boolean, nw.Date, nw.Datetime, nw.Duration):
+        return series.to_numpy()
+    return np.fromiter(series.to_list(), object, len(series))

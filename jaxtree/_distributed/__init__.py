@@ -1,0 +1,1 @@
+"""Fitting in several processes. The other packages see only `Processes` and the collectives."""

@@ -1,1 +1,0 @@
-"""Model files. They hold data only, and know nothing of the estimators."""

@@ -1,0 +1,1 @@
+"""Devices, threads, kernels, their cache, and the array namespace. Importing the package imports nothing."""

@@ -1,0 +1,79 @@
+"""Small operations on NumPy arrays that several stages share."""
+
+from __future__ import annotations
+
+import math
+import sys
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import jax
+    from numpy.typing import DTypeLike
+
+
+TOLERANCE = 1e-10  # relative; scores, shares and weights this close are equal
+
+
+def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """`arange(start, start + size)` for each pair, end to end."""
+    return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
+
+
+def first_largest(shares: np.ndarray) -> np.ndarray:
+    """Argmax over the last axis, where the first of nearly equal values wins."""
+    return (shares >= shares.max(axis=-1, keepdims=True) * (1 - TOLERANCE)).argmax(axis=-1)
+
+
+def comparable(threshold: np.ndarray, dtype: np.dtype) -> np.ndarray:
+    """Thresholds of `dtype` that part its values as the given ones do, with subnormal values as zero."""
+    with np.errstate(over="ignore", under="ignore"):
+        rounded = threshold.astype(dtype)
+        rounded = np.where(rounded > threshold, np.nextafter(rounded, dtype.type(-np.inf)), rounded)
+        # At either end of the subnormals, it no longer matters whether the device flushes them to zero.
+        tiny = np.finfo(dtype).tiny
+        end = np.where(threshold < 0, -tiny, np.nextafter(tiny, dtype.type(0)))
+    return np.where(np.abs(rounded) < tiny, end, rounded)
+
+
+ALIGNMENT = 64  # XLA's CPU back end reads a NumPy array in place if it starts on such a boundary
+
+
+def is_jax_array(value: object) -> bool:
+    return _is_of_jax_type(value, "Array")
+
+
+def is_device(value: object) -> bool:
+    return _is_of_jax_type(value, "Device")
+
+
+def _is_of_jax_type(value: object, name: str) -> bool:
+    """No value can be, until JAX has been imported."""
+    return isinstance(value, getattr(sys.modules.get("jax"), name, ()))
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    """An array that a CPU kernel takes without a copy. Pages that are never touched cost nothing."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + size].view(dtype).reshape(shape)
+
+
+def round_up(size: int, least: int = 1, factor: int = 2) -> int:
+    """The first of least, least × factor, … that holds `size`. Few shapes mean few compiles."""
+    while least < size:
+        least *= factor
+    return least
+
+
+Array: TypeAlias = "np.ndarray | jax.Array"
+
+
+def on_host(array: Array) -> np.ndarray:
+    if isinstance(array, np.ndarray):
+        return array
+    import jax
+
+    return jax.device_get(array)  # on a CPU this is a view

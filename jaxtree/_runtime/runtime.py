@@ -1,0 +1,136 @@
+"""Where the work runs: the back end, the devices, the threads, and memory that NumPy and JAX share.
+
+JAX is imported only when a device is needed.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+from jaxtree._runtime import costs, fork, threads
+from jaxtree._runtime.threads import Result, Task
+
+if TYPE_CHECKING:
+    from jax import Device
+Backend = Literal["auto", "loops", "arrays", "numpy"]
+
+_FORKED = "JAX cannot run in a process that was forked after it had started."
+
+
+@dataclass(frozen=True)
+class Runtime:
+    place: tuple[Device, ...] | Literal["cpu"] | None  # None is JAX's default device
+    n_threads: int
+    backend: Backend = "auto"
+    # Called when the fit that it was settled for has ended, since the depth of a tree is hard to foresee.
+    stop_timing: Callable[[], None] = field(default=lambda: None, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, device: object = None, n_jobs: int | None = None, backend: Backend = "auto") -> Runtime:
+        """From an estimator's `device`, `n_jobs` and `backend`."""
+        n_threads, needs_cpu = threads.count_threads(n_jobs), backend in ("loops", "numpy")
+        if device is None or (isinstance(device, str) and device == "cpu"):
+            if fork.has_lost_jax and backend in ("loops", "arrays"):
+                warnings.warn(f"{_FORKED} So backend={backend!r} gives way to 'numpy'.", stacklevel=2)
+                backend = "numpy"
+            return cls("cpu" if device or needs_cpu else None, n_threads, backend)
+        runtime = cls(_find_devices(device), n_threads, backend)
+        if needs_cpu and not runtime.on_cpu:
+            raise ValueError(
+                f"backend={backend!r} runs only on a CPU, but device={device!r}. "
+                "Pass backend='auto' or 'arrays', or device='cpu'."
+            )
+        if backend == "numpy" and runtime.is_spread:
+            raise ValueError(
+                "backend='numpy' cannot use a list of devices. Pass another backend, or device=None."
+            )
+        return runtime
+
+    def select_backend(self, task: costs.Work, numpy_seconds: float, shape: Hashable = ()) -> Runtime:
+        """With a back end in place of "auto", for work that would take NumPy about that long.
+
+        Work of the same `shape`, a tuple of plain values, is expected to need the same kernels.
+        """
+        if self.backend != "auto":
+            return self
+        is_free = not isinstance(self.place, tuple)  # devices that were named are used
+        if is_free and (fork.has_lost_jax or not costs.compiling_pays(task, numpy_seconds, shape)):
+            return Runtime("cpu", self.n_threads, "numpy", costs.start_timing(task, numpy_seconds, shape))
+        from jaxtree._runtime.xla import native_takes_effect
+
+        has_loops = self.on_cpu and native_takes_effect(self.device)
+        return Runtime(self.devices, self.n_threads, "loops" if has_loops else "arrays")
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether several devices take part, in one process or several. Asking does not import JAX."""
+        return isinstance(self.place, tuple) and len(self.place) > 1
+
+    @cached_property
+    def devices(self) -> tuple[Device, ...]:
+        """Of every process that takes part, each one's together. Asking starts JAX."""
+        return self.place if isinstance(self.place, tuple) else _find_devices(self.place)
+
+    @cached_property
+    def device(self) -> Device:
+        """This process's first."""
+        return next(filter(is_local, self.devices))
+
+    @property
+    def on_cpu(self) -> bool:
+        return self.place == "cpu" or self.backend == "numpy" or self.device.platform == "cpu"
+
+    def each_device(self) -> list[Runtime]:
+        """One for each of this process's devices. They share the worker threads."""
+        if not self.is_spread:
+            return [self]
+        return [replace(self, place=(device,)) for device in self.devices if is_local(device)]
+
+    def map_devices(self, work: Callable[[int], Result]) -> list[Result]:
+        """Run `work(index)` side by side for this process's devices, each within its own scope."""
+        runtimes = self.each_device()
+
+        def scoped(index: int) -> Result:
+            with runtimes[index].scope():
+                return work(index)
+
+        if len(runtimes) == 1:
+            return [scoped(0)]
+        # These threads wait for the workers, so they cannot be among them.
+        return list(threads.pool(len(runtimes), "jaxtree-device").map(scoped, range(len(runtimes))))
+
+    def scope(self) -> AbstractContextManager[None]:
+        """The settings that kernels need, for this thread. Work on NumPy never starts JAX for them."""
+        if self.backend in ("auto", "numpy") and (fork.has_lost_jax or not fork.jax_has_started()):
+            return nullcontext()
+        from jaxtree._runtime.devices import kernel_settings
+
+        return kernel_settings(self.device)
+
+    def map(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Run the tasks side by side, within `scope`. Called from within a task, it runs them in turn.
+
+        Ctrl-C drops the tasks that have not begun, and ends the others at their own next `map`.
+        """
+        return threads.share(work, tasks, self.n_threads, self.scope)
+
+    def stream(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> Iterator[Result]:
+        """As `map`, for a caller that has work to do on each result while the next are made."""
+        return threads.stream(work, tasks, self.n_threads, self.scope)
+
+
+def _find_devices(device: object) -> tuple[Device, ...]:
+    if fork.has_lost_jax:
+        raise RuntimeError(f"{_FORKED} Set device=None, or start processes by 'spawn' or 'forkserver'.")
+    from jaxtree._runtime.devices import find_devices
+
+    return find_devices(device)
+
+
+def is_local(device: Device) -> bool:
+    return device.process_index == device.client.process_index()

@@ -1,0 +1,210 @@
+"""The compiled back ends give NumPy's bits. Each case compiles its own kernels, so it tries many things."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pytest
+
+from jaxtree._grow.backends.loops import backend as loops
+from jaxtree._grow.roots import Bag
+from jaxtree._grow.rules import GrowthParams
+from jaxtree._runtime.kernel import forget_kernels, recording
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._tree import budget
+from tests.helpers.lowering import assert_lower_for_cuda, name_of
+from tests.helpers.tables import assert_identical, grown, noisy_table, random_table
+
+
+class Case(NamedTuple):
+    n_classes: int
+    weights: str | None
+    missing: bool
+    rules: GrowthParams
+    columns: dict = {}  # noqa: RUF012
+
+    def table(self, seed, n_rows=7000):
+        """With nodes so large that their histograms are kept and subtracted."""
+        return random_table(seed, self.n_classes, self.weights, self.missing, n_rows, **self.columns)
+
+
+NUMBERS = {"categories": (), "levels": (3, 8, 25, 200)}
+CASES = {
+    "gini, subsets, fragments": Case(3, "real", True, GrowthParams()),
+    "entropy, learned": Case(
+        2, "whole", True, GrowthParams("entropy", "one_vs_rest", "learned", min_samples_leaf=3)
+    ),
+    "ratio, multiway, learned": Case(3, "real", True, GrowthParams("gain_ratio", "multiway", "learned")),
+    "j48": Case(2, None, True, GrowthParams("j48", "multiway")),
+    "squares, subsets, fragments": Case(0, None, True, GrowthParams("squared_error", min_samples_leaf=2)),
+    "squares, weighted": Case(
+        0, "real", False, GrowthParams("squared_error"), {**NUMBERS, "levels": (900, 4)}
+    ),
+    "16-bit codes": Case(2, None, False, GrowthParams(), {"categories": (400,), "levels": (10**6, 4)}),
+    "many classes": Case(40, None, False, GrowthParams(), NUMBERS),
+}
+# NumPy runs the code of "arrays" in every test, so these need only reach all of JAX's namespace.
+# It compiles again as levels widen, so only one case grows fully.
+ON_ARRAYS = {"gini, subsets, fragments": 6, "j48": 4, "squares, weighted": None}
+PAIRS = [("loops", name) for name in CASES] + [("arrays", name) for name in ON_ARRAYS]
+
+
+@pytest.fixture(autouse=True)
+def kernels_for_all_work(monkeypatch):
+    """Or `loops` would leave the smallest to NumPy."""
+    monkeypatch.setattr(loops, "_LEAST_WORK", 0)
+
+
+def check(backend, table, rules, **options):
+    """Gives what the kernels did."""
+    with recording() as events:
+        found = grown(table, rules, backend=backend, **options)
+    expected = grown(table, rules, **options)
+    for tree, wanted in zip(
+        *(own if isinstance(own, list) else [own] for own in (found, expected)), strict=True
+    ):
+        assert tree.n_leaves > 4
+        assert_identical(tree, wanted)
+    return events
+
+
+@pytest.mark.parametrize(("backend", "name"), PAIRS)
+def test_same_bits_as_numpy(backend, name):
+    case = CASES[name]
+    if backend == "arrays":
+        assert_lower_for_cuda(check(backend, case.table(0), replace(case.rules, max_depth=ON_ARRAYS[name])))
+    else:
+        check(backend, case.table(0), case.rules, n_jobs=3)
+        check(backend, case.table(1), replace(case.rules, max_leaf_nodes=30), n_jobs=1)
+
+
+@pytest.mark.parametrize("backend", ["loops", "arrays"])
+def test_fragments_past_the_budget_draw_the_same_branches(backend, monkeypatch):
+    monkeypatch.setattr(budget, "LEAST", 0)
+    monkeypatch.setattr(budget, "PER_ROW", 1)
+    case = CASES["gini, subsets, fragments"]
+    with pytest.warns(UserWarning, match="more fragments"):
+        events = check(backend, case.table(0), replace(case.rules, max_depth=6))
+    if backend == "arrays":
+        assert_lower_for_cuda(event for event in events if name_of(event) == "count_missing")
+
+
+@pytest.mark.parametrize("backend", ["loops", "arrays"])
+def test_a_forest_whose_nodes_draw_again(backend):
+    table = random_table(0, 2, n_rows=500, categories=(), levels=(2, 2, 3, 8, 25))
+    counts = np.random.default_rng(0).poisson(1, (5, 500)).astype(float)
+    samples = [Bag(weights, seed) for seed, weights in enumerate(counts)]
+    check(backend, table, GrowthParams(max_features=2), samples=samples)
+
+
+def test_loops_on_nodes_that_take_several_calls_and_entries_that_carry_their_codes(monkeypatch):
+    monkeypatch.undo()
+    table = noisy_table(150_000, 2, n_columns=20)
+    check("loops", table, GrowthParams(max_depth=10), max_bins=255)
+    check("loops", table, GrowthParams(max_depth=3, reuse_features=False), max_bins=255)
+
+
+def test_loops_on_a_full_call_whose_last_tile_is_not_full(monkeypatch):
+    """If what lies past the call's items is read as a node's size, the search goes on for hours."""
+    monkeypatch.setattr(loops.LoopsBackend, "_most_items", lambda *_: 5)
+    case = CASES["squares, weighted"]
+    check("loops", case.table(0, n_rows=1500), case.rules, n_jobs=1)
+
+
+def test_loops_on_a_table_of_several_blocks():
+    check("loops", noisy_table(5000, 2, n_columns=70), GrowthParams(), max_bins=31)
+
+
+# What is compiled
+
+
+def count_variants(events):
+    """By kernel: how many were compiled, or loaded from disk."""
+    return Counter(name_of(event) for event in events if event.what != "call")
+
+
+def test_loops_compile_each_kernel_once_for_any_depth_or_similar_table():
+    forget_kernels()
+    with recording() as events:
+        leaves = [
+            grown(
+                noisy_table(n_rows, 2), GrowthParams(max_depth=depth, min_samples_leaf=least), 255, "loops"
+            ).n_leaves
+            for n_rows, depth, least in [(5000, 3, 1), (4400, None, 1), (5600, 12, 7)]
+        ]
+    assert leaves[0] == 8 < leaves[2] < leaves[1]
+    assert set(count_variants(events).values()) == {1}
+
+
+def test_loops_compile_nothing_again_as_fragments_multiply():
+    case = CASES["gini, subsets, fragments"]
+    table = case.table(0)
+    table.matrix[np.random.default_rng(0).random(table.matrix.shape) < 0.5] = np.nan
+    forget_kernels()
+    with recording() as events:
+        grown(table, replace(case.rules, max_depth=8), backend="loops")
+    variants = count_variants(events)
+    assert max(variants.values()) <= 2  # for numbers, and for categories
+    assert variants["take_sides"] == 1
+
+
+def test_loops_compile_nothing_again_for_a_forests_last_tree():
+    table, samples = noisy_table(150_000, 2), [Bag(seed=seed) for seed in range(7)]
+    forget_kernels()
+    with recording() as events:
+        grown(table, GrowthParams(max_depth=2, max_features=4), 255, "loops", samples, n_jobs=1)
+    assert set(count_variants(events).values()) == {1}
+
+
+def loop_kernels():
+    """The compiled text of the kernels of a classifier, and of a regressor that counts its fragments."""
+    case = CASES["squares, subsets, fragments"]
+    with recording() as events:
+        grown(noisy_table(5000, 2), GrowthParams(max_depth=6), 255, "loops")
+        grown(case.table(0), replace(case.rules, max_depth=6), backend="loops")
+    calls = {(name_of(event), str(event.args)): event for event in events if event.what == "call"}
+    texts = []
+    with Runtime.of(backend="loops").scope():
+        for (name, _), (_, kernel, args, kwargs) in calls.items():
+            texts.append((name, kernel.compiled_text(*map(_zeros, args), **kwargs)))
+    return texts
+
+
+def _zeros(argument):
+    def fill(leaf):
+        return np.zeros(leaf.shape, leaf.dtype) if isinstance(leaf, jax.ShapeDtypeStruct) else leaf
+
+    return jax.tree.map(fill, argument)
+
+
+def copies_in_loops(text):
+    """How many values each `copy` moves that a loop's body can reach."""
+    bodies = dict(re.findall(r"^(?:ENTRY )?(%\S+) \(.*?\{\n(.*?)^\}", text, re.MULTILINE | re.DOTALL))
+    reached = re.findall(r"body=(%[\w.-]+)", text)
+    for name in reached:
+        reached += {own for own in re.findall(r"%[\w.-]+", bodies[name]) if own in bodies} - set(reached)
+    shapes = [shape for name in reached for shape in re.findall(r"\[([\d,]*)\]\S* copy\(", bodies[name])]
+    return [int(np.prod([int(size) for size in shape.split(",") if size])) for shape in shapes]
+
+
+def test_no_loop_copies_a_large_buffer():
+    """XLA does that when it cannot prove that an update in place is safe, and a kernel gets 100× slower."""
+    texts = loop_kernels()
+    assert {"histograms", "search_histograms", "search_entries", "take_sides"} <= dict(texts).keys()
+    largest = [(name, max(copies_in_loops(text), default=0)) for name, text in texts]
+    assert [(name, size) for name, size in largest if size > 2**10] == []
+
+
+def test_a_copy_in_a_loop_is_seen():
+    def swap(_, pair):
+        return pair[1], pair[0].at[0].add(1)
+
+    def swap_often(n_turns, *pair):
+        return jax.lax.fori_loop(0, n_turns, swap, pair)
+
+    with jax.default_device(jax.devices("cpu")[0]):
+        text = jax.jit(swap_often).lower(3, np.zeros(5000), np.ones(5000)).compile().as_text()
+    assert 5000 in copies_in_loops(text)

@@ -1,0 +1,172 @@
+"""What the reference cannot check: the release, peers, threads, batches, draws and the fragment budget."""
+
+import json
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from sklearn import tree as sklearn_tree
+from sklearn.datasets import load_digits
+from sklearn.model_selection import train_test_split
+
+import jaxtree
+from jaxtree._grow.backends import arrays
+from jaxtree._grow.roots import Bag
+from jaxtree._grow.rules import GrowthParams
+from jaxtree._tree import budget
+from tests.helpers import released_trees
+from tests.helpers.tables import Table, assert_identical, grown, noisy_table, random_table
+
+RELEASED = released_trees.fits()
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_same_trees_as_the_first_release(name):
+    model, arguments = RELEASED[name]
+    found = released_trees.digests(model.set_params(backend="numpy").fit(*arguments))
+    assert found == json.loads(released_trees.DIGESTS.read_text())[name]
+
+
+@pytest.mark.parametrize(("n_classes", "criterion"), [(2, "gini"), (2, "entropy"), (0, "squared_error")])
+def test_same_tree_as_scikit_learn(n_classes, criterion):
+    table = noisy_table(2000, n_classes)
+    weights = np.random.default_rng(1).uniform(0.5, 2, 2000)  # so that nothing ties
+    tree = grown(table._replace(weights=weights), GrowthParams(criterion, max_depth=7, min_samples_leaf=15))
+    peer = sklearn_tree.DecisionTreeClassifier if n_classes else sklearn_tree.DecisionTreeRegressor
+    peer = peer(criterion=criterion, max_depth=7, min_samples_leaf=15, random_state=0)
+    peer = peer.fit(table.matrix, table.targets, weights).tree_
+    order = [0]
+    for node in order:
+        order += [peer.children_left[node], peer.children_right[node]] if peer.feature[node] >= 0 else []
+    np.testing.assert_array_equal(tree.feature, np.maximum(peer.feature[order], -1))
+    np.testing.assert_array_equal(tree.n_samples, peer.n_node_samples[order])
+    np.testing.assert_allclose(tree.threshold[~tree.is_leaf], peer.threshold[order][~tree.is_leaf], rtol=1e-6)
+    np.testing.assert_allclose(tree.value, peer.value[order, :, 0] if not n_classes else peer.value[order, 0])
+    np.testing.assert_allclose(tree.impurity, peer.impurity[order], atol=1e-9)
+
+
+def test_digits_accuracy_is_scikit_learns():
+    X, y = load_digits(return_X_y=True)
+    differences = []
+    for seed in range(10):
+        X_fit, X_test, y_fit, y_test = train_test_split(X, y, random_state=seed)
+        ours = jaxtree.DecisionTreeClassifier(max_depth=10).fit(X_fit, y_fit)
+        theirs = sklearn_tree.DecisionTreeClassifier(max_depth=10, random_state=seed).fit(X_fit, y_fit)
+        differences.append(ours.score(X_test, y_test) - theirs.score(X_test, y_test))
+    assert abs(np.mean(differences)) <= 0.02
+
+
+def test_threads_and_row_order_change_no_bit():
+    table = random_table(0, 0, None, True, n_rows=20_000)
+    rules = GrowthParams("squared_error", max_depth=9)
+    tree = grown(table, rules, n_jobs=1)
+    assert_identical(tree, grown(table, rules, n_jobs=5))
+    order = np.random.default_rng(0).permutation(20_000)
+    assert_identical(
+        tree, grown(table._replace(matrix=table.matrix[order], targets=table.targets[order]), rules)
+    )
+
+
+def test_trees_grown_together_equal_trees_grown_alone():
+    table, rng = random_table(3, 2, n_rows=200), np.random.default_rng(0)
+    samples = [Bag(rng.poisson(1, 200).astype(float), seed) for seed in range(5)]
+    rules = GrowthParams(max_features=2, max_leaf_nodes=20)
+    for sample, tree in zip(samples, grown(table, rules, samples=samples), strict=True):
+        assert_identical(tree, *grown(table, rules, samples=[sample]))
+
+
+def test_columns_are_drawn_evenly_and_until_one_has_a_test():
+    table = noisy_table(200, 2)
+    samples = [Bag(seed=seed) for seed in range(1600)]
+    roots = [
+        tree.feature[0] for tree in grown(table, GrowthParams(max_features=1, max_depth=1), samples=samples)
+    ]
+    assert np.abs(np.bincount(roots) - 200).max() < 55  # four deviations
+    table.matrix[:, :3] = 1
+    for tree in grown(table, GrowthParams(max_features=1), samples=samples[:5]):
+        assert not tree.impurity[tree.is_leaf].any()
+
+
+@pytest.mark.parametrize("split", ["subset", "multiway"])
+def test_fragments_stay_within_twice_the_budget(split, monkeypatch):
+    table, sizes = random_table(2, 2, n_rows=250), []
+    table.matrix[np.random.default_rng(0).random(table.matrix.shape) < 0.6] = np.nan
+    monkeypatch.setattr(budget, "LEAST", 0)
+    monkeypatch.setattr(budget, "PER_ROW", 2)
+    regroup = arrays.ArraysBackend.regroup
+
+    def measured(*args):
+        children = regroup(*args)
+        sizes.append(children.size.sum())
+        return children
+
+    monkeypatch.setattr(arrays.ArraysBackend, "regroup", measured)
+    with pytest.warns(UserWarning, match="fragments") as caught:
+        tree = grown(table, GrowthParams(categorical_split=split))
+    assert len(caught) == 1
+    assert 250 < max(sizes) <= 2 * 500
+    below = np.bincount(tree.parent[1:], tree.weight[1:], tree.n_nodes)
+    np.testing.assert_allclose(below[~tree.is_leaf], tree.weight[~tree.is_leaf])
+
+
+def test_a_histogram_has_its_shape_and_counts_every_cell(monkeypatch):
+    histograms, seen = arrays.ArraysBackend.histograms, []
+
+    def checked(backend, search, groups, items, n_spare=0):
+        sums = histograms(backend, search, groups, items, n_spare)
+        assert sums.shape == (len(groups.size) + n_spare, 256, 2, 8) and sums.dtype == np.int32
+        assert (sums.sum(axis=(1, 2))[: len(groups.size)] == groups.size[:, None]).all()
+        seen.append(groups.size.sum())
+        return sums
+
+    monkeypatch.setattr(arrays.ArraysBackend, "histograms", checked)
+    grown(noisy_table(40_000, 2), GrowthParams(max_depth=3), max_bins=255)
+    assert len(seen) == 3 and max(seen[1:]) <= seen[0] / 2  # the larger siblings come by subtraction
+
+
+@pytest.mark.parametrize(
+    "model", [jaxtree.DecisionTreeRegressor(), jaxtree.RandomForestRegressor(n_estimators=3)]
+)
+def test_a_row_of_no_weight_changes_nothing_whatever_its_target(model):
+    X, _, y, _, _ = noisy_table(200, 0)
+    weights, model = np.arange(200) > 0, model.set_params(random_state=0, max_depth=5)
+    expected = model.fit(X, y, weights)._trees
+    for tree, wanted in zip(model.fit(X, np.where(weights, y, 1e300), weights)._trees, expected, strict=True):
+        assert tree.n_leaves > 10
+        assert_identical(tree, wanted)
+
+
+def test_a_multiway_test_takes_no_step_for_each_category_and_no_memory_for_each_pair():
+    def count_calls(n_categories):
+        category = np.arange(2 * n_categories) % n_categories
+        table = Table(category[:, None] * 1.0, np.array([n_categories]), category % 3, 3, None)
+        calls = []
+        sys.setprofile(lambda *_: calls.append(None))
+        try:
+            assert grown(table, GrowthParams("entropy", "multiway"), n_jobs=1).n_leaves == n_categories
+        finally:
+            sys.setprofile(None)
+        return len(calls)
+
+    def peak_bytes(n_categories):
+        tracemalloc.start()
+        count_calls(n_categories)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert count_calls(32_000) < 1.5 * count_calls(8_000)
+    assert peak_bytes(32_000) < 5 * peak_bytes(8_000)
+
+
+def test_a_level_past_the_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(arrays, "MOST_ENTRIES", 100)
+    with pytest.raises(ValueError, match=r"200 rows and fragments .* limit is 100"):
+        grown(noisy_table(200, 2), GrowthParams())
+
+
+def test_too_many_bins_for_the_classes_are_refused():
+    table = noisy_table(20_000, 4096, n_columns=3)
+    with pytest.raises(ValueError, match="Lower max_bins"):
+        grown(table, GrowthParams())

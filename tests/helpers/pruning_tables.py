@@ -1,0 +1,47 @@
+"""Small random tables, already encoded, for the pruning tests."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxtree import reference
+from jaxtree._tree import Tree
+from tests.helpers.oracle import as_arrays
+
+CATEGORICAL = [2, 3]
+
+
+class Table(NamedTuple):
+    X: np.ndarray
+    y: np.ndarray
+    weights: np.ndarray | None
+
+    def fit_reference(self, validation=None, **parameters):
+        if validation is not None:
+            parameters |= {
+                "X_val": validation.X,
+                "y_val": validation.y,
+                "sample_weight_val": validation.weights,
+            }
+        return reference.fit(*self, categorical_features=CATEGORICAL, **parameters)
+
+    def reference_arrays(self, **parameters) -> Tree:
+        return as_arrays(self.fit_reference(**parameters))
+
+
+def random_table(seed, n_rows=80, n_classes=3, holes=0.1, weighted=True, n_categories=6) -> Table:
+    """Two numeric columns with ties and two categorical ones. The noise gives pruning something to cut."""
+    rng = np.random.default_rng(seed)
+    rarity = 0.7 ** np.arange(n_categories)
+    X = np.column_stack(
+        [
+            rng.normal(size=n_rows).round(1),
+            rng.integers(-3, 4, n_rows),
+            rng.choice(n_categories, n_rows, p=rarity / rarity.sum()),
+            rng.integers(0, 3, n_rows),
+        ]
+    )
+    signal = X[:, 0] + 0.3 * X[:, 1] + 2 * (X[:, 2] % 2) + rng.normal(scale=0.8, size=n_rows)
+    y = signal.argsort().argsort() * n_classes // n_rows if n_classes else signal.round(1)
+    X[rng.random(X.shape) < holes] = np.nan
+    return Table(X, y, rng.choice([0, 0.5, 1, 1, 1.7, 3], n_rows) if weighted else None)
