@@ -137,7 +137,8 @@ class JaxNamespace(Namespace):
         return jax.vmap(function, in_axes=1, out_axes=-1)(columns)
 
     def loop(self, n_turns: Any, turn: Callable[[Any, Value], Value], state: Value) -> Value:
-        return _lax.fori_loop(0, n_turns, turn, state)
+        first = 0 if isinstance(n_turns, int) else jnp.zeros_like(n_turns)
+        return _lax.fori_loop(first, n_turns, turn, state)
 
     def loop_while(
         self, goes_on: Callable[[Value], Any], turn: Callable[[Value], Value], state: Value
