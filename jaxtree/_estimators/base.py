@@ -1,41 +1,40 @@
-"""What trees and forests share: reading input, fitted state, prediction, copying and saving."""
+"""What trees and forests share: reading the input, the fitted state, prediction, copying and saving."""
 
 from __future__ import annotations
 
 import copy
-import inspect
 import os
 import warnings
-from collections.abc import Callable, Mapping
-from dataclasses import replace
-from functools import reduce
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
-from jaxtree._data import DataOptions, Dataset, Outputs, Schema
+from jaxtree._data import Dataset, Matrix, Outputs, Schema
 from jaxtree._distributed.processes import Processes
-from jaxtree._estimators import chance, scoring
-from jaxtree._estimators.batches import FitsBatches
-from jaxtree._estimators.combinations import check_combinations, check_settings
-from jaxtree._estimators.constraints import check_counts, check_own_criterion, costs_of, directions_of
+from jaxtree._estimators import scoring
+from jaxtree._estimators.config import FitConfig, Preset, check_processes_agree, count_features
 from jaxtree._estimators.explaining import Explains
-from jaxtree._estimators.parameters import STRENGTH, Accepts, check_parameters, count_features, make_rules
-from jaxtree._estimators.settling import settle_fit
-from jaxtree._export import TreeView
-from jaxtree._grow import GrowthParams
+from jaxtree._estimators.fitting import FitTask
+from jaxtree._estimators.validation import ACCEPTED_BY_REGRESSORS, STRENGTH, Accepted, check_parameters
 from jaxtree._predict import Predictor
 from jaxtree._runtime.arrays import is_device
 from jaxtree._runtime.runtime import Backend, Runtime
-from jaxtree._tree import Criterion, FittedModel, FittedTree, write_model
+from jaxtree._tree import FittedModel, FittedTree, write_model
 
 if TYPE_CHECKING:
     import jax
+    from sklearn.utils import Tags
+
+TableLike: TypeAlias = Any  # a pandas, Polars or Arrow table, an array, nested lists or a sparse matrix
+Batches: TypeAlias = Callable[[], Iterable[TableLike]]
 
 # What one fit may set and the next may not.
-OPTIONAL_STATE = (
+_OPTIONAL_STATE = (
     "feature_names_in_",
     "ccp_alpha_",
     "pruning_path_",
@@ -43,34 +42,30 @@ OPTIONAL_STATE = (
     "oob_decision_function_",
     "oob_prediction_",
     "_cli_settings",
-    "_samples",
+    "_bootstraps",
 )
 
 
-class Model(FitsBatches, Explains, BaseEstimator):
-    """One or more trees over one schema."""
+class Model(Explains, BaseEstimator):
+    """Base class of the estimators: one or more trees over one schema.
 
-    _fixed: ClassVar[Mapping[str, Any]] = {}  # rules that the class sets, in place of parameters
-    _accepted: ClassVar[Mapping[str, list[Accepts]]] = {}
-    _has_classes: ClassVar[bool]
-    _takes_several: ClassVar[bool] = True  # outputs
+    Each public estimator is a dataclass whose fields are its parameters.
+    """
 
-    categorical_features: Any
-    max_categories: int
-    max_bins: int | str | None
+    _preset: ClassVar[Preset] = {}
+    _accepted: ClassVar[Accepted] = {}  # where the class accepts other values than most do
+    _is_classifier: ClassVar[bool]
+    _multi_output: ClassVar[bool] = True
+
     backend: Backend
     device: Any
     n_jobs: int | None
-    verbose: bool
-
     _class_weights: np.ndarray | None  # as training resolved them, for later validation rows
-    _predictors: dict[Any, Predictor]  # the latest, by its runtime and trees
+    _predictors: dict[tuple[object, ...], Predictor]  # the latest one, by its runtime and trees
     _cli_settings: dict[str, Any] | None = None  # JSON that the command line keeps in a model file
 
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()` untouched, as scikit-learn asks."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
-        if isinstance(criterion := arguments.get("criterion"), str) and criterion == "friedman_mse":
+    def __post_init__(self) -> None:
+        if isinstance(criterion := getattr(self, "criterion", None), str) and criterion == "friedman_mse":
             warnings.warn(
                 'Value `"friedman_mse"` for `criterion` is deprecated in scikit-learn, and gives the same '
                 'trees as `"squared_error"`. Use that name.',
@@ -78,110 +73,90 @@ class Model(FitsBatches, Explains, BaseEstimator):
                 stacklevel=3,
             )
 
-    @property
-    def _settings(self) -> dict[str, Any]:
-        """The parameters, with the rules that the class fixes."""
-        return {**vars(self), **self._fixed}
+    # Parameters
 
-    # Fitting
+    @classmethod
+    def _library_class(cls) -> Any:
+        """The jaxtree estimator that this class is, or that a user's subclass extends."""
+        return next(base for base in cls.__mro__ if base.__module__.startswith("jaxtree."))
+
+    def _parameters(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self._library_class())}
 
     def _check_parameters(self) -> None:
-        check_parameters(type(self).__name__, vars(self), self._accepted)
+        check_parameters(type(self).__name__, self._parameters(), self._accepted)
 
-    def _begin_fit(self, has_validation: bool = False) -> None:
-        """Check the parameters; with several processes, in all of them."""
-        runtime = Runtime.of(self.device)
-        processes = Processes.of(runtime)
-        with processes.failing_together():
-            self._check_parameters()
-            check_combinations(self._settings, runtime)
-        if processes.size > 1:
-            check_settings(self, has_validation, runtime)
+    def _config(self) -> FitConfig:
+        """Validate the parameters, and return them with the class's preset."""
+        self._check_parameters()
+        settings = {**self._parameters(), **self._preset}
+        return FitConfig(is_classifier=self._is_classifier, multi_output=self._multi_output, **settings)
 
     def _runtime(self) -> Runtime:
         return Runtime.of(self.device, self.n_jobs, self.backend)
 
-    def _read_training(self, X: Any, y: Any, sample_weight: Any, class_weight: Any) -> Dataset:
-        """The arguments of `fit`, with the back end that the whole fit will use."""
-        return self._settle(Dataset.read(X, y, sample_weight, self._data_options(), self._runtime()))
+    # Fitting
 
-    def _data_options(self) -> DataOptions:
-        return DataOptions(
-            self._has_classes,
-            self._takes_several,
-            self._class_weight_of_table(),
-            self.categorical_features,
-            vars(self).get("ordered_features"),
-            self.max_categories,
-            self.max_bins,
-        )
+    def _begin_fit(self, has_validation: bool = False) -> FitConfig:
+        """Validate the parameters for a fit. If they are wrong in one process, all processes raise."""
+        runtime = Runtime.of(self.device)
+        processes = Processes.of(runtime)
+        with processes.failing_together():
+            config = self._config()
+        if processes.size > 1:
+            check_processes_agree(type(self).__name__, self._parameters(), has_validation, runtime)
+        config.check_devices(runtime, has_validation)
+        return config
 
-    def _settle(self, training: Dataset) -> Dataset:
-        """Check the parameters against the data, and choose the back end."""
-        if vars(self).get("criterion") == "poisson":
-            check_counts(training)
-        if isinstance(vars(self).get("criterion"), Criterion):
-            check_own_criterion(vars(self).get("cost_matrix"), training)
-        if vars(self).get("correct_for_chance"):
-            chance.check_outputs(training)
-        return replace(training, runtime=settle_fit(training, self._rules(training), self._count_trees()))
+    def _read(
+        self, config: FitConfig, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
+    ) -> FitTask:
+        data = Dataset.read(X, y, sample_weight, config.data_options(), self._runtime())
+        return FitTask.prepare(config, data, self._n_trees_to_grow(config))
 
-    def _class_weight_of_table(self) -> Any:
-        return vars(self).get("class_weight")
+    def _read_batches(
+        self, config: FitConfig, batches: Batches, target: Hashable | list[Hashable], weight: Hashable | None
+    ) -> FitTask:
+        data = Dataset.read_batches(batches, target, weight, config.data_options(), self._runtime())
+        return FitTask.prepare(config, data, self._n_trees_to_grow(config))
 
-    def _learn(self, training: Dataset) -> Self:
-        """The rest of a fit, once its arguments are read."""
-        raise NotImplementedError
-
-    def _rules(self, training: Dataset) -> GrowthParams:
-        settings = self._settings
-        settings["cost_matrix"] = costs_of(settings.get("cost_matrix"), training)
-        settings["monotonic_cst"] = directions_of(
-            settings.get("monotonic_cst"), settings["criterion"], training
-        )
-        return make_rules(settings, training.n_present, len(training.schema.columns))
-
-    def _outputs(self, training: Dataset) -> Outputs:
-        costs = self._rules(training).cost_matrix
-        return Outputs(training.classes, None if costs is None else np.array(costs))
-
-    def _count_trees(self) -> int:
-        """About how many a fit grows."""
-        return vars(self).get("n_estimators", 1)
+    def _n_trees_to_grow(self, config: FitConfig) -> int:
+        return config.n_trees_grown
 
     def _set_fitted(self, trees: list[FittedTree], class_weights: np.ndarray | None, **results: Any) -> Self:
-        """Replace all fitted state in one step, so that a fit that fails before it changes nothing."""
-        schema, classes = trees[0].schema, trees[0].classes
+        """Replace all the fitted state in one step, so that a fit that fails earlier changes nothing."""
         fitted = {
             "_predictors": {},
-            "n_features_in_": len(schema.columns),
-            "feature_names_in_": schema.names_array,
-            "classes_": classes,
-            **self._views_of(trees),
+            "n_features_in_": len(trees[0].schema.columns),
+            "feature_names_in_": trees[0].schema.names_array,
+            "classes_": trees[0].classes,
+            **self._tree_attributes(trees),
             **results,
         }
-        state = {name: value for name, value in vars(self).items() if name not in OPTIONAL_STATE}
+        state = {name: value for name, value in self.__dict__.items() if name not in _OPTIONAL_STATE}
         state.update({name: value for name, value in fitted.items() if value is not None})
         self.__dict__ = {**state, "_class_weights": class_weights}
         return self
 
-    def _shrunk(self, strength: float) -> Self:
-        """A copy with this shrinkage in place of its own. Its scores were the old values', so they go."""
-        check_parameters("prune", {"shrinkage": strength}, {"shrinkage": [STRENGTH]})
-        if "shrinkage" not in vars(self):
-            raise ValueError(f"{type(self).__name__} has no shrinkage. Use DecisionTreeClassifier.")
-        twin = copy.copy(self).set_params(shrinkage=strength)
-        trees = [tree.shrunk(float(strength)) for tree in self._trees]
-        return twin._set_fitted(trees, self._class_weights, _cli_settings=self._cli_settings)
+    def _with_trees(self, trees: list[FittedTree]) -> Self:
+        """Return a copy that holds other trees. The scores and the pruning path of the old ones go."""
+        return copy.copy(self)._set_fitted(trees, self._class_weights, _cli_settings=self._cli_settings)
 
-    def _views_of(self, trees: list[FittedTree]) -> dict[str, Any]:
-        """The public attributes that show the trees."""
+    def _with_shrinkage(self, strength: float) -> Self:
+        check_parameters("prune", {"shrinkage": strength}, {"shrinkage": [STRENGTH]})
+        if "shrinkage" not in self._parameters():
+            raise ValueError(f"{type(self).__name__} has no shrinkage. Use DecisionTreeClassifier.")
+        trees = [tree.shrunk(float(strength)) for tree in self._trees]
+        return copy.copy(self).set_params(shrinkage=strength)._with_trees(trees)
+
+    def _tree_attributes(self, trees: list[FittedTree]) -> dict[str, Any]:
+        """Return the public attributes that show the trees: `tree_` or `estimators_`."""
         raise NotImplementedError
 
     # The fitted model
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "_predictors" in vars(self)
+        return hasattr(self, "_predictors")
 
     def _check_fitted(self) -> None:
         # check_is_fitted builds the tags first, which costs more than predicting a row.
@@ -199,21 +174,35 @@ class Model(FitsBatches, Explains, BaseEstimator):
     def _schema(self) -> Schema:
         return self._trees[0].schema
 
+    def __fitted_model__(self) -> FittedModel:
+        trees = self._trees
+        return FittedModel(
+            estimator=self._library_class().__name__,
+            parameters=dict(sorted(self._parameters().items())),
+            trees=trees,
+            class_weights=self._class_weights,
+            results={
+                name: getattr(self, name, None) for name in ("ccp_alpha_", "pruning_path_", "oob_score_")
+            },
+            cli_settings=self._cli_settings,
+            preset=self._preset,
+        )
+
     @property
     def categories_(self) -> list[np.ndarray | None]:
-        """For each column, its categories in sorted order, or None if it is numeric."""
+        """The sorted categories of each feature, or None for a numeric feature."""
         return [column.categories for column in self._schema.columns]
 
     @property
     def n_outputs_(self) -> int:
-        """How many values or classes `predict` gives for each row."""
+        """The number of outputs."""
         return self._trees[0].n_outputs
 
     @property
     def max_features_(self) -> int:
-        """How many columns are drawn for each node."""
-        n_columns = len(self._schema.columns)
-        return count_features(vars(self).get("max_features"), n_columns) or n_columns
+        """The number of features that are drawn for each node."""
+        n_features = len(self._schema.columns)
+        return count_features(self._parameters().get("max_features"), n_features) or n_features
 
     @property
     def shrinkage_(self) -> float:
@@ -222,70 +211,65 @@ class Model(FitsBatches, Explains, BaseEstimator):
 
     @property
     def feature_importances_(self) -> np.ndarray:
-        """Each column's share of the fall in weighted impurity, averaged over the trees."""
-        totals = reduce(np.add, (tree.importances() for tree in self._trees))
-        return totals / (totals.sum() or 1.0)
+        """Each feature's share of the decrease in weighted impurity, averaged over the trees."""
+        return self.__fitted_model__().importances()
 
-    def __fitted_model__(self) -> FittedModel:
-        # A user's subclass stands for the estimator that it extends.
-        kind = next(kind for kind in type(self).__mro__ if kind.__module__.startswith("jaxtree."))
-        parameters = {name: getattr(self, name) for name in kind._get_param_names()}
-        results = {name: getattr(self, name, None) for name in ("ccp_alpha_", "pruning_path_", "oob_score_")}
-        return FittedModel(
-            kind.__name__,
-            parameters,
-            self._trees,
-            self._class_weights,
-            results,
-            self._cli_settings,
-            self._fixed,
-        )
-
-    def _prepare(self, X: Any) -> tuple[Predictor, Any]:
-        """The predictor for the present `device` and `n_jobs`, and X as its matrix."""
-        trees, runtime = self._trees, self._runtime()
-        matrix = trees[0].schema.encode(X, runtime, owner=type(self).__name__)
+    def _predictor(self, runtime: Runtime) -> Predictor:
+        trees = self._trees
         key = (runtime, *trees)
         predictor = self._predictors.get(key)
         if predictor is None:
             predictor = Predictor(trees, runtime, trees[0].choose)
             self._predictors.clear()
             self._predictors[key] = predictor
-        return predictor, matrix
+        return predictor
 
-    def to_jax(self) -> Callable[[Any], jax.Array]:
-        """Give the model as a pure function, which can be jitted and vmapped.
+    def _prepare(self, X: TableLike) -> tuple[Predictor, Matrix]:
+        """Return the predictor for the present `device` and `n_jobs`, and X encoded for it."""
+        runtime = self._runtime()
+        return self._predictor(runtime), self._schema.encode(X, runtime, owner=type(self).__name__)
+
+    def to_jax(self) -> Callable[[jax.typing.ArrayLike], jax.Array]:
+        """Return the model as a pure JAX function, which can be jitted and vmapped.
 
         Returns
         -------
         callable
-            From a numeric array whose last axis is the columns, to class shares or means. A category
-            is its index in `categories_`, a missing value is NaN, and a date is microseconds since
+            Maps a numeric array, whose last axis is the features, to class probabilities or values. A
+            category is its index in `categories_`, a missing value is NaN, and a date is microseconds since
             1970. Values are compared at the array's precision, so float64 needs JAX's x64 mode.
+
+        See Also
+        --------
+        jaxtree.export_onnx : The model for another runtime.
         """
         from jaxtree._export.pure_function import pure_function
 
         return pure_function(self._trees)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one file, which `jaxtree.load` reads. The file holds no pickle.
+        """Write the model to a file. The file holds no pickle, and every later release reads it.
 
         Parameters
         ----------
         path : str or path
             An existing file is replaced whole, or not at all.
+
+        See Also
+        --------
+        jaxtree.load : Read a model file.
         """
         self._check_parameters()
         write_model(path, self.__fitted_model__())
 
     # scikit-learn's protocols
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
-        tags.target_tags.multi_output = self._takes_several
+        tags.target_tags.multi_output = self._multi_output
         if tags.classifier_tags is not None:
-            tags.classifier_tags.multi_label = self._takes_several
+            tags.classifier_tags.multi_label = self._multi_output
         return tags
 
     def __sklearn_clone__(self) -> Self:
@@ -296,7 +280,7 @@ class Model(FitsBatches, Explains, BaseEstimator):
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))
-        twin.__dict__.update(vars(self))
+        twin.__dict__.update(self.__dict__)
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
@@ -307,36 +291,33 @@ class Model(FitsBatches, Explains, BaseEstimator):
             state["_predictors"] = {}
         return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """An older pickle lacks the newer parameters, and has the bare tree as `tree_`."""
-        parameters = inspect.signature(type(self)).parameters.values()
-        state = {own.name: own.default for own in parameters if own.default is not own.empty} | state
-        if isinstance(state.get("tree_"), FittedTree):
-            state["tree_"] = TreeView(state["tree_"])
-        super().__setstate__(state)
 
-
-def _holds_devices(device: Any) -> bool:
+def _holds_devices(device: object) -> bool:
     return any(map(is_device, device if isinstance(device, list | tuple) else [device]))
 
 
 class Classifier(ClassifierMixin, Model):
-    _has_classes = True
+    """The methods of a tree or forest that predicts classes."""
+
+    _is_classifier = True
     classes_: Any  # an array, or a list of them for several outputs
 
     @property
     def n_classes_(self) -> int | np.ndarray:
-        """The number of classes; with several outputs, of each."""
+        """The number of classes, or that of each output."""
         counts = self._trees[0].outputs.n_classes
         return counts[0] if len(counts) == 1 else np.array(counts, np.intp)
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict each row's likeliest class, or that of least expected cost. Of tied ones, the first wins.
+    def predict(self, X: TableLike) -> np.ndarray:
+        """Predict the class of each sample.
+
+        That is the most probable class, or with `cost_matrix` the class of least expected cost. Of tied
+        classes, the first in `classes_` wins.
 
         Parameters
         ----------
         X : table of shape (n_samples, n_features)
-            Columns are matched by name, or by position without names.
+            Columns are matched by name, or by position if they have no names.
 
         Returns
         -------
@@ -347,43 +328,46 @@ class Classifier(ClassifierMixin, Model):
             return Outputs(self.classes_).predictions(predictor.values(matrix))
         return predictor.classes(matrix, self.classes_)
 
-    def predict_proba(self, X: Any) -> Any:
-        """Predict each row's class shares, in the order of `classes_`.
+    def predict_proba(self, X: TableLike) -> Any:
+        """Predict the class probabilities of each sample, in the order of `classes_`.
 
         Parameters
         ----------
         X : table of shape (n_samples, n_features)
-            Columns are matched by name, or by position without names.
+            Columns are matched by name, or by position if they have no names.
 
         Returns
         -------
         ndarray of shape (n_samples, n_classes), or a list with one for each output
         """
         predictor, matrix = self._prepare(X)
-        shares = predictor.values(matrix)
-        return Outputs(self.classes_).split(shares) if isinstance(self.classes_, list) else shares
+        proba = predictor.values(matrix)
+        return Outputs(self.classes_).split(proba) if isinstance(self.classes_, list) else proba
 
-    def predict_log_proba(self, X: Any) -> Any:
-        """Give the natural logarithm of `predict_proba`, with -inf for a share of 0."""
-        shares = self.predict_proba(X)
+    def predict_log_proba(self, X: TableLike) -> Any:
+        """Return the natural logarithm of `predict_proba`, with -inf for a probability of 0."""
+        proba = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            return list(map(np.log, shares)) if isinstance(shares, list) else np.log(shares)
+            return list(map(np.log, proba)) if isinstance(proba, list) else np.log(proba)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Give the share of rows that are predicted rightly. The arguments are as for `fit`."""
+    def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the accuracy on the given samples. The arguments are as for `fit`."""
         return scoring.accuracy(self.predict(X), y, sample_weight)
 
 
 class Regressor(RegressorMixin, Model):
-    _has_classes = False
+    """The methods of a tree or forest that predicts numbers."""
 
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict each row's value.
+    _is_classifier = False
+    _accepted = ACCEPTED_BY_REGRESSORS
+
+    def predict(self, X: TableLike) -> np.ndarray:
+        """Predict the value of each sample.
 
         Parameters
         ----------
         X : table of shape (n_samples, n_features)
-            Columns are matched by name, or by position without names.
+            Columns are matched by name, or by position if they have no names.
 
         Returns
         -------
@@ -392,6 +376,6 @@ class Regressor(RegressorMixin, Model):
         predictor, matrix = self._prepare(X)
         return Outputs().predictions(predictor.values(matrix))
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Give R², the share of the target's variance that is explained. The arguments are as for `fit`."""
+    def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return the coefficient of determination, R², on the given samples. Arguments are as for `fit`."""
         return scoring.r_squared(self.predict(X), y, sample_weight)

@@ -2,122 +2,309 @@
 
 from __future__ import annotations
 
-from types import MappingProxyType
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from numpy.typing import ArrayLike
 
 from jaxtree._estimators.base import Classifier, Regressor
-from jaxtree._estimators.docstrings import documented
-from jaxtree._estimators.parameters import OWN_CRITERION, one_of
-from jaxtree._estimators.single_tree import SingleTree
+from jaxtree._estimators.config import (
+    CategoricalSplit,
+    ClassWeight,
+    Missing,
+    OrderedFeatures,
+    RandomState,
+)
+from jaxtree._estimators.tree import BaseDecisionTree
 from jaxtree._runtime.runtime import Backend
 from jaxtree._tree import Criterion
 
-CLASS_CRITERIA = [*one_of("gini", "entropy", "log_loss", "gain_ratio"), OWN_CRITERION]
-CLASS_CRITERION_TEXT = (
-    '{"gini", "entropy", "log_loss", "gain_ratio"} or Criterion',
-    'Scores a test. "log_loss" is "entropy".',
-)
-VALUE_CRITERIA = [*one_of("squared_error", "friedman_mse", "poisson"), OWN_CRITERION]
-VALUE_CRITERION_TEXT = (
-    '{"squared_error", "friedman_mse", "poisson"} or Criterion',
-    'Scores a test. "friedman_mse" is a deprecated name for "squared_error".',
-)
 
-
-@documented(criterion=CLASS_CRITERION_TEXT)
-class DecisionTreeClassifier(Classifier, SingleTree):
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionTreeClassifier(Classifier, BaseDecisionTree):
     """A CART classification tree (Breiman, Friedman, Olshen and Stone, 1984).
 
     It takes text, dates and missing values as they come.
+
+    Parameters
+    ----------
+    criterion : {"gini", "entropy", "log_loss", "gain_ratio"} or Criterion, default="gini"
+        The measure of a split's quality. "log_loss" is "entropy".
+    splitter : {"best", "random"}, default="best"
+        Whether each feature offers its best split or a random one.
+    categorical_split : {"subset", "one_vs_rest", "multiway"}, default="subset"
+        How a categorical feature is split: into the best two groups, by `x == c`, or a branch for each value.
+    max_depth : int, default=None
+        Maximum depth of the tree.
+    min_samples_split : int or float, default=2
+        Minimum number of samples to split a node. A float is a fraction of the samples.
+    min_samples_leaf : int or float, default=1
+        Minimum number of samples in a leaf. A float is a fraction of the samples.
+    min_weight_fraction_leaf : float, default=0.0
+        Minimum fraction of the total weight in a leaf.
+    min_impurity_decrease : float, default=0.0
+        Minimum gain of a split, times the node's fraction of the total weight.
+    max_leaf_nodes : int, default=None
+        Maximum number of leaves. The best splits are taken first.
+    max_features : int, float, "sqrt" or "log2", default=None
+        Number or fraction of the features drawn for each node. More are drawn if none can be split.
+    class_weight : dict, list of dicts or "balanced", default=None
+        Multiplies the weight of each class's samples.
+    cost_matrix : array-like or DataFrame of shape (n_classes, n_classes), default=None
+        Cost of each error, with a row for each true class. It steers splits, pruning and `predict`.
+    categorical_features : "from_dtype", "all", None, names, indices or a mask, default="from_dtype"
+        Features to read as categories. Text, booleans and categoricals always are.
+    ordered_features : "from_dtype", None, or dict from features to lists of categories, default=None
+        Categorical features that have an order. They are split only between neighbours.
+    max_categories : int, default=255
+        Maximum number of categories of a feature. Past it, the rarest values share one.
+    max_bins : int, "auto" or None, default="auto"
+        Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
+    missing : {"fractional", "learned"}, default="fractional"
+        Whether a sample with a missing value goes down every branch in fractions, or down the best one.
+    reuse_features : bool, default=True
+        Whether a feature may be split more than once on a path.
+    monotonic_cst : array-like of shape (n_features,), or dict by feature, default=None
+        1 where the prediction may only rise with the feature, -1 where it may only fall, and 0 elsewhere.
+    lookahead : int, default=0
+        Number of splits that each node tries out, by growing a subtree under each. It needs `max_depth`.
+    correct_for_chance : bool, default=False
+        Whether each feature's gain is reduced by what noise would gain there, before features compete.
+    shrinkage : float or "auto", default=0.0
+        Strength of hierarchical shrinkage, which pulls values towards their ancestors'. "auto" tunes it.
+    ccp_alpha : float, default=0.0
+        Prune by cost-complexity at this alpha, before any other pruning.
+    pruning : {"pre", "reduced_error", "cost_complexity", "pessimistic"}, default=None
+        The pruning method. None leaves the tree as it was grown.
+    validation_fraction : float, default=0.25
+        Fraction of the samples that "pre" and "reduced_error" hold out when there is no `X_val`.
+    prune_ties : bool, default=True
+        Whether reduced-error pruning removes a subtree that makes no difference.
+    cv : int, splitter or iterable of splits, default=5
+        The folds for cross-validation.
+    one_se : bool, default=False
+        Whether "cost_complexity" takes the smallest tree within one standard error of the best.
+    pruning_loss : {"error", "brier"}, default="error"
+        The loss on validation data. "brier" suits a rare class.
+    ccp_cost : {"impurity", "error"}, default="impurity"
+        The cost of a node in cost-complexity pruning.
+    confidence : float, default=0.25
+        Confidence level of pessimistic pruning, Weka's `-C`. Lower prunes more.
+    random_state : int or RandomState, default=None
+        Seeds feature subsampling, random splits, bootstraps and validation splits.
+    backend : {"auto", "loops", "arrays", "numpy"}, default="auto"
+        The code that fits and predicts. All give the same results.
+    device : "cpu", "gpu", jax.Device or a list of devices, default=None
+        Where to fit and predict. None is JAX's default device.
+    n_jobs : int, default=None
+        Number of threads. None is one for each core that the process may use.
+    verbose : bool, default=False
+        Whether to show a progress bar on stderr.
+
+    Attributes
+    ----------
+    tree_ : tree
+        The fitted tree. `tree_.root` is its first node, and it also has scikit-learn's arrays.
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes of the samples of positive weight.
+    categories_ : list
+        The sorted categories of each feature, or None for a numeric feature.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the decrease in weighted impurity.
+    n_features_in_, feature_names_in_ : int, ndarray
+        The number of features, and their names if they had any.
+    ccp_alpha_, pruning_path_ : float, DataFrame
+        With `pruning="cost_complexity"`, the chosen alpha and the candidate trees.
+    shrinkage_ : float
+        The strength of the shrinkage, given or chosen.
+    backend_ : str
+        The back end that `fit` used.
+
+    See Also
+    --------
+    DecisionTreeRegressor : A CART tree that predicts numbers.
+    RandomForestClassifier : A forest of these trees.
+    export_text : The fitted tree as text.
+
+    Examples
+    --------
+    >>> from jaxtree import DecisionTreeClassifier
+    >>> from jaxtree.datasets import load_watermelon
+    >>> X, y = load_watermelon()
+    >>> model = DecisionTreeClassifier(max_depth=2).fit(X, y)
+    >>> model.tree_.root.feature
+    'texture'
     """
 
-    _accepted = MappingProxyType({"criterion": CLASS_CRITERIA})
-
-    def __init__(
-        self,
-        *,
-        criterion: str | Criterion = "gini",
-        splitter: str = "best",
-        categorical_split: str = "subset",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        min_impurity_decrease: float = 0.0,
-        max_leaf_nodes: int | None = None,
-        max_features: float | str | None = None,
-        class_weight: Any = None,
-        cost_matrix: Any = None,
-        categorical_features: Any = "from_dtype",
-        ordered_features: Any = None,
-        max_categories: int = 255,
-        max_bins: int | str | None = "auto",
-        missing: str = "fractional",
-        reuse_features: bool = True,
-        monotonic_cst: Any = None,
-        lookahead: int = 0,
-        correct_for_chance: bool = False,
-        shrinkage: float | str = 0.0,
-        ccp_alpha: float = 0.0,
-        pruning: str | None = None,
-        validation_fraction: float = 0.25,
-        prune_ties: bool = True,
-        cv: Any = 5,
-        one_se: bool = False,
-        pruning_loss: str = "error",
-        ccp_cost: str = "impurity",
-        confidence: float = 0.25,
-        random_state: Any = None,
-        backend: Backend = "auto",
-        device: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
+    criterion: str | Criterion = "gini"
+    splitter: Literal["best", "random"] = "best"
+    categorical_split: CategoricalSplit = "subset"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    max_features: float | str | None = None
+    class_weight: ClassWeight = None
+    cost_matrix: ArrayLike | None = None
+    categorical_features: Any = "from_dtype"
+    ordered_features: OrderedFeatures = None
+    max_categories: int = 255
+    max_bins: int | Literal["auto"] | None = "auto"
+    missing: Missing = "fractional"
+    reuse_features: bool = True
+    monotonic_cst: Any = None
+    lookahead: int = 0
+    correct_for_chance: bool = False
+    shrinkage: float | Literal["auto"] = 0.0
+    ccp_alpha: float = 0.0
+    pruning: str | None = None
+    validation_fraction: float = 0.25
+    prune_ties: bool = True
+    cv: Any = 5
+    one_se: bool = False
+    pruning_loss: str = "error"
+    ccp_cost: str = "impurity"
+    confidence: float = 0.25
+    random_state: RandomState = None
+    backend: Backend = "auto"
+    device: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
 
 
-@documented(criterion=VALUE_CRITERION_TEXT)
-class DecisionTreeRegressor(Regressor, SingleTree):
+@dataclass(kw_only=True, eq=False, repr=False)
+class DecisionTreeRegressor(Regressor, BaseDecisionTree):
     """A CART regression tree (Breiman, Friedman, Olshen and Stone, 1984).
 
     It takes text, dates and missing values as they come.
+
+    Parameters
+    ----------
+    criterion : {"squared_error", "friedman_mse", "poisson"} or Criterion, default="squared_error"
+        The measure of a split's quality. "friedman_mse" is a deprecated name for "squared_error".
+    splitter : {"best", "random"}, default="best"
+        Whether each feature offers its best split or a random one.
+    categorical_split : {"subset", "one_vs_rest", "multiway"}, default="subset"
+        How a categorical feature is split: into the best two groups, by `x == c`, or a branch for each value.
+    max_depth : int, default=None
+        Maximum depth of the tree.
+    min_samples_split : int or float, default=2
+        Minimum number of samples to split a node. A float is a fraction of the samples.
+    min_samples_leaf : int or float, default=1
+        Minimum number of samples in a leaf. A float is a fraction of the samples.
+    min_weight_fraction_leaf : float, default=0.0
+        Minimum fraction of the total weight in a leaf.
+    min_impurity_decrease : float, default=0.0
+        Minimum gain of a split, times the node's fraction of the total weight.
+    max_leaf_nodes : int, default=None
+        Maximum number of leaves. The best splits are taken first.
+    max_features : int, float, "sqrt" or "log2", default=None
+        Number or fraction of the features drawn for each node. More are drawn if none can be split.
+    categorical_features : "from_dtype", "all", None, names, indices or a mask, default="from_dtype"
+        Features to read as categories. Text, booleans and categoricals always are.
+    ordered_features : "from_dtype", None, or dict from features to lists of categories, default=None
+        Categorical features that have an order. They are split only between neighbours.
+    max_categories : int, default=255
+        Maximum number of categories of a feature. Past it, the rarest values share one.
+    max_bins : int, "auto" or None, default="auto"
+        Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
+    missing : {"fractional", "learned"}, default="fractional"
+        Whether a sample with a missing value goes down every branch in fractions, or down the best one.
+    reuse_features : bool, default=True
+        Whether a feature may be split more than once on a path.
+    monotonic_cst : array-like of shape (n_features,), or dict by feature, default=None
+        1 where the prediction may only rise with the feature, -1 where it may only fall, and 0 elsewhere.
+    lookahead : int, default=0
+        Number of splits that each node tries out, by growing a subtree under each. It needs `max_depth`.
+    correct_for_chance : bool, default=False
+        Whether each feature's gain is reduced by what noise would gain there, before features compete.
+    shrinkage : float or "auto", default=0.0
+        Strength of hierarchical shrinkage, which pulls values towards their ancestors'. "auto" tunes it.
+    ccp_alpha : float, default=0.0
+        Prune by cost-complexity at this alpha, before any other pruning.
+    pruning : {"pre", "reduced_error", "cost_complexity"}, default=None
+        The pruning method. None leaves the tree as it was grown.
+    validation_fraction : float, default=0.25
+        Fraction of the samples that "pre" and "reduced_error" hold out when there is no `X_val`.
+    prune_ties : bool, default=True
+        Whether reduced-error pruning removes a subtree that makes no difference.
+    cv : int, splitter or iterable of splits, default=5
+        The folds for cross-validation.
+    one_se : bool, default=False
+        Whether "cost_complexity" takes the smallest tree within one standard error of the best.
+    random_state : int or RandomState, default=None
+        Seeds feature subsampling, random splits, bootstraps and validation splits.
+    backend : {"auto", "loops", "arrays", "numpy"}, default="auto"
+        The code that fits and predicts. All give the same results.
+    device : "cpu", "gpu", jax.Device or a list of devices, default=None
+        Where to fit and predict. None is JAX's default device.
+    n_jobs : int, default=None
+        Number of threads. None is one for each core that the process may use.
+    verbose : bool, default=False
+        Whether to show a progress bar on stderr.
+
+    Attributes
+    ----------
+    tree_ : tree
+        The fitted tree. `tree_.root` is its first node, and it also has scikit-learn's arrays.
+    categories_ : list
+        The sorted categories of each feature, or None for a numeric feature.
+    feature_importances_ : ndarray of shape (n_features,)
+        Each feature's share of the decrease in weighted impurity.
+    n_features_in_, feature_names_in_ : int, ndarray
+        The number of features, and their names if they had any.
+    ccp_alpha_, pruning_path_ : float, DataFrame
+        With `pruning="cost_complexity"`, the chosen alpha and the candidate trees.
+    shrinkage_ : float
+        The strength of the shrinkage, given or chosen.
+    backend_ : str
+        The back end that `fit` used.
+
+    See Also
+    --------
+    DecisionTreeClassifier : A CART tree that predicts classes.
+    RandomForestRegressor : A forest of these trees.
+    export_text : The fitted tree as text.
+
+    Examples
+    --------
+    >>> from jaxtree import DecisionTreeRegressor
+    >>> import pandas as pd
+    >>> X = pd.DataFrame({"town": ["Ely", "Ely", "Rye", "Rye"], "rooms": [2, 4, 2, None]})
+    >>> DecisionTreeRegressor(max_depth=1).fit(X, [100, 120, 300, 320]).predict(X)
+    array([110., 110., 310., 310.])
     """
 
-    _accepted = MappingProxyType({"criterion": VALUE_CRITERIA})
-
-    def __init__(
-        self,
-        *,
-        criterion: str | Criterion = "squared_error",
-        splitter: str = "best",
-        categorical_split: str = "subset",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        min_impurity_decrease: float = 0.0,
-        max_leaf_nodes: int | None = None,
-        max_features: float | str | None = None,
-        categorical_features: Any = "from_dtype",
-        ordered_features: Any = None,
-        max_categories: int = 255,
-        max_bins: int | str | None = "auto",
-        missing: str = "fractional",
-        reuse_features: bool = True,
-        monotonic_cst: Any = None,
-        lookahead: int = 0,
-        correct_for_chance: bool = False,
-        shrinkage: float | str = 0.0,
-        ccp_alpha: float = 0.0,
-        pruning: str | None = None,
-        validation_fraction: float = 0.25,
-        prune_ties: bool = True,
-        cv: Any = 5,
-        one_se: bool = False,
-        random_state: Any = None,
-        backend: Backend = "auto",
-        device: Any = None,
-        n_jobs: int | None = None,
-        verbose: bool = False,
-    ) -> None:
-        self._keep(locals())
+    criterion: str | Criterion = "squared_error"
+    splitter: Literal["best", "random"] = "best"
+    categorical_split: CategoricalSplit = "subset"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    max_features: float | str | None = None
+    categorical_features: Any = "from_dtype"
+    ordered_features: OrderedFeatures = None
+    max_categories: int = 255
+    max_bins: int | Literal["auto"] | None = "auto"
+    missing: Missing = "fractional"
+    reuse_features: bool = True
+    monotonic_cst: Any = None
+    lookahead: int = 0
+    correct_for_chance: bool = False
+    shrinkage: float | Literal["auto"] = 0.0
+    ccp_alpha: float = 0.0
+    pruning: str | None = None
+    validation_fraction: float = 0.25
+    prune_ties: bool = True
+    cv: Any = 5
+    one_se: bool = False
+    random_state: RandomState = None
+    backend: Backend = "auto"
+    device: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False

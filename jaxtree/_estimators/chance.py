@@ -2,28 +2,23 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from jaxtree._data import Dataset, title_of
+from jaxtree._runtime.printable import warn
 from jaxtree._tree import Tree
 
 _MANY_CATEGORIES, _FEW_ROWS_EACH = 20, 50
 
 
 def has_few_rows_each(n_categories: int, n_rows: int) -> bool:
-    """Whether a column without order is likely to win tests by luck."""
+    """Whether a column without order is likely to win splits by luck."""
     return n_categories >= _MANY_CATEGORIES and n_rows <= _FEW_ROWS_EACH * n_categories
 
 
-def check_outputs(training: Dataset) -> None:
-    if training.targets.ndim > 1:
-        raise ValueError("correct_for_chance is for one output, and y has several. Fit a model for each.")
-
-
 def can_be_corrected(settings: Mapping[str, Any]) -> bool:
-    """Whether the correction is off, could be on, and has tests to correct that divide categories freely."""
+    """Whether the correction is off, could be on, and has splits to correct that divide categories freely."""
     return (
         not settings.get("correct_for_chance", True)
         and isinstance(settings["criterion"], str)
@@ -42,8 +37,7 @@ def warn_of_luck(trees: Sequence[Tree], settings: Mapping[str, Any], training: D
         if has_few_rows_each(counts[j], n_rows) and any(j in tree.feature for tree in trees)
     ]
     if lucky:
-        warnings.warn(
-            f"The model tests {', '.join(lucky)}. With only {n_rows:,} rows, the best of so many divisions "
+        warn(
+            f"The model splits on {', '.join(lucky)}. With only {n_rows:,} rows, the best of so many splits "
             "can look good by luck, and then predicts badly. Set correct_for_chance=True.",
-            stacklevel=4,
         )

@@ -8,10 +8,9 @@ from typing import Any
 from jaxtree._estimators.base import Model
 from jaxtree._estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from jaxtree._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
-from jaxtree._estimators.forests import RandomForestClassifier, RandomForestRegressor
-from jaxtree._estimators.many_trees import Forest
-from jaxtree._estimators.pruning import Pruning
+from jaxtree._estimators.forest import BaseForest
 from jaxtree._estimators.quinlan import C45Classifier, ID3Classifier, J48Classifier
+from jaxtree._estimators.random_forest import RandomForestClassifier, RandomForestRegressor
 from jaxtree._tree import read_model, refusing_damage, require
 
 ESTIMATORS: dict[str, type[Model]] = {
@@ -46,6 +45,18 @@ def load(path: str | os.PathLike[str]) -> Any:
     ------
     ValueError
         If the file is damaged, is of a newer format, or is not a model file.
+
+    See Also
+    --------
+    DecisionTreeClassifier.save : Write a model file.
+
+    Examples
+    --------
+    >>> import jaxtree
+    >>> X, y = jaxtree.datasets.load_watermelon()
+    >>> jaxtree.ID3Classifier().fit(X, y).save("melons.jaxtree")
+    >>> jaxtree.load("melons.jaxtree")
+    ID3Classifier()
     """
     saved = read_model(path)
     with refusing_damage(path):
@@ -54,14 +65,11 @@ def load(path: str | os.PathLike[str]) -> Any:
         unknown = saved.parameters.keys() - model.get_params()
         require(not unknown, f"it holds unknown parameters: {sorted(unknown)!r:.60}")
         model.set_params(**saved.parameters)._check_parameters()
-        require(
-            (saved.trees[0].classes is not None) == model._has_classes, "its classes do not fit its estimator"
-        )
-        require(model._takes_several or saved.trees[0].n_outputs == 1, "its estimator has only one output")
-        if not isinstance(model, Forest):
-            require(len(saved.trees) == 1, "it holds several trees for an estimator that has one")
-            Pruning.of(model)
-    model._set_fitted(saved.trees, saved.class_weights, **saved.results)
-    if saved.cli_settings is not None:
-        model._cli_settings = saved.cli_settings
-    return model
+        is_classifier = saved.outputs.classes is not None
+        require(is_classifier == model._is_classifier, "its classes do not fit its estimator")
+        require(model._multi_output or saved.trees[0].n_outputs == 1, "its estimator has only one output")
+        is_forest = isinstance(model, BaseForest)
+        require(is_forest or len(saved.trees) == 1, "it holds several trees for an estimator that has one")
+    return model._set_fitted(
+        saved.trees, saved.class_weights, _cli_settings=saved.cli_settings, **saved.results
+    )

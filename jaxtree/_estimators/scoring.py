@@ -15,7 +15,7 @@ from jaxtree._data import (
 
 
 def accuracy(predicted: np.ndarray, y: object, sample_weight: object) -> float:
-    """A row is right if all its outputs are."""
+    """Return the weighted fraction of the samples whose outputs are all predicted rightly."""
     guesses = each_output(predicted)
     is_right = np.all(list(map(same_labels, expect_outputs(y, len(guesses)), guesses)), axis=0)
     return float(np.average(is_right, weights=read_weights(sample_weight, len(predicted))))

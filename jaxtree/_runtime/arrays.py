@@ -17,17 +17,17 @@ TOLERANCE = 1e-10  # relative; scores, shares and weights this close are equal
 
 
 def ranges(starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """`arange(start, start + size)` for each pair, end to end."""
+    """Return `arange(start, start + size)` for each pair, end to end."""
     return np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())
 
 
 def first_largest(shares: np.ndarray) -> np.ndarray:
-    """Argmax over the last axis, where the first of nearly equal values wins."""
+    """Return the argmax over the last axis, where the first of nearly equal values wins."""
     return (shares >= shares.max(axis=-1, keepdims=True) * (1 - TOLERANCE)).argmax(axis=-1)
 
 
 def comparable(threshold: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Thresholds of `dtype` that part its values as the given ones do, with subnormal values as zero."""
+    """Return thresholds of `dtype` that split its values as the given ones do, with subnormal values as zero."""
     with np.errstate(over="ignore", under="ignore"):
         rounded = threshold.astype(dtype)
         rounded = np.where(rounded > threshold, np.nextafter(rounded, dtype.type(-np.inf)), rounded)
@@ -49,12 +49,12 @@ def is_device(value: object) -> bool:
 
 
 def _is_of_jax_type(value: object, name: str) -> bool:
-    """No value can be, until JAX has been imported."""
+    """Check the type without importing JAX: until it is imported, no value is of its types."""
     return isinstance(value, getattr(sys.modules.get("jax"), name, ()))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
-    """An array that a CPU kernel takes without a copy. Pages that are never touched cost nothing."""
+    """Return an array that a CPU kernel takes without a copy. Pages that are never touched cost nothing."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % ALIGNMENT
@@ -62,7 +62,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
 
 
 def round_up(size: int, least: int = 1, factor: int = 2) -> int:
-    """The first of least, least × factor, … that holds `size`. Few shapes mean few compiles."""
+    """Return the first of least, least × factor, … that holds `size`. Few shapes mean few compiles."""
     while least < size:
         least *= factor
     return least

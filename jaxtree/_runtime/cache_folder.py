@@ -22,7 +22,7 @@ _BLOCK_BYTES = 4096  # the least that a file takes on a disk
 
 
 def find_folder() -> Path | None:
-    """None if the cache is turned off, or has no folder that is the user's alone."""
+    """Return the cache's folder, or None if it is turned off or is not the user's alone."""
     named = os.environ.get("JAXTREE_CACHE_DIR")
     if named == "" or os.environ.get("JAX_ENABLE_COMPILATION_CACHE", "").lower() in ("false", "0"):
         return None

@@ -38,23 +38,23 @@ IMBALANCE = 1.3  # a row's depth, over its depth in a balanced tree
 
 class FitSize(NamedTuple):
     n_rows: int
-    n_columns: int
-    n_drawn: int  # columns, at each node
+    n_features: int
+    max_features: int  # drawn at each node
     n_classes: int
     n_trees: int
     n_leaves: float
     max_depth: int | None
-    share_divided: float  # of the rows, at each test
-    most_entries: int  # in a level of one tree
+    missing_fraction: float  # of the samples, which become fractional at each split
+    max_samples: int  # in a level of one tree
 
     def numpy_seconds(self) -> float:
-        seconds = CELL_IN_HISTOGRAM * self.n_rows * self.n_columns
+        seconds = CELL_IN_HISTOGRAM * self.n_rows * self.n_features
         for depth in range(min(round(IMBALANCE * math.log2(self.n_leaves)), self.max_depth or sys.maxsize)):
-            n_entries = min(self.n_rows * (1 + self.share_divided) ** depth, self.most_entries)
-            node_size = n_entries / 2 ** (depth / IMBALANCE)
+            n_samples = min(self.n_rows * (1 + self.missing_fraction) ** depth, self.max_samples)
+            node_size = n_samples / 2 ** (depth / IMBALANCE)
             cell = CELL_IN_SMALL_NODE * (1 + min(self.n_classes, node_size) / 4)
             cell = CELL_IN_HISTOGRAM if node_size >= LEAST_LARGE_NODE else cell
-            seconds += LEVEL + cell * n_entries * self.n_drawn * self.n_trees
+            seconds += LEVEL + cell * n_samples * self.max_features * self.n_trees
         return seconds
 
 
@@ -75,7 +75,7 @@ def compiling_pays(work: Work, numpy_seconds: float, shape: Hashable) -> bool:
 
 
 def start_timing(work: Work, numpy_seconds: float, shape: Hashable) -> Callable[[], None]:
-    """Give a function for the end of work on NumPy, which counts its real time in place of the estimate."""
+    """Return a function for the end of work on NumPy, which counts its real time in place of the estimate."""
     expected_end = perf_counter() + numpy_seconds
 
     def stop_timing() -> None:

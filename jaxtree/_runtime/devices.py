@@ -12,7 +12,7 @@ _WITH_64_BITS = ("cpu", "gpu", "cuda", "rocm")  # TPUs and Apple's GPUs lack the
 
 
 def find_devices(device: object) -> tuple[jax.Device, ...]:
-    """From an estimator's `device`. Each process's devices stand together."""
+    """Return the devices that an estimator's `device` names, grouped by process."""
     if device is None:
         default = jax.default_device.value or jax.local_devices()[0]
         platform = default if isinstance(default, str) else default.platform
@@ -53,7 +53,7 @@ in_scope = _Scope()
 
 @contextmanager
 def kernel_settings(device: jax.Device) -> Iterator[None]:
-    """They override whatever the caller has set, in this thread and for this block only."""
+    """Apply the JAX settings that kernels need, over the caller's, in this thread and this block only."""
     outer = in_scope.device
     if outer is device:
         yield

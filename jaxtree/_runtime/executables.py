@@ -33,7 +33,7 @@ _VERSIONED = (
 
 
 def make_key(description: object, device: jax.Device) -> bytes | None:
-    """The same in every process. None if there is no cache, or the description holds another's code."""
+    """Return a key that is the same in every process, or None if the kernel cannot be cached."""
     if cache_folder.find_folder() is None:
         return None
     key = io.BytesIO()

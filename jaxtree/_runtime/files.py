@@ -13,7 +13,7 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Give an empty file beside `path`, which takes its place if the block ends without an error."""
+    """Yield an empty file beside `path`, which takes its place if the block ends without an error."""
     with _draft_for(path) as (draft, target):
         yield draft
         with draft.open("r+b") as file:
@@ -33,7 +33,7 @@ def check_replaceable(path: str | os.PathLike[str]) -> None:
 
 @contextmanager
 def naming_failures(name: str | os.PathLike[str], draft: Path | None = None) -> Iterator[None]:
-    """The system's error for a failed write names no file, or a draft that the user never heard of."""
+    """Name `path` in an error. The system's own names no file, or a temporary one."""
     try:
         yield
     except OSError as error:

@@ -81,8 +81,10 @@ class JaxNamespace(Namespace):
         assert len(array).bit_count() == 1
         return take(array, index.astype(jnp.uint32) & (len(array) - 1))
 
-    def unpack(self, words: Annotated[Ints, "row word"], bin_dtype: np.dtype, row: Ints, slot: Ints) -> Ints:
-        bit = slot.astype(np.uint32) * (8 * bin_dtype.itemsize)
+    def unpack(
+        self, words: Annotated[Ints, "row word"], bin_dtype: np.dtype, row: Ints, feature: Ints
+    ) -> Ints:
+        bit = feature.astype(np.uint32) * (8 * bin_dtype.itemsize)
         word = _at(words)[row, (bit >> 5).astype(row.dtype)].get(mode="clip", wrap_negative_indices=False)
         return (word >> (bit & 31)).astype(bin_dtype)
 
@@ -170,7 +172,7 @@ def array_pass(function: Callable[..., Value], settings: object, *arrays: object
 
 
 def stepped(size: int, least: int, most: int) -> int:
-    """Room for `size`. It rises in steps of 16 up to `most`, where padding costs, and then doubles."""
+    """Return a capacity for `size`. It rises 16-fold up to `most`, where padding costs, and then doubles."""
     return max(min(round_up(size, least, 16), most), round_up(size))
 
 
@@ -195,5 +197,5 @@ def _at(array: np.ndarray) -> Any:
 
 
 def ordered(bits: Ints) -> Ints:
-    """Floats' bits as integers in the floats' order, and back."""
+    """Turn floats' bits into integers that sort as the floats do, or back."""
     return bits ^ ((bits >> 63) & np.iinfo(np.int64).max)

@@ -28,7 +28,10 @@ _clock = count()
 
 
 class Kernel:
-    """Outside a runtime's scope, and within another kernel, a call goes to `jitted`: plain `jax.jit`."""
+    """A jitted function with a cache of its own.
+
+    Outside a runtime's scope, and within another kernel, a call goes to `jitted`: plain `jax.jit`.
+    """
 
     __name__: str
 
@@ -51,7 +54,7 @@ class Kernel:
         return self.jitted(*args, **kwargs) if compiled is None else compiled(*positional, **named)
 
     def compiled_text(self, *args: Any, **kwargs: Any) -> str:
-        """What XLA made of it, for these arguments."""
+        """Return the text of what XLA compiles for these arguments."""
         compiled = self._find(args, kwargs)[0] or self.jitted.lower(*args, **kwargs).compile()
         return compiled.as_text() or ""
 
@@ -61,7 +64,7 @@ class Kernel:
     def _find(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[Compiled | None, list[Any], dict[str, Any]]:
-        """The compiled form for a call, and the arguments that it takes. This runs at every call."""
+        """Return the compiled form for a call, and the arguments that it takes. Every call runs this."""
         positional, named = list(args), kwargs.copy()
         static = [positional.pop(position) for position in self._static_positions if position < len(args)]
         static += [(name, named.pop(name)) for name in self._static if name in named]
@@ -70,12 +73,12 @@ class Kernel:
         if device is None:
             return None, positional, named
         signature = (self, *static, structure, *types)
-        slot = _slots.get(device, {}).get(signature) or _make_slot(device, signature)
-        slot.last_use = next(_clock)
-        if slot.compiled is None:
-            with slot.lock:
-                slot.compiled = slot.compiled or self._load_or_compile(signature, device, args, kwargs)
-        return slot.compiled, positional, named
+        entry = _in_memory.get(device, {}).get(signature) or _make_entry(device, signature)
+        entry.last_use = next(_clock)
+        if entry.compiled is None:
+            with entry.lock:
+                entry.compiled = entry.compiled or self._load_or_compile(signature, device, args, kwargs)
+        return entry.compiled, positional, named
 
     def _load_or_compile(
         self, signature: Hashable, device: jax.Device, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -86,17 +89,21 @@ class Kernel:
         if compiled is not None:
             return compiled
 
-        # JAX keeps all that it makes of a function for as long as the function lives, so this one is brief.
+        # JAX keeps all that it makes of a function for as long as the function lives, so wrap it in a new one.
         @wraps(self._function)
-        def brief(*args: Any, **kwargs: Any) -> Any:
+        def short_lived(*args: Any, **kwargs: Any) -> Any:
             return self._function(*args, **kwargs)
 
-        brief.__name__ = f"{'kept' if key else 'jaxtree'}_{getattr(self._function, '__name__', 'kernel')}"
+        short_lived.__name__ = (
+            f"{'kept' if key else 'jaxtree'}_{getattr(self._function, '__name__', 'kernel')}"
+        )
         args, kwargs = self._as_shapes(args, kwargs, jax.device_put(False, device).sharding)
         own, in_scope.device = in_scope.device, None  # the kernels that it calls become part of it
         try:
             with jax.default_device(device):
-                lowered = jax.jit(brief, static_argnames=self._static, **self._options).lower(*args, **kwargs)
+                lowered = jax.jit(short_lived, static_argnames=self._static, **self._options).lower(
+                    *args, **kwargs
+                )
         finally:
             in_scope.device = own
         return executables.compile_and_keep(key, lowered) if key else lowered.compile()
@@ -116,13 +123,13 @@ class Kernel:
             {name: convert(value, name in self._static) for name, value in kwargs.items()},
         )
 
-    def _record(self, what: Happening, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def _record(self, what: Action, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         for events in _recordings if in_scope.device else ():
             events.append(Event(what, self, *self._as_shapes(args, kwargs)))
 
 
 def _describe(leaves: list[Any]) -> tuple[jax.Device | None, list[object]]:
-    """The one device on which a call would run, if there is one, and its arguments' types."""
+    """Return the one device on which a call would run, if there is one, and its arguments' types."""
     device = in_scope.device
     types: list[object] = []
     if device is None:
@@ -146,38 +153,38 @@ def _describe(leaves: list[Any]) -> tuple[jax.Device | None, list[object]]:
 
 
 @dataclass
-class _Slot:
+class _CacheEntry:
     compiled: Compiled | None = None
     last_use: int = field(default_factory=lambda: next(_clock))
     lock: threading.Lock = field(default_factory=threading.Lock)  # held while it is compiled
 
 
-_slots: dict[jax.Device, dict[Hashable, _Slot]] = {}
-_slots_lock = threading.Lock()
+_in_memory: dict[jax.Device, dict[Hashable, _CacheEntry]] = {}
+_in_memory_lock = threading.Lock()
 
 
-def _make_slot(device: jax.Device, signature: Hashable) -> _Slot:
-    with _slots_lock:
-        slots = _slots.setdefault(device, {})
-        slot = slots.setdefault(signature, _Slot())
-        while len(slots) > MAX_IN_MEMORY:
-            del slots[min(slots, key=lambda other: slots[other].last_use)]
-        return slot
+def _make_entry(device: jax.Device, signature: Hashable) -> _CacheEntry:
+    with _in_memory_lock:
+        entries = _in_memory.setdefault(device, {})
+        entry = entries.setdefault(signature, _CacheEntry())
+        while len(entries) > MAX_IN_MEMORY:
+            del entries[min(entries, key=lambda other: entries[other].last_use)]
+        return entry
 
 
 def forget_kernels() -> None:
-    """Leave memory as a new process has it."""
-    with _slots_lock:
-        _slots.clear()
+    """Drop the compiled kernels from memory, as in a new process."""
+    with _in_memory_lock:
+        _in_memory.clear()
 
 
-Happening = Literal["call", "load", "compile"]
+Action = Literal["call", "load", "compile"]
 
 
 class Event(NamedTuple):
-    """Shapes stand for the arrays, so `kernel.jitted.trace(*args, **kwargs)` can lower it for any device."""
+    """A recorded call. Shapes stand for the arrays, so `kernel.jitted.trace` can lower it for any device."""
 
-    what: Happening
+    what: Action
     kernel: Kernel
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
@@ -188,7 +195,7 @@ _recordings: list[list[Event]] = []
 
 @contextmanager
 def recording() -> Iterator[list[Event]]:
-    """For tests and benchmarks: what the kernels of all threads do, within their runtimes' scopes."""
+    """Record what the kernels of all threads do within their runtimes' scopes, for tests and benchmarks."""
     _recordings.append([])
     try:
         yield _recordings[-1]

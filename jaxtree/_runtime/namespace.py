@@ -1,7 +1,8 @@
 """The array namespace, `xp`, that the rules are written against. This one is NumPy's.
 
 JAX's, in `jax_namespace.py`, needs shapes that do not depend on values. So where a length does,
-the caller gives a bound, and JAX pads. A padded item's owner is past the end, where writes are dropped.
+the caller gives a bound, and JAX pads. A ragged array is flat, with each element's segment (its *owner*)
+beside it. The owner of padding is past the end, where writes are dropped.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ Value = TypeVar("Value")
 
 
 class Namespace:
-    """NumPy's functions, and a few more for ragged arrays, in which each item has an *owner*."""
+    """NumPy's functions, and a few more for ragged arrays, scatters and loops."""
 
     module: Any = np
     is_remote = False  # whether the host has to wait to read an array
@@ -35,27 +36,27 @@ class Namespace:
     # Between the host and the arrays
 
     def run(self, function: Callable[..., Value], settings: object, *arrays: object) -> Value:
-        """`function(xp, settings, *arrays)`, which JAX compiles once for each value of `settings`."""
+        """Call `function(xp, settings, *arrays)`. JAX compiles it once for each value of `settings`."""
         return function(self, settings, *arrays)
 
     def capacity(self, length: int) -> int:
-        """How long an array of that many items is."""
+        """Return the padded length of an array with that many elements."""
         return length
 
     def put(self, array: np.ndarray) -> np.ndarray:
-        """Where the back end keeps its arrays."""
+        """Move an array to where the back end keeps its arrays."""
         return array
 
     def padded(self, arrays: Value, axis: int = -1) -> Value:
-        """The host's arrays, filled up with zeros to their capacities."""
+        """Pad the host's arrays with zeros to their capacities."""
         return arrays
 
     def read(self, arrays: Value) -> Value:
-        """On the host. A record whose `stays_on_device` is true is left where it is."""
+        """Bring arrays to the host. A record whose `stays_on_device` is true is left where it is."""
         return arrays
 
     def join(self, parts: Sequence[Value]) -> Value:
-        """Tuples of arrays, end to end along their last axes. JAX pads with -1."""
+        """Concatenate tuples of arrays along their last axes. JAX pads with -1."""
         if len(parts) == 1:
             return parts[0]
         return cast(Value, tuple(np.concatenate(own, axis=-1) for own in zip(*cast(Any, parts), strict=True)))
@@ -63,23 +64,23 @@ class Namespace:
     # Lengths that depend on values
 
     def owners(self, sizes: Ints, most: int) -> Ints:
-        """0 as often as `sizes[0]`, then 1, and so on."""
+        """Return each element's owner: 0 as often as `sizes[0]`, then 1, and so on."""
         return np.arange(len(sizes)).repeat(sizes)
 
     def spread(self, sizes: Ints, most: int) -> tuple[Ints, Ints]:
-        """Each item's owner, and its place among that owner's."""
+        """Return each element's owner, and its position among that owner's elements."""
         owner = self.owners(sizes, most)
         return owner, self.arange(len(owner)) - self.pick(sizes.cumsum() - sizes, owner)
 
     def keep(self, is_kept: Bools, owner: Ints, n_owners: int, *arrays: np.ndarray) -> list[np.ndarray]:
-        """The marked items' owners, and their parts of the arrays, with no gaps."""
+        """Return the marked elements' owners and their parts of the arrays, with no gaps."""
         if is_kept.all():
             return [owner, *arrays]
         index = np.flatnonzero(is_kept)
         return [array.take(index, axis=-1) for array in (owner, *arrays)]
 
     def only(self, is_kept: Bools, owner: Ints, n_owners: int, *arrays: np.ndarray) -> list[np.ndarray]:
-        """As `keep`, but JAX turns the other items into padding where they are."""
+        """As `keep`, but JAX turns the other elements into padding where they are."""
         return self.keep(is_kept, owner, n_owners, *arrays)
 
     def length(self, exact: Ints, most: int) -> int:
@@ -88,19 +89,22 @@ class Namespace:
     # Gathers, scatters and sorts
 
     def pick(self, array: np.ndarray, index: Ints) -> np.ndarray:
-        """Along the last axis. An index past either end takes that end."""
+        """Gather along the last axis. An index past either end takes that end."""
         return array.take(index, axis=-1, mode="clip")
 
     def fetch(self, array: Any, index: Any) -> Any:
-        """`array[index]`, and some other element where the index is out of range."""
+        """Return `array[index]`, with some other element where the index is out of range."""
         return array.take(index, axis=0, mode="clip")
 
-    def unpack(self, words: Annotated[Ints, "row word"], bin_dtype: np.dtype, row: Ints, slot: Ints) -> Ints:
-        codes = words.view(bin_dtype)
-        return codes.ravel().take(row.astype(np.intp) * codes.shape[1] + slot)
+    def unpack(
+        self, words: Annotated[Ints, "row word"], bin_dtype: np.dtype, row: Ints, feature: Ints
+    ) -> Ints:
+        """Return bin indices from a table that packs several into each word."""
+        bins = words.view(bin_dtype)
+        return bins.ravel().take(row.astype(np.intp) * bins.shape[1] + feature)
 
     def set_at(self, out: np.ndarray, index: Ints, values: np.ndarray) -> np.ndarray:
-        """Like the next three, it may change `out` in place."""
+        """Scatter `values` into `out`. Like the next three, it may change `out` in place."""
         out[..., index] = values
         return out
 
@@ -117,14 +121,14 @@ class Namespace:
         return out
 
     def sum_each(self, values: Floats, owner: Ints, sizes: Ints) -> Floats:
-        """Each owner's sum. Each has at least one item."""
+        """Return each owner's sum. Each has at least one element."""
         return np.add.reduceat(values, sizes.cumsum() - sizes)
 
     def running_max(self, values: Ints) -> Ints:
         return np.maximum.accumulate(values)
 
     def sort_keys(self, keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
-        """Keys below `n_keys` in order, and where each came from. Sorting one word is far faster."""
+        """Sort keys below `n_keys`, and return where each came from too. One word holds both, for speed."""
         bits = len(keys).bit_length()
         dtype = np.uint32 if n_keys << bits <= 2**32 else np.int64
         words: Ints = keys.astype(dtype)
@@ -134,7 +138,7 @@ class Namespace:
         return (words >> bits).astype(np.int64, copy=False), (words & 2**bits - 1).astype(np.intp, copy=False)
 
     def number_keys(self, keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
-        """The distinct keys in order, and each key's place among them. JAX pads with `n_keys`."""
+        """Return the sorted distinct keys, and each key's position among them. JAX pads with `n_keys`."""
         if n_keys <= 4 * len(keys):
             is_present = np.zeros(n_keys, bool)
             is_present[keys] = True
@@ -148,14 +152,14 @@ class Namespace:
         return ordered.compress(is_new), place
 
     def order_within(self, owner: Ints, keys: Ints) -> Ints:
-        """The order that sorts each owner's items by their keys."""
+        """Return the order that sorts each owner's elements by their keys."""
         by_key = keys.argsort()
         return by_key.take(self.sort_keys(owner.take(by_key), int(owner[-1]) + 1)[1])
 
     # Loops
 
     def vmap(self, function: Callable[[Ints], np.ndarray], columns: Ints) -> np.ndarray:
-        """The function of each column, side by side on a new last axis."""
+        """Apply a function to each column, and stack the results on a new last axis."""
         return np.stack([function(column) for column in columns.T], axis=-1)
 
     def loop(self, n_turns: Any, turn: Callable[[Any, Value], Value], state: Value) -> Value:
@@ -175,14 +179,14 @@ class Namespace:
         return bool(np.count_nonzero(mask))
 
     def sum_rows(self, term: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
-        """The sum of an elementwise function of each row."""
+        """Return the sum of an elementwise function of each row."""
         if len(rows) == 2:
             return term(rows[0]) + term(rows[1])
         terms = term(rows)
         return terms.sum(axis=0, dtype=terms.dtype)
 
     def log2_ratio(self, whole: Ints, part: Ints) -> Floats:
-        """log2(whole / part), accurate also where they are nearly equal."""
+        """Return log2(whole / part), accurate also where they are nearly equal."""
         return np.log1p((whole - part) / part) / np.log(2)
 
 
@@ -204,7 +208,7 @@ SCALARS = cast(
 
 
 def lengthened(array: np.ndarray, length: int, axis: int = -1) -> np.ndarray:
-    """Filled up with zeros."""
+    """Pad an array with zeros to `length`."""
     if array.shape[axis] == length:
         return array
     shape = list(array.shape)

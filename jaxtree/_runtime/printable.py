@@ -1,6 +1,8 @@
-"""Users' text, made safe to show."""
+"""What users read: their own text made safe to show, and warnings."""
 
 import re
+import sys
+import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from unicodedata import normalize
@@ -15,7 +17,7 @@ def printable(text: object, keep: str = "") -> str:
 
 
 def told_apart(values: Sequence[object], needs_quotes: Callable[[str], bool] = lambda _: False) -> list[str]:
-    """Each value made printable, with quotes around text that would look like another of them."""
+    """Make each value printable, with quotes around text that would look like another of them."""
     texts = {value for value in values if isinstance(value, str)}
     others = {printable(value) for value in values if not isinstance(value, str)}
     label_of = {text: _in_quotes(text) if needs_quotes(text) else printable(text) for text in texts}
@@ -33,3 +35,11 @@ def told_apart(values: Sequence[object], needs_quotes: Callable[[str], bool] = l
 
 def _in_quotes(text: str) -> str:
     return '"' + printable(text.replace("\\", "\\\\").replace('"', '\\"')) + '"'
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Issue a warning that points at the user's call, however deep inside jaxtree it arises."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_globals.get("__name__", "").startswith("jaxtree."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

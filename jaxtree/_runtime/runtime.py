@@ -1,11 +1,10 @@
-"""Where the work runs: the back end, the devices, the threads, and memory that NumPy and JAX share.
+"""Where the work runs: the back end, the devices and the threads.
 
 JAX is imported only when a device is needed.
 """
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -13,6 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from jaxtree._runtime import costs, fork, threads
+from jaxtree._runtime.printable import warn
 from jaxtree._runtime.threads import Result, Task
 
 if TYPE_CHECKING:
@@ -27,16 +27,16 @@ class Runtime:
     place: tuple[Device, ...] | Literal["cpu"] | None  # None is JAX's default device
     n_threads: int
     backend: Backend = "auto"
-    # Called when the fit that it was settled for has ended, since the depth of a tree is hard to foresee.
+    # Called when the fit that it was selected for has ended, since the depth of a tree is hard to foresee.
     stop_timing: Callable[[], None] = field(default=lambda: None, compare=False, repr=False)
 
     @classmethod
     def of(cls, device: object = None, n_jobs: int | None = None, backend: Backend = "auto") -> Runtime:
-        """From an estimator's `device`, `n_jobs` and `backend`."""
+        """Return the runtime for an estimator's `device`, `n_jobs` and `backend`."""
         n_threads, needs_cpu = threads.count_threads(n_jobs), backend in ("loops", "numpy")
         if device is None or (isinstance(device, str) and device == "cpu"):
             if fork.has_lost_jax and backend in ("loops", "arrays"):
-                warnings.warn(f"{_FORKED} So backend={backend!r} gives way to 'numpy'.", stacklevel=2)
+                warn(f"{_FORKED} So backend={backend!r} gives way to 'numpy'.")
                 backend = "numpy"
             return cls("cpu" if device or needs_cpu else None, n_threads, backend)
         runtime = cls(_find_devices(device), n_threads, backend)
@@ -52,19 +52,23 @@ class Runtime:
         return runtime
 
     def select_backend(self, task: costs.Work, numpy_seconds: float, shape: Hashable = ()) -> Runtime:
-        """With a back end in place of "auto", for work that would take NumPy about that long.
+        """Return a runtime with a back end in place of "auto", for work that would take NumPy that long.
 
         Work of the same `shape`, a tuple of plain values, is expected to need the same kernels.
         """
         if self.backend != "auto":
             return self
-        is_free = not isinstance(self.place, tuple)  # devices that were named are used
-        if is_free and (fork.has_lost_jax or not costs.compiling_pays(task, numpy_seconds, shape)):
+        if self.may_choose and (fork.has_lost_jax or not costs.compiling_pays(task, numpy_seconds, shape)):
             return Runtime("cpu", self.n_threads, "numpy", costs.start_timing(task, numpy_seconds, shape))
         from jaxtree._runtime.xla import native_takes_effect
 
         has_loops = self.on_cpu and native_takes_effect(self.device)
         return Runtime(self.devices, self.n_threads, "loops" if has_loops else "arrays")
+
+    @property
+    def may_choose(self) -> bool:
+        """Whether NumPy may take the work: neither a back end nor a device was named."""
+        return self.backend == "auto" and not isinstance(self.place, tuple)
 
     @property
     def is_spread(self) -> bool:
@@ -73,12 +77,12 @@ class Runtime:
 
     @cached_property
     def devices(self) -> tuple[Device, ...]:
-        """Of every process that takes part, each one's together. Asking starts JAX."""
+        """The devices of every process that takes part, grouped by process. Asking starts JAX."""
         return self.place if isinstance(self.place, tuple) else _find_devices(self.place)
 
     @cached_property
     def device(self) -> Device:
-        """This process's first."""
+        """This process's first device."""
         return next(filter(is_local, self.devices))
 
     @property
@@ -86,7 +90,7 @@ class Runtime:
         return self.place == "cpu" or self.backend == "numpy" or self.device.platform == "cpu"
 
     def each_device(self) -> list[Runtime]:
-        """One for each of this process's devices. They share the worker threads."""
+        """Return a runtime for each of this process's devices. They share the worker threads."""
         if not self.is_spread:
             return [self]
         return [replace(self, place=(device,)) for device in self.devices if is_local(device)]

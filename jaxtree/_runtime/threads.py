@@ -42,7 +42,7 @@ def count_threads(n_jobs: int | None) -> int:
 def share(
     work: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int, scope: Scope
 ) -> list[Result]:
-    """The tasks' results, or the first one's error. The calling thread is one of those that work."""
+    """Run tasks on threads, the caller's included. Return their results, or raise the first error."""
     if _stays_in_this_thread(tasks, n_threads):
         with scope():
             return [work(task) for task in tasks]
@@ -77,7 +77,7 @@ def share(
 def stream(
     work: Callable[[Task], Result], tasks: Sequence[Task], n_threads: int, scope: Scope
 ) -> Iterator[Result]:
-    """Each task's result, in order, as soon as it is ready."""
+    """Yield each task's result, in order, as soon as it is ready."""
     team = _Team()
 
     def alone(task: Task) -> Result:
@@ -98,7 +98,7 @@ def stream(
 
 
 def stop_if_dismissed() -> None:
-    """Ctrl-C reaches only the main thread. A worker with a long task learns of it here."""
+    """Raise if the call was interrupted. Ctrl-C reaches only the main thread, so workers ask here."""
     if _this_thread.team is not None and _this_thread.team.is_dismissed:
         raise CancelledError
 

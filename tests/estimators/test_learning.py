@@ -200,7 +200,7 @@ def test_a_faulty_criterion_is_named(methods, message):
 @pytest.mark.parametrize(
     ("parameters", "kind", "message"),
     [
-        ({"criterion": "absolute_error"}, "numbers", "'criterion'.*not a sum over rows"),
+        ({"criterion": "absolute_error"}, "numbers", "'criterion'.*not a sum over samples"),
         ({"criterion": Variance}, "numbers", "'criterion'.*an instance of jaxtree.Criterion"),
         ({"criterion": "poisson"}, "numbers", "negative"),
         ({"splitter": "worst"}, "numbers", "'splitter'"),

@@ -14,7 +14,7 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, train_test_
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, J48Classifier, reference
 from jaxtree._data import Rows
 from jaxtree._data import dataset as training
-from jaxtree._estimators.held_out import hold_out, make_folds
+from jaxtree._estimators.cross_validation import hold_out, make_folds
 from jaxtree.datasets import load_watermelon
 from jaxtree.reference import _prune as plain
 from tests.helpers.oracle import assert_same_tree

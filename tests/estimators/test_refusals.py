@@ -19,7 +19,7 @@ from jaxtree import (
     RandomForestRegressor,
     split_scores,
 )
-from jaxtree._estimators import many_trees, single_tree
+from jaxtree._estimators import fitting
 from tests.helpers.mixed_table import mixed_frame
 
 X = pd.DataFrame({"age": [1.0, 2, 3, 5], "town": ["a", "b", "a", "b"]})
@@ -223,8 +223,7 @@ def test_a_failed_fit_leaves_the_earlier_model_whole(model, monkeypatch):
     def interrupt(*arguments, **options):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(single_tree, "grow_pruned", interrupt)
-    monkeypatch.setattr(many_trees, "grow", interrupt)
+    monkeypatch.setattr(fitting, "grow", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, Y)
     assert pickle.dumps(model) == before

@@ -61,7 +61,7 @@ def test_check_estimator(kind):
 def test_parameters_are_keyword_only_and_documented(kind):
     for name, parameter in inspect.signature(kind).parameters.items():
         assert (parameter.kind is parameter.KEYWORD_ONLY) == (name != "n_estimators")
-        assert f"\n{name} : " in kind.__doc__
+        assert f"\n{name} : " in inspect.getdoc(kind)
 
 
 def test_in_a_pipeline_with_text_and_dates():

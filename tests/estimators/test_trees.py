@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, J48Classifier
-from jaxtree._estimators.parameters import make_rules
 from jaxtree._tree import check_tree
 from tests.helpers.mixed_table import MIXED_FORMS, assert_same_tree, mixed_frame
 
@@ -167,7 +166,9 @@ def test_class_weights():
     ],
 )
 def test_fractions_become_counts(name, given, count):
-    assert getattr(make_rules({"criterion": "gini", name: given}, n_rows=100, n_columns=30), name) == count
+    model = DecisionTreeClassifier(**{name: given})
+    task = model._read(model._config(), np.zeros((100, 30)), np.zeros(100), None)
+    assert getattr(task.params, name) == count
 
 
 def test_j48_warns_when_the_weights_sum_to_one():

@@ -1,6 +1,5 @@
 """The `backend` parameter, and the choice that "auto" makes."""
 
-import pickle
 import sys
 from functools import lru_cache
 from itertools import count
@@ -20,6 +19,11 @@ X = np.random.default_rng(0).normal(size=(60, 3))
 Y = (X[:, 0] * X[:, 1] > 0).astype(int)
 X[::7, 0] = np.nan
 ESTIMATORS = [name for name in jaxtree.__all__ if name.endswith(("Classifier", "Regressor"))]
+
+
+def read(model, X, y):
+    """The data as a fit reads them, with the back end that it selects."""
+    return model._read(model._config(), X, y, None).data
 
 
 @pytest.fixture(autouse=True)
@@ -65,7 +69,7 @@ def test_a_fit_counts_for_the_time_that_it_really_took(name, monkeypatch):
     for seconds, expected in [(0, "numpy"), (60, "loops")]:
         monkeypatch.setattr(costs, "perf_counter", count(step=seconds).__next__)
         assert model.fit(X, Y).backend_ == "numpy"
-        assert model._read_training(X, Y, None, None).runtime.backend == expected
+        assert read(model, X, Y).runtime.backend == expected
 
 
 def test_importing_jax_is_part_of_the_price(round_costs, monkeypatch):
@@ -85,7 +89,7 @@ def test_importing_jax_is_part_of_the_price(round_costs, monkeypatch):
 )
 def test_a_fit_is_judged_by_its_rows_and_trees(model, n_rows, expected):
     table = np.broadcast_to(np.float32(0), (n_rows, 28))
-    training = model.set_params(device="cpu")._read_training(table, np.arange(n_rows) % 2, None, None)
+    training = read(model.set_params(device="cpu"), table, np.arange(n_rows) % 2)
     assert training.runtime.backend == expected
 
 
@@ -96,7 +100,7 @@ def test_a_fit_is_judged_by_its_rows_and_trees(model, n_rows, expected):
 def test_a_fit_is_judged_by_its_fragments_and_classes(missing, n_classes, expected):
     table = np.broadcast_to(np.tile(np.float32([0, np.nan]), 14), (50_000, 28))
     model = jaxtree.DecisionTreeClassifier(missing=missing, device="cpu")
-    assert model._read_training(table, np.arange(50_000) % n_classes, None, None).runtime.backend == expected
+    assert read(model, table, np.arange(50_000) % n_classes).runtime.backend == expected
 
 
 @pytest.mark.parametrize("name", ESTIMATORS)
@@ -126,16 +130,15 @@ def test_a_sparse_table_is_fitted_on_numpy(backend):
     assert model.fit(sparse.csr_array(X), Y).backend_ == "numpy"
 
 
-def test_files_and_pickles_without_the_parameter_load_with_auto(tmp_path):
+def test_files_without_the_parameter_load_with_auto(tmp_path):
     model = jaxtree.DecisionTreeClassifier().fit(X, Y)
     model.save(tmp_path / "model")
     saved = read_model(tmp_path / "model")
     del saved.parameters["backend"]
     write_model(tmp_path / "model", saved)
-    del model.backend, model.backend_
-    for old in (jaxtree.load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
-        assert old.get_params()["backend"] == "auto"
-        assert old.score(X, Y) == clone(old).fit(X, Y).score(X, Y) == old.fit(X, Y).score(X, Y) > 0.9
+    old = jaxtree.load(tmp_path / "model")
+    assert old.get_params()["backend"] == "auto"
+    assert old.score(X, Y) == clone(old).fit(X, Y).score(X, Y) == old.fit(X, Y).score(X, Y) > 0.9
 
 
 def test_named_devices_are_used_however_small_the_work():

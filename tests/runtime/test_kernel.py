@@ -45,7 +45,7 @@ def add(left, right):
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("JAXTREE_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(executables, "_VERSIONED", (*executables._VERSIONED, __name__.partition(".")[0]))
-    monkeypatch.setattr(kernels, "_slots", {})
+    monkeypatch.setattr(kernels, "_in_memory", {})
     with CPU.scope():
         yield tmp_path / "cache"
 

@@ -1,13 +1,13 @@
-"""How each column would do as a test: at the root, as in the textbook, or at a node of a fitted tree."""
+"""The score of each feature's best split: at the root, as in the textbook, or at a node of a fitted tree."""
 
 from __future__ import annotations
 
-import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from jaxtree._data import (
@@ -21,10 +21,10 @@ from jaxtree._data import (
     read_weights,
     weigh_rows,
 )
-from jaxtree._estimators.parameters import NONE, check_parameters, integer
-from jaxtree._estimators.quinlan import J48Classifier
-from jaxtree._estimators.settling import settle_fit
-from jaxtree._estimators.single_tree import SingleTree
+from jaxtree._estimators.base import TableLike
+from jaxtree._estimators.fitting import FitTask, select_backend
+from jaxtree._estimators.tree import BaseDecisionTree
+from jaxtree._estimators.validation import NONE, check_parameters, integer
 from jaxtree._grow import Bag, FeatureScores, GrowthParams
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import FittedTree, Node
@@ -34,25 +34,25 @@ SCORES = ["gain", "intrinsic_value", "gain_ratio", "gini_index", "threshold"]
 
 
 def split_scores(
-    X: Any,
-    y: Any,
-    sample_weight: Any = None,
+    X: TableLike,
+    y: ArrayLike,
+    sample_weight: ArrayLike | None = None,
     *,
     categorical_features: Any = "from_dtype",
-    model: SingleTree | None = None,
+    model: BaseDecisionTree | None = None,
     node: Node | int | None = None,
 ) -> pd.DataFrame:
-    """Score each column as the test at the root of a classification tree, or at a node of a fitted tree.
+    """Score each feature's best split, at the root of a classification tree or at a node of a fitted tree.
 
-    Without a model, a categorical column gets a branch for each category, and a numeric one is cut at the
-    threshold of best gain, among all its distinct values. With one, its own criterion and limits apply.
+    Without a model, a categorical feature gets a branch for each category, and a numeric one is split at the
+    threshold of best gain, among all its distinct values. With a model, its own criterion and limits apply.
 
     Parameters
     ----------
     X, y, sample_weight
-        As for `fit`. With a model, pass all the rows: those that reach the node are scored.
+        As for `fit`. With a model, pass all the samples: those that reach the node are scored.
     categorical_features : "from_dtype", "all", None, or a list of names, indices or booleans
-        Columns to read as categories, on top of text, booleans and categoricals.
+        Features to read as categories. Text, booleans and categoricals always are.
     model : fitted tree, optional
         A classifier or a regressor, which also decides how the columns are read.
     node : node or int, optional
@@ -61,9 +61,21 @@ def split_scores(
     Returns
     -------
     DataFrame
-        A row for each column: `gain` (in bits), `intrinsic_value`, `gain_ratio`, `gini_index` (over the
-        rows where the column is known) and `threshold`. NaN where the column has no test. With a model:
-        `gain` and `threshold`, the ratio and its denominator if the criterion uses them, and `is_chosen`.
+        A row for each feature: `gain` (in bits), `intrinsic_value`, `gain_ratio`, `gini_index` (over the
+        samples whose value is known) and `threshold`. They are NaN where the feature has no split. With a
+        model: `gain`, `threshold`, `is_chosen`, and the ratio and its denominator if the criterion uses them.
+
+    See Also
+    --------
+    ID3Classifier : The tree that splits on the highest gain.
+    C45Classifier : The tree that splits on the highest gain ratio.
+
+    Examples
+    --------
+    >>> import jaxtree
+    >>> X, y = jaxtree.datasets.load_watermelon()
+    >>> print(jaxtree.split_scores(X, y).loc["texture", "gain"].round(3))
+    0.381
     """
     if model is not None:
         if not (isinstance(categorical_features, str) and categorical_features == "from_dtype"):
@@ -73,48 +85,44 @@ def split_scores(
         raise ValueError("node needs the fitted tree that it belongs to. Pass that as model.")
     check_parameters("split_scores", {"categorical_features": categorical_features}, {})
     options = DataOptions(categorical_features=categorical_features, max_categories=MAX_CATEGORIES)
-    training = Dataset.read(X, y, sample_weight, options, Runtime.of())
-    if sparse.issparse(training.matrix):  # columns are scored apart, so only a few need be dense at a time
-        matrix, step = training.matrix.tocsc(), _DENSE_COLUMNS
+    data = Dataset.read(X, y, sample_weight, options, Runtime.of())
+    if sparse.issparse(data.matrix):  # columns are scored apart, so only a few need be dense at a time
+        matrix, step = data.matrix.tocsc(), _DENSE_COLUMNS
         parts = (matrix[:, first : first + step].toarray() for first in range(0, matrix.shape[1], step))
         return pd.concat([split_scores(part, y, sample_weight) for part in parts], ignore_index=True)
-    training = replace(
-        training, runtime=settle_fit(training, GrowthParams("entropy", max_depth=1), n_trees=1)
-    )
-    binned = training.bin(training.weights, max_bins=None)
-    rules, sample = GrowthParams("gain_ratio", "multiway"), Bag(training.weights)
-    scores = FeatureScores(binned, training.targets, training.n_classes, rules, sample, training.runtime)
-    return _as_table(scores, SCORES, training.schema)
+    data = replace(data, runtime=select_backend(data, GrowthParams("entropy", max_depth=1), n_trees=1))
+    binned = data.bin(data.weights, max_bins=None)
+    params, bag = GrowthParams("gain_ratio", "multiway"), Bag(data.weights)
+    scores = FeatureScores(binned, data.targets, data.n_classes, params, bag, data.runtime)
+    return _as_table(scores, SCORES, data.schema)
 
 
-def _scores_at_node(X: Any, y: Any, sample_weight: Any, model: Any, node: Node | int | None) -> pd.DataFrame:
-    if not isinstance(model, SingleTree):
+def _scores_at_node(
+    X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None, model: Any, node: Node | int | None
+) -> pd.DataFrame:
+    if not isinstance(model, BaseDecisionTree):
         raise ValueError(
             f"model must be a fitted jaxtree tree, but its type is {type(model).__name__}. "
             "For a forest, pass one of its estimators_; for a pipeline, its last step and that step's input."
         )
     (tree,), (predictor, matrix) = model._trees, model._prepare(X)
     index = _index_of(node, tree)
-    training = _as_training(model, matrix, y, sample_weight)
+    data = _as_dataset(model, matrix, y, sample_weight)
     fractions = predictor.visits(matrix)[:, index].toarray()[:, 0]
-    weights = (fractions > 0) * (1.0 if training.weights is None else training.weights)
+    weights = (fractions > 0) * (1.0 if data.weights is None else data.weights)
     if not weights.any():
         raise ValueError(f"No row of X reaches node {index}. Pass the rows that the model was fitted on.")
 
-    searcher = copy.copy(model)._set_own(max_depth=1, max_features=None, splitter="best", pruning=None)
-    searcher._check_parameters()
-    training = searcher._settle(training)
-    rules = searcher._rules(training)
-    binned = training.bin(training.weights, model.max_bins, isinstance(model, J48Classifier))
-    total = len(weights) if training.weights is None else training.weights.sum()
-    rules = replace(
-        rules, min_weight_fraction_leaf=rules.min_weight_fraction_leaf * total / (weights @ fractions)
+    config = replace(model._config(), max_depth=1, max_features=None, splitter="best", pruning=None)
+    task = FitTask.prepare(config, data, n_trees=1)
+    data, params, binned = task.data, task.params, task.bin(data.weights)
+    total = len(weights) if data.weights is None else data.weights.sum()
+    params = replace(
+        params, min_weight_fraction_leaf=params.min_weight_fraction_leaf * total / (weights @ fractions)
     )
-    sample = Bag(weights, fractions=fractions)
-    scores = FeatureScores(binned, training.targets, training.n_classes, rules, sample, training.runtime)
-    names = (
-        ["gain", "intrinsic_value", "gain_ratio"] if rules.criterion in ("gain_ratio", "j48") else ["gain"]
-    )
+    bag = Bag(weights, fractions=fractions)
+    scores = FeatureScores(binned, data.targets, data.n_classes, params, bag, data.runtime)
+    names = ["gain", "intrinsic_value", "gain_ratio"] if config.ranks_by_gain_ratio else ["gain"]
     table = _as_table(scores, [*names, "threshold"], tree.schema)
     return table.assign(is_chosen=np.arange(len(table)) == tree.feature[index])
 
@@ -129,14 +137,16 @@ def _index_of(node: Node | int | None, tree: FittedTree) -> int:
     return int(index or 0)
 
 
-def _as_training(model: SingleTree, matrix: Any, y: Any, sample_weight: Any) -> Dataset:
-    """In the model's own categories and classes. A category that it never saw counts as missing."""
+def _as_dataset(
+    model: BaseDecisionTree, matrix: Any, y: ArrayLike, sample_weight: ArrayLike | None
+) -> Dataset:
+    """Read the data by the model's categories and classes. A category that it never saw counts as missing."""
     (tree,), n_rows = model._trees, matrix.shape[0]
     targets = match_targets(y, n_rows, tree.outputs.each_classes, "y", "X")
     weights = read_weights(sample_weight, n_rows)
     if tree.classes is not None:
-        is_strange = (targets < 0).reshape(n_rows, -1).any(axis=1)
-        if (is_strange & (True if weights is None else weights > 0)).any():
+        is_unknown = (targets < 0).reshape(n_rows, -1).any(axis=1)
+        if (is_unknown & (True if weights is None else weights > 0)).any():
             raise ValueError("y holds a class that the model never saw. Leave those rows out.")
         targets = targets.clip(0)
     if tree.schema.n_categories.any():

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxtree._data import Outputs, Rows
 from jaxtree._estimators.bootstrap import Bootstrap
-from jaxtree._estimators.held_out import Folds
+from jaxtree._estimators.cross_validation import Folds
 from jaxtree._prune import routing
 from jaxtree._runtime.arrays import first_largest
 from jaxtree._tree import Tree, shrunk_values
@@ -20,7 +20,8 @@ _LEAST_SHARE = 1e-9  # so that one row's log loss is finite
 Answers = Annotated[np.ndarray, "strength row output"]  # means, or the shares of the true classes
 
 
-def by_folds(folds: Folds, grow: Callable[[Rows], Tree], outputs: Outputs) -> float:
+def choose_by_folds(folds: Folds, grow: Callable[[Rows], Tree], outputs: Outputs) -> float:
+    """Return the strength with the lowest cross-validated loss."""
     answers, targets, weights = [], [], []
     for fold in range(folds.size):
         test = folds.test(fold)
@@ -34,13 +35,16 @@ def by_folds(folds: Folds, grow: Callable[[Rows], Tree], outputs: Outputs) -> fl
     return _best(np.hstack(answers), np.concatenate(targets), np.concatenate(weights), outputs)
 
 
-def out_of_bag(trees: Sequence[Tree], seeds: Sequence[int], bootstrap: Bootstrap, outputs: Outputs) -> float:
-    training = bootstrap.training
-    table, targets = routing.Rows(training.matrix), training.targets
-    weights = np.ones(len(targets)) if training.weights is None else training.weights
+def choose_out_of_bag(
+    trees: Sequence[Tree], seeds: Sequence[int], bootstrap: Bootstrap, outputs: Outputs
+) -> float:
+    """Return the strength with the lowest out-of-bag loss."""
+    data = bootstrap.data
+    table, targets = routing.Rows(data.matrix), data.targets
+    weights = np.ones(len(targets)) if data.weights is None else data.weights
     totals, n_votes = np.zeros((len(STRENGTHS), len(targets), targets[0].size)), np.zeros(len(targets))
     for tree, seed in zip(trees, seeds, strict=True):
-        rows = np.flatnonzero((bootstrap.draws.counts(seed) == 0) & (weights > 0))
+        rows = np.flatnonzero((bootstrap.sampler.counts(seed) == 0) & (weights > 0))
         totals[:, rows] += _answers(tree, table, rows, targets, outputs)
         n_votes[rows] += 1
     if not len(rows := np.flatnonzero(n_votes)):

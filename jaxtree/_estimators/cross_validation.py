@@ -1,4 +1,4 @@
-"""Which training rows are held out to judge pruning. A split is two weight vectors; 0 leaves a row out."""
+"""Validation splits and folds. Each side is the whole table with weights, where 0 leaves a row out."""
 
 from __future__ import annotations
 
@@ -11,18 +11,19 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from jaxtree._data import Rows
+from jaxtree._estimators.config import RandomState
 
 
 class Folds(NamedTuple):
-    """Each fold's rows are made on demand, since together they would be folds × rows in size."""
+    """Cross-validation folds. Each is made on demand, since together they would hold folds × rows weights."""
 
     size: int
     train: Callable[[int], Rows]
     test: Callable[[int], Rows]
 
 
-def hold_out(rows: Rows, fraction: float, stratify: bool, random_state: Any) -> tuple[Rows, Rows]:
-    """Dataset and validation rows. Every class keeps a training row, however rare it is."""
+def hold_out(rows: Rows, fraction: float, stratify: bool, random_state: RandomState) -> tuple[Rows, Rows]:
+    """Split the rows into training and validation rows. Every class keeps a training row."""
     order = _shuffle(rows, stratify, random_state)
     n_held = min(math.ceil(fraction * len(order)), len(order) - 1)
     is_held = np.diff(np.arange(len(order) + 1) * n_held // len(order)).astype(bool)
@@ -39,7 +40,8 @@ def hold_out(rows: Rows, fraction: float, stratify: bool, random_state: Any) -> 
     return rows.counted(~held), rows.counted(held)
 
 
-def make_folds(rows: Rows, cv: Any, stratify: bool, random_state: Any) -> Folds:
+def make_folds(rows: Rows, cv: Any, stratify: bool, random_state: RandomState) -> Folds:
+    """Return the folds for the `cv` parameter: a number of folds, a splitter or a list of splits."""
     if not isinstance(cv, Integral):
         return _given_folds(rows, cv)
     order, n_folds = _shuffle(rows, stratify, random_state), int(cv)
@@ -53,8 +55,8 @@ def make_folds(rows: Rows, cv: Any, stratify: bool, random_state: Any) -> Folds:
     return Folds(n_folds, lambda i: rows.counted(fold_of != i), lambda i: rows.counted(fold_of == i))
 
 
-def _shuffle(rows: Rows, stratify: bool, random_state: Any) -> np.ndarray:
-    """The rows of positive weight. With each class's rows together, dealing them out stratifies."""
+def _shuffle(rows: Rows, stratify: bool, random_state: RandomState) -> np.ndarray:
+    """Shuffle the rows of positive weight. To stratify, each class's rows are then put together."""
     present = np.arange(len(rows.targets)) if rows.weights is None else np.flatnonzero(rows.weights)
     order = check_random_state(random_state).permutation(present)
     return order[np.argsort(rows.targets[order], kind="stable")] if stratify else order

@@ -1,0 +1,333 @@
+"""`FitConfig`: an estimator's parameters, validated and frozen for one fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal
+
+import numpy as np
+
+from jaxtree._data import DataOptions, Dataset
+from jaxtree._distributed.processes import Processes
+from jaxtree._estimators.validation import resolve_cost_matrix, resolve_monotonic_cst
+from jaxtree._grow import GrowthParams
+from jaxtree._prune import Loss
+from jaxtree._runtime.runtime import Backend, Runtime
+from jaxtree._tree import Criterion, write_parameters
+
+CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
+Missing = Literal["fractional", "learned"]
+ClassWeight = Mapping[Any, float] | Sequence[Mapping[Any, float]] | str | None
+OrderedFeatures = Mapping[Any, Sequence[Any]] | str | None
+RandomState = int | np.random.RandomState | None
+
+# A preset holds the settings that an estimator's class fixes, in place of parameters.
+Preset = Mapping[str, Any]
+ID3: Preset = {"criterion": "entropy", "categorical_split": "multiway"}
+C45: Preset = {"criterion": "gain_ratio", "categorical_split": "multiway"}
+J48: Preset = {
+    "criterion": "j48",
+    "categorical_split": "multiway",
+    "thresholds_on_values": True,
+    "collapse": True,
+}
+EXTRA_TREES: Preset = {"splitter": "random"}
+
+VALIDATED_PRUNING = ("pre", "reduced_error", "cost_complexity")
+_DEFAULT_FOLDS = 5
+_CRITERION_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
+_MAX_LIMIT = 2**31 - 1  # a larger limit acts as this one does, and kernels take 32-bit integers
+_PER_PROCESS_PARAMETERS = ("device", "n_jobs", "verbose")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FitConfig:
+    """Every setting of a fit. One that an estimator lacks keeps the value here, which turns it off.
+
+    Creating it checks how the settings combine. Each value has been checked by `check_parameters`.
+    """
+
+    is_classifier: bool = True
+    multi_output: bool = False
+
+    # Reading and binning
+    class_weight: ClassWeight = None
+    categorical_features: Any = "from_dtype"
+    ordered_features: OrderedFeatures = None
+    max_categories: int = 255
+    max_bins: int | Literal["auto"] | None = "auto"
+    thresholds_on_values: bool = False  # J48: a threshold is a training value, not a midpoint
+
+    # Growing
+    criterion: str | Criterion = "gini"
+    splitter: Literal["best", "random"] = "best"
+    categorical_split: CategoricalSplit = "subset"
+    missing: Missing = "fractional"
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    max_features: float | str | None = None
+    reuse_features: bool = True
+    epsilon: float = 0.0
+    min_objects: float = 0.0
+    cost_matrix: Any = None
+    monotonic_cst: Any = None
+    lookahead: int = 0
+    correct_for_chance: bool = False
+    random_state: RandomState = None
+
+    # Pruning
+    collapse: bool = False  # J48: drop the subtrees that save no training errors, even without pruning
+    pruning: str | None = None
+    pruning_loss: Literal["error", "brier"] = "error"
+    validation_fraction: float = 0.25
+    prune_ties: bool = True
+    cv: Any = _DEFAULT_FOLDS
+    one_se: bool = False
+    ccp_cost: Literal["impurity", "error"] = "impurity"
+    ccp_alpha: float = 0.0
+    confidence: float = 0.25
+    subtree_raising: bool = False
+    shrinkage: float | Literal["auto"] = 0.0
+
+    # Forests
+    n_estimators: int | None = None  # None for a single tree
+    bootstrap: bool = False
+    max_samples: float | None = None
+    oob_score: Any = False
+    warm_start: bool = False
+
+    # Running
+    backend: Backend = "auto"
+    device: Any = None
+    n_jobs: int | None = None
+    verbose: bool = False
+
+    def __post_init__(self) -> None:
+        for applies, message in self._conflicts():
+            if applies:
+                raise ValueError(message)
+
+    def _conflicts(self) -> list[tuple[object, str]]:
+        """Each pair of settings that cannot be combined: whether it applies, and its message."""
+        is_random, is_custom = self.splitter == "random", isinstance(self.criterion, Criterion)
+        auto_shrinkage, is_forest = self.shrinkage == "auto", self.n_estimators is not None
+        lookahead = f"lookahead={self.lookahead}"
+        return [
+            (
+                self.lookahead and self.max_depth is None,
+                f"{lookahead} needs max_depth. It compares the subtrees under some splits by their training "
+                "impurity, and without a limit they all end up pure. Set max_depth, say to 3.",
+            ),
+            (
+                self.lookahead and is_random,
+                f"{lookahead} cannot be used with splitter='random', since it tries out the best splits. "
+                "Set splitter='best'.",
+            ),
+            (
+                self.lookahead and self.max_features is not None,
+                f"{lookahead} cannot be used with max_features, since it compares all the features. "
+                "Set max_features=None.",
+            ),
+            (
+                self.correct_for_chance and is_random,
+                "correct_for_chance=True cannot be used with splitter='random', whose one split for each "
+                "feature favours no feature. Turn it off.",
+            ),
+            (
+                self.correct_for_chance and is_custom,
+                "correct_for_chance=True cannot be used with a criterion of your own, whose gain on noise is "
+                "not known. Turn it off.",
+            ),
+            (
+                auto_shrinkage and is_custom,
+                "shrinkage='auto' cannot be used with a criterion of your own, whose held-out loss is not "
+                "known. Give a number.",
+            ),
+            (
+                auto_shrinkage and is_forest and not self.bootstrap,
+                "shrinkage='auto' cannot be used with bootstrap=False, which leaves no sample out of bag. "
+                "Set bootstrap=True, or give a number.",
+            ),
+            (
+                auto_shrinkage and self.warm_start,
+                "shrinkage='auto' cannot be used with warm_start=True, since the kept trees may have drawn "
+                "other samples. Give a number.",
+            ),
+            (
+                self.pruning == "pessimistic" and self.cost_matrix is not None,
+                "pruning='pessimistic' counts errors, so it cannot be used with cost_matrix. "
+                "Use pruning='cost_complexity'.",
+            ),
+            (
+                self.pruning == "cost_complexity" and self.ccp_alpha > 0,
+                f"pruning='cost_complexity' chooses alpha itself, so ccp_alpha={self.ccp_alpha!r} cannot be "
+                "set too. Pass pruning=None to use that alpha, or ccp_alpha=0 to have one chosen.",
+            ),
+            (
+                self.oob_score and not self.bootstrap,
+                "Out of bag estimation only available if bootstrap=True. oob_score needs bootstrap=True. "
+                "Turn that on, or leave oob_score at its default.",
+            ),
+            (
+                self.max_samples is not None and not self.bootstrap,
+                "max_samples needs bootstrap=True. Turn that on, or leave max_samples at its default.",
+            ),
+        ]
+
+    def check_devices(self, runtime: Runtime, has_validation: bool) -> None:
+        """Refuse the settings that cannot run on several devices or processes."""
+        if self.lookahead and runtime.is_spread:
+            raise ValueError(
+                f"lookahead={self.lookahead} cannot be used with a list of devices, since its trial subtrees "
+                "grow on one. Give a single device."
+            )
+        if Processes.of(runtime).size == 1:
+            return
+        if self.shrinkage == "auto":
+            raise ValueError(
+                "shrinkage='auto' cannot be used with the devices of several processes. Give a number."
+            )
+        if self.pruning in VALIDATED_PRUNING and not has_validation:
+            raise ValueError(
+                f"Across processes, pruning={self.pruning!r} cannot hold out rows or cross-validate. "
+                "Pass X_val and y_val, each process its own rows."
+            )
+        if self.pruning is not None and self.subtree_raising:
+            raise ValueError(
+                "subtree_raising=True cannot be used across processes, since it sends all the rows through "
+                "the tree again. Set subtree_raising=False."
+            )
+        if self.oob_score:
+            raise ValueError(
+                "oob_score cannot be used across processes. Turn it off, and score on held-out rows."
+            )
+
+    def check_targets(self, data: Dataset) -> None:
+        """Refuse the settings that do not suit the targets."""
+        has_many_outputs = data.targets.ndim > 1
+        if self.correct_for_chance and has_many_outputs:
+            raise ValueError("correct_for_chance is for one output, and y has several. Fit a model for each.")
+        if self.pruning == "pessimistic" and has_many_outputs:
+            raise ValueError(
+                "pruning='pessimistic' counts the errors of one output, so it cannot be used with several. "
+                "Use pruning='cost_complexity'."
+            )
+        if isinstance(self.criterion, Criterion) and self.cost_matrix is not None:
+            raise ValueError(
+                "cost_matrix cannot steer a criterion of your own. Weigh the classes in its impurity, or use "
+                "criterion='gini'."
+            )
+        if isinstance(self.criterion, Criterion) and self.is_classifier and has_many_outputs:
+            raise ValueError(
+                "With a criterion of your own, a classifier takes one output. Use a regressor, whose "
+                "criterion is given all the columns of y."
+            )
+
+    @property
+    def balances_each_bootstrap(self) -> bool:
+        return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+
+    @property
+    def ranks_by_gain_ratio(self) -> bool:
+        return self.criterion in (C45["criterion"], J48["criterion"])
+
+    @property
+    def validation_loss(self) -> Loss:
+        return self.pruning_loss if self.is_classifier else "squared_error"
+
+    @property
+    def n_trees_grown(self) -> int:
+        """About how many trees a fit grows. A splitter's folds are guessed: counting may use them up."""
+        n_folds = int(self.cv) if isinstance(self.cv, Integral) else _DEFAULT_FOLDS
+        n_searches = (self.pruning == "cost_complexity") + (self.shrinkage == "auto")
+        return self.n_estimators or 1 + n_folds * n_searches
+
+    def data_options(self) -> DataOptions:
+        class_weight = self.class_weight
+        if self.balances_each_bootstrap:
+            class_weight = None if self.bootstrap else "balanced"
+        return DataOptions(
+            is_classifier=self.is_classifier,
+            multi_output=self.multi_output,
+            class_weight=class_weight,
+            categorical_features=self.categorical_features,
+            ordered_features=self.ordered_features,
+            max_categories=self.max_categories,
+            max_bins=self.max_bins,
+        )
+
+    def growth_params(self, data: Dataset) -> GrowthParams:
+        """Return the grower's parameters, with fractions and names resolved against the data."""
+        criterion: Any = self.criterion
+        if isinstance(criterion, str):
+            criterion = _CRITERION_SYNONYMS.get(criterion, criterion)
+        return GrowthParams(
+            criterion=criterion,
+            splitter=self.splitter,
+            categorical_split=self.categorical_split,
+            missing=self.missing,
+            max_depth=self.max_depth and _limit(self.max_depth),
+            min_samples_split=_count_samples(self.min_samples_split, data.n_present, least=2),
+            min_samples_leaf=_count_samples(self.min_samples_leaf, data.n_present, least=1),
+            min_weight_fraction_leaf=float(self.min_weight_fraction_leaf),
+            min_impurity_decrease=float(self.min_impurity_decrease),
+            max_leaf_nodes=self.max_leaf_nodes and _limit(self.max_leaf_nodes),
+            max_features=count_features(self.max_features, len(data.schema.columns)),
+            reuse_features=self.reuse_features,
+            epsilon=float(self.epsilon),
+            min_objects=float(self.min_objects),
+            cost_matrix=resolve_cost_matrix(self.cost_matrix, data),
+            monotonic_cst=resolve_monotonic_cst(self.monotonic_cst, self.criterion, data),
+            lookahead=_limit(self.lookahead),
+            correct_for_chance=self.correct_for_chance,
+        )
+
+
+def count_features(max_features: float | str | None, n_features: int) -> int | None:
+    """Return how many features `max_features` draws for a node, or None if that is all of them."""
+    if max_features is None:
+        return None
+    if isinstance(max_features, str):
+        count = math.isqrt(n_features) if max_features == "sqrt" else int(math.log2(n_features))
+    else:
+        count = int(max_features if isinstance(max_features, Integral) else max_features * n_features)
+    return max(count, 1) if max(count, 1) < n_features else None
+
+
+def _count_samples(limit: float, n_samples: int, least: int) -> int:
+    return _limit(limit if isinstance(limit, Integral) else max(math.ceil(limit * n_samples), least))
+
+
+def _limit(count: float) -> int:
+    return min(int(count), _MAX_LIMIT)
+
+
+def check_processes_agree(
+    estimator: str, parameters: Mapping[str, Any], has_validation: bool, runtime: Runtime
+) -> None:
+    """Check that every process makes the same call. Otherwise they would wait for each other for ever."""
+    processes = Processes.of(runtime)
+    shared = {name: value for name, value in parameters.items() if name not in _PER_PROCESS_PARAMETERS}
+    call = {
+        "the estimator": estimator,
+        "device": [device.id for device in runtime.devices],
+        "X_val": "given" if has_validation else None,
+        **write_parameters(shared),
+    }
+    if isinstance(call.get("class_weight"), list):
+        call["class_weight"] = sorted(call["class_weight"], key=repr)
+    first, *others = processes.gather(call)
+    for rank, other in enumerate(others, 1):
+        for name in first | other:
+            if first.get(name) != other.get(name):
+                raise ValueError(
+                    f"The processes disagree: {name} is {first.get(name)!r} in {processes.name(0)}, but "
+                    f"{other.get(name)!r} in {processes.name(rank)}. Make the same call in every process."
+                )

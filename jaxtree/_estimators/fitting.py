@@ -1,0 +1,147 @@
+"""One fit: its configuration resolved against its data, on the back end that suits its size."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from jaxtree._data import BinnedTable, Dataset, Outputs
+from jaxtree._estimators.config import FitConfig
+from jaxtree._estimators.validation import check_poisson_targets
+from jaxtree._grow import Bag, GrowthParams, grow
+from jaxtree._runtime.arrays import round_up
+from jaxtree._runtime.costs import FitSize
+from jaxtree._runtime.printable import warn
+from jaxtree._runtime.runtime import Runtime
+from jaxtree._tree import Tree, sample_budget
+
+OnProgress = Callable[[float], None]
+
+_MAX_OUTPUTS_TO_COMPILE = 16  # a kernel has code for each
+_MAX_CLASSES_TO_COMPILE = 2**9  # a kernel goes through them all, and NumPy only through a node's own
+_SAMPLED_CELLS = 2**12
+
+
+@dataclass(frozen=True, eq=False)
+class FitTask:
+    """All that a fit works from, once its arguments have been read and checked."""
+
+    config: FitConfig
+    data: Dataset
+    params: GrowthParams
+    outputs: Outputs
+
+    @classmethod
+    def prepare(cls, config: FitConfig, data: Dataset, n_trees: int) -> FitTask:
+        """Check the configuration against the data, and select the back end for growing `n_trees`."""
+        if config.criterion == "poisson":
+            check_poisson_targets(data)
+        config.check_targets(data)
+        params = config.growth_params(data)
+        if params.min_objects:
+            _warn_of_small_weights(data, params.min_objects)
+        costs = None if params.cost_matrix is None else np.array(params.cost_matrix)
+        data = replace(data, runtime=select_backend(data, params, n_trees))
+        return cls(config, data, params, Outputs(data.classes, costs))
+
+    def bin(self, weights: np.ndarray | None) -> BinnedTable:
+        """Bin the table. Rows of weight 0 shape no bin."""
+        return self.data.bin(weights, self.config.max_bins, self.config.thresholds_on_values)
+
+    def grow(
+        self,
+        weights: np.ndarray | None,
+        bags: Sequence[Callable[[], Bag]],
+        on_progress: OnProgress | None = None,
+        accept: Callable[[Tree], np.ndarray] | None = None,
+    ) -> list[Tree]:
+        """Bin the table once, by `weights`, and grow a tree on each bag."""
+        data = self.data
+        return grow(
+            self.bin(weights),
+            data.targets,
+            data.n_classes,
+            self.params,
+            bags,
+            data.runtime,
+            accept=accept,
+            on_progress=on_progress,
+        )
+
+
+def _warn_of_small_weights(data: Dataset, min_objects: float) -> None:
+    local = len(data.targets) if data.weights is None else data.weights.sum()
+    if (total := float(data.processes.sum(float(local)))) < 2 * min_objects:
+        warn(
+            f"J48 counts weights as rows, and their total of {total:g} is under 2 × min_objects = "
+            f"{2 * min_objects:g}, so the tree is one leaf. Scale sample_weight up, or lower min_objects."
+        )
+
+
+def select_backend(data: Dataset, params: GrowthParams, n_trees: int) -> Runtime:
+    """Return the runtime for all of a fit: binning, growing, pruning and out-of-bag scores."""
+    runtime, n_outputs = data.runtime, math.prod(data.targets.shape[1:])
+    is_too_wide = n_outputs > _MAX_OUTPUTS_TO_COMPILE or np.sum(data.n_classes) > _MAX_CLASSES_TO_COMPILE
+    is_sparse = sparse.issparse(data.matrix) and not runtime.is_spread  # its time goes into NumPy's sort
+    if is_sparse or (is_too_wide and runtime.may_choose):
+        return Runtime("cpu", runtime.n_threads, "numpy")
+    size, criterion = _estimate_size(data, params, n_trees), params.criterion
+    shape = (
+        (round_up(size.n_rows), size.n_features, data.n_classes, n_outputs, size.n_trees > 1),
+        (data.weights is None, size.missing_fraction > 0),
+        (params.splitter, params.monotonic_cst is None, params.cost_matrix),
+        # Kernels for a custom criterion are not kept between processes.
+        criterion if isinstance(criterion, str) else (type(criterion).__name__, os.getpid()),
+    )
+    return runtime.select_backend("fit", size.numpy_seconds(), shape)
+
+
+def _estimate_size(data: Dataset, params: GrowthParams, n_trees: int) -> FitSize:
+    n_rows, n_features = len(data.targets), len(data.schema.columns)
+    if params.lookahead > 1 and params.max_depth:  # about what its trial subtrees cost
+        n_trees *= params.lookahead * (params.max_depth + 4) // 2
+    missing_fraction = 0.0
+    if params.missing == "fractional" and isinstance(data.matrix, np.ndarray) and n_rows:
+        missing_fraction = float(np.isnan(data.matrix[:: n_rows * n_features // _SAMPLED_CELLS + 1]).mean())
+    return FitSize(
+        n_rows,
+        n_features,
+        max_features=params.max_features or n_features,
+        n_classes=int(np.sum(data.n_classes)),
+        n_trees=n_trees,
+        n_leaves=min(max(n_rows / params.min_samples_leaf, 2), params.max_leaf_nodes or math.inf),
+        max_depth=params.max_depth,
+        missing_fraction=missing_fraction,
+        max_samples=sample_budget(n_rows),
+    )
+
+
+@contextmanager
+def progress_bar(shown: bool, description: str, total: float) -> Iterator[OnProgress | None]:
+    """Show a bar on stderr, and yield a function that takes how much of `total` is done."""
+    if not shown:
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    columns = description, BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    progress = Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+    task = progress.add_task(description, total=total)
+
+    def report(done: float) -> None:
+        progress.start()  # only now, since reading the table may draw a bar of its own
+        progress.update(task, completed=done)
+
+    try:
+        yield report
+        report(total)
+    finally:
+        if progress.live.is_started:
+            progress.stop()

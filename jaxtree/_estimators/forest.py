@@ -1,0 +1,289 @@
+"""The methods of an estimator that is a forest."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.utils import check_random_state
+
+from jaxtree._data import Column, Outputs, Schema, title_of
+from jaxtree._estimators.base import Batches, Model, TableLike
+from jaxtree._estimators.bootstrap import Bootstrap, TreeBootstrap
+from jaxtree._estimators.chance import warn_of_luck
+from jaxtree._estimators.config import FitConfig
+from jaxtree._estimators.fitting import FitTask, progress_bar
+from jaxtree._estimators.shrinkage import choose_out_of_bag
+from jaxtree._estimators.tree import BaseDecisionTree, TreeSeed
+from jaxtree._export import as_marks
+from jaxtree._prune import cut_at_alpha
+from jaxtree._runtime.printable import warn
+from jaxtree._tree import FittedTree, Tree
+
+
+class BaseForest(Model):
+    """Base class of the forests."""
+
+    _tree_class: ClassVar[type[BaseDecisionTree]]
+
+    warm_start: bool
+    estimators_: list[BaseDecisionTree]
+    _bootstraps: dict[FittedTree, TreeBootstrap | None]  # None for a tree from a model file
+
+    def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Grow the trees.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+            NumPy, JAX, pandas, Polars, Arrow, nested lists, or SciPy sparse. It may hold text, dates
+            and missing values, and is never changed.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            The target.
+        sample_weight : array-like of shape (n_samples,), optional
+            Samples are drawn with probabilities in proportion to it. With `bootstrap=False`, it weighs them.
+
+        Returns
+        -------
+        self
+            If `fit` fails, an earlier fitted model stays as it was.
+
+        See Also
+        --------
+        fit_batches : Fit a table that is larger than memory.
+        """
+        return self._fit(self._read(self._begin_fit(), X, y, sample_weight))
+
+    def fit_batches(
+        self, batches: Batches, target: Hashable | list[Hashable], weight: Hashable | None = None
+    ) -> Self:
+        """Fit a table that arrives in batches, keeping about a byte for each value in memory.
+
+        The forest is the one that `fit` gives on the whole table.
+
+        Parameters
+        ----------
+        batches : callable
+            Returns a fresh iterator of DataFrames or Arrow batches. It is called three times, and must give
+            the same rows in the same order.
+        target : column name, or a list of them
+            The column to predict. Every column but this and `weight` is a feature.
+        weight : column name, optional
+            The column that holds `sample_weight`.
+
+        Returns
+        -------
+        self
+            If it fails, an earlier fitted model stays as it was.
+        """
+        return self._fit(self._read_batches(self._begin_fit(), batches, target, weight))
+
+    def _begin_fit(self, has_validation: bool = False) -> FitConfig:
+        config, n_kept = super()._begin_fit(has_validation), len(self._kept_trees)
+        if config.n_trees_grown < n_kept:
+            raise ValueError(
+                f"n_estimators={config.n_estimators} must be larger or equal to len(estimators_)={n_kept} "
+                "when warm_start==True. Raise it, or turn warm_start off to begin anew."
+            )
+        if config.n_trees_grown == n_kept:
+            warn("Warm-start fitting without increasing n_estimators does not fit new trees.")
+        return config
+
+    @property
+    def _kept_trees(self) -> list[FittedTree]:
+        """The trees that the next fit begins with."""
+        return self._trees if self.warm_start and getattr(self, "estimators_", None) else []
+
+    def _n_trees_to_grow(self, config: FitConfig) -> int:
+        return max(config.n_trees_grown - len(self._kept_trees), 1)
+
+    def _fit(self, task: FitTask) -> Self:
+        config, data, outputs, kept = task.config, task.data, task.outputs, self._kept_trees
+        if len(kept) == config.n_estimators and not config.oob_score and config.shrinkage == self.shrinkage_:
+            return self
+        if config.oob_score and len(outputs.n_classes) > 1 and set(outputs.n_classes) != {2}:
+            raise ValueError(
+                "The type of target cannot be used to compute OOB estimates: with several outputs, "
+                "oob_score needs two classes in each. Turn it off, and score on held-out rows."
+            )
+        schema = _warm_start_schema(kept[0], data.schema, outputs) if kept else data.schema
+        seeds = check_random_state(config.random_state).randint(2**31, size=config.n_estimators).tolist()
+        seeds = data.processes.gather(seeds)[0][len(kept) :]
+        bootstrap, drawn = Bootstrap(data, config), self._bootstraps_of(kept)
+        if config.oob_score and None in drawn:
+            raise ValueError(
+                "oob_score needs the samples that each tree drew, and a model file does not keep them. "
+                "Turn oob_score or warm_start off."
+            )
+        drawn += [TreeBootstrap(bootstrap.sampler, seed) for seed in seeds]
+        grown = [*(tree.shrunk(0) for tree in kept), *(_grow_trees(task, bootstrap, seeds) if seeds else [])]
+        trees = [FittedTree.of(tree, schema, outputs.classes, outputs.costs) for tree in grown]
+        if len({tree.value.shape[1] for tree in trees}) > 1:
+            raise _warm_start_error("the number of outputs")
+        warn_of_luck(trees, {**self._parameters(), **self._preset}, data)
+        strength = config.shrinkage
+        if strength == "auto":
+            strength = choose_out_of_bag(trees, seeds, bootstrap, outputs)
+        trees = [tree.shrunk(float(strength)) for tree in trees]
+        results = {}
+        if config.oob_score:
+            results = bootstrap.out_of_bag(trees, [one.seed for one in drawn if one], bool(kept))
+        self._set_fitted(trees, data.class_weights, backend_=data.runtime.backend, **results)
+        return self._set_bootstraps(drawn)
+
+    def _bootstraps_of(self, trees: list[FittedTree]) -> list[TreeBootstrap | None]:
+        known = getattr(self, "_bootstraps", {})
+        return [known.get(tree) for tree in trees]
+
+    def _set_bootstraps(self, drawn: list[TreeBootstrap | None]) -> Self:
+        self._bootstraps = dict(zip(self._trees, drawn, strict=True))
+        for estimator, bootstrap in zip(self.estimators_, drawn, strict=True):
+            estimator.random_state = bootstrap and TreeSeed(bootstrap.seed)
+        return self
+
+    def prune(self, *, shrinkage: float) -> Self:
+        """Return a copy of the fitted forest with shrunk values, without growing it again.
+
+        Parameters
+        ----------
+        shrinkage : float
+            The strength, in place of any that the forest has. 0 undoes shrinkage.
+
+        Returns
+        -------
+        estimator
+            A new fitted estimator, without out-of-bag scores.
+        """
+        return self._with_shrinkage(shrinkage)._set_bootstraps(self._bootstraps_of(self._trees))
+
+    def _tree_attributes(self, trees: list[FittedTree]) -> dict[str, Any]:
+        # A tree's weights and seed came from the forest, so it does not share those parameters.
+        settings = {**self._parameters(), **self._preset, "shrinkage": trees[0].shrinkage}
+        settings |= {"class_weight": None, "random_state": None, "verbose": False}
+        template = self._tree_class()
+        template.__dict__.update({name: settings[name] for name in settings.keys() & template._parameters()})
+        return {"estimators_": [copy.copy(template)._set_fitted([tree], None) for tree in trees]}
+
+    @property
+    def estimators_samples_(self) -> list[np.ndarray]:
+        """The indices of the samples that each tree drew, in order and with repeats."""
+        drawn = self._bootstraps_of(self._trees)
+        if None in drawn:
+            raise AttributeError(
+                "estimators_samples_ is known only for trees that this forest grew, and a model file does "
+                "not keep it. Fit again, or pickle the forest."
+            )
+        return [bootstrap.indices() for bootstrap in drawn if bootstrap]
+
+    @property
+    def _trees(self) -> list[FittedTree]:
+        self._check_fitted()
+        trees = [estimator.tree_._fitted for estimator in self.estimators_]  # users shorten that list
+        if len({tree.schema for tree in trees}) != 1:
+            raise ValueError(
+                "estimators_ must hold trees from one fit, since each fit numbers categories and classes in "
+                "its own way. To combine forests, average their predictions."
+            )
+        return trees
+
+    @property
+    def _schema(self) -> Schema:
+        self._check_fitted()
+        return self.estimators_[0]._schema
+
+    def __len__(self) -> int:
+        self._check_fitted()
+        return len(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True  # or `__len__` would decide, and fail before `fit`
+
+    def __getitem__(self, index: int) -> BaseDecisionTree:
+        self._check_fitted()
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[BaseDecisionTree]:
+        self._check_fitted()
+        return iter(self.estimators_)
+
+    def apply(self, X: TableLike) -> np.ndarray:
+        """Return the `id` of the node where each sample ends in each tree.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators)
+        """
+        predictor, matrix = self._prepare(X)
+        return predictor.apply(matrix)
+
+    def decision_path(self, X: TableLike) -> tuple[sparse.csr_matrix, np.ndarray]:
+        """Return a matrix that marks the nodes that each sample goes through, in every tree.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Tree `i` has the columns from `n_nodes_ptr[i]` to `n_nodes_ptr[i + 1]`.
+        """
+        (predictor, matrix), trees = self._prepare(X), self._trees
+        paths = [as_marks(predictor.visits(matrix, index)) for index in range(len(trees))]
+        return sparse.hstack(paths, format="csr"), np.cumsum([0, *(tree.n_nodes for tree in trees)])
+
+
+def _grow_trees(task: FitTask, bootstrap: Bootstrap, seeds: list[int]) -> list[Tree]:
+    with progress_bar(task.config.verbose, f"Growing {len(seeds):,} trees", len(seeds)) as on_progress:
+        grown = task.grow(task.data.weights, [partial(bootstrap.bag, seed) for seed in seeds], on_progress)
+    task.data.runtime.stop_timing()
+    return [cut_at_alpha(tree, task.config.ccp_alpha) for tree in grown]
+
+
+def _warm_start_schema(kept: FittedTree, schema: Schema, outputs: Outputs) -> Schema:
+    """Return one schema for the kept trees and the new ones, which must encode the data alike."""
+    if len(kept.schema.columns) != len(schema.columns):
+        raise _warm_start_error("the number of columns")
+    pairs = list(zip(kept.schema.columns, schema.columns, strict=True))
+    for j, (old, new) in enumerate(pairs):
+        if _encoding(old) != _encoding(new):
+            raise _warm_start_error(f"the name, type or categories of {title_of(old.name, j)}")
+    if [old.tolist() for old in kept.outputs.each_classes] != [new.tolist() for new in outputs.each_classes]:
+        raise _warm_start_error("the classes")
+    if not np.array_equal(np.array(kept.costs), np.array(outputs.costs)):
+        raise _warm_start_error("cost_matrix")
+    return Schema(
+        tuple(
+            replace(
+                old,
+                is_float32=old.is_float32 and new.is_float32,
+                is_blank=old.is_blank and new.is_blank,
+                has_nanoseconds=old.has_nanoseconds or new.has_nanoseconds,
+            )
+            for old, new in pairs
+        )
+    )
+
+
+def _encoding(column: Column) -> tuple[object, ...]:
+    categories = None if column.categories is None else column.categories.tolist()
+    is_naive = column.time_zone is None
+    return column.name, column.kind, is_naive, categories, column.codes.tolist(), column.is_ordered
+
+
+def _warm_start_error(difference: str) -> ValueError:
+    return ValueError(
+        f"warm_start=True adds trees to those of the last fit, but this fit differs from it in {difference}. "
+        "Pass data of the same kind, or turn warm_start off to begin anew."
+    )
