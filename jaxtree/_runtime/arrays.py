@@ -27,7 +27,7 @@ def first_largest(shares: np.ndarray) -> np.ndarray:
 
 
 def comparable(threshold: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Return thresholds of `dtype` that split its values as the given ones do, with subnormal values as zero."""
+    """Return thresholds of `dtype` that split its values as the given ones do. Subnormals are zero."""
     with np.errstate(over="ignore", under="ignore"):
         rounded = threshold.astype(dtype)
         rounded = np.where(rounded > threshold, np.nextafter(rounded, dtype.type(-np.inf)), rounded)
