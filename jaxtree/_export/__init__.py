@@ -1,4 +1,7 @@
-"""A fitted tree as text, rules, pictures and a page. matplotlib is imported only to plot."""
+"""Exports of a fitted model: text, rules, pictures, a web page, SQL and ONNX.
+
+Every fit imports this package, so matplotlib, SQLGlot, ONNX and JAX are imported only where they are used.
+"""
 
 from jaxtree._export.deploy import export_onnx, export_sql
 from jaxtree._export.graphviz import export_graphviz

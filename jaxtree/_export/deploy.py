@@ -1,4 +1,4 @@
-"""A fitted model for another engine: as SQL, as ONNX, or as a scikit-learn estimator."""
+"""The public exports to SQL and ONNX, which import their optional libraries when they are called."""
 
 from __future__ import annotations
 
@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from jaxtree._export.scorer import Scorer
+from jaxtree._export.arguments import unwrap
+from jaxtree._export.flat_model import FlatModel
 
 if TYPE_CHECKING:
     import onnx
-
-__all__ = ["export_onnx", "export_sql"]
 
 
 def export_sql(
@@ -22,61 +21,96 @@ def export_sql(
     proba: bool = False,
     keep: str | Sequence[str] = (),
 ) -> str:
-    """Write one SELECT that gives the model's answer for each row of a table.
+    """Return one SELECT statement that computes the model's prediction for each row of a table.
+
+    It needs the `sqlglot` package.
 
     Parameters
     ----------
-    model : estimator
-        A fitted tree or forest, also inside a search or a threshold wrapper.
-    table : str or sequence of str
-        Its columns are named as the model's, or x0, x1, … if those had no names. A dot parts a schema
-        from a table; for a name that holds a dot, give the parts as a tuple.
-    dialect : str
+    model : fitted tree or forest
+        Or a search or threshold wrapper around one, or a pipeline that only selects features before it.
+    table : str or sequence of str, default="data"
+        The table to read. Its columns must be named as the model's features, or x0, x1, … if those had
+        no names. A dot separates a schema from a table; for a name with a dot in it, pass a tuple.
+    dialect : str, default="duckdb"
         "duckdb", "sqlite", "postgres", or another of SQLGlot's dialects.
-    proba : bool
-        Add a `p_CLASS` column for each class's share.
-    keep : str or sequence of str
-        Columns of the table to put before `prediction`, such as a key.
+    proba : bool, default=False
+        Add a `p_CLASS` column with the probability of each class.
+    keep : str or sequence of str, default=()
+        Columns of the table to return before `prediction`, such as a key.
 
     Returns
     -------
     str
-    """
-    _require("sqlglot", "export_sql", extra="sql")
-    from jaxtree._export.sql.query import write_query
+        The query.
 
-    return write_query(Scorer.of(model), table, dialect, proba, keep)
+    See Also
+    --------
+    export_onnx : Convert a model to ONNX.
+    export_rules : List a tree's leaves as rules.
+
+    Examples
+    --------
+    >>> import jaxtree
+    >>> X, y = jaxtree.datasets.load_play_tennis()
+    >>> model = jaxtree.ID3Classifier().fit(X, y)
+    >>> import sqlite3
+    >>> connection = sqlite3.connect(":memory:")
+    >>> _ = X.head(3).to_sql("days", connection)
+    >>> connection.execute(jaxtree.export_sql(model, "days", dialect="sqlite")).fetchall()
+    [('no',), ('no',), ('yes',)]
+    >>> connection.close()
+    """
+    _require("sqlglot", "export_sql")
+    from jaxtree._export.to_sql import write_query
+
+    return write_query(FlatModel.from_unwrapped(unwrap(model)), table, dialect, proba, keep)
 
 
 def export_onnx(
     model: object, *, missing_text: str | Sequence[str] = ("", "nan", "None", "<NA>")
 ) -> onnx.ModelProto:
-    """Build an ONNX model that gives the model's answers.
+    """Return an ONNX model that makes the same predictions.
+
+    It needs the `onnx` package.
 
     Parameters
     ----------
-    model : estimator
-        A fitted tree or forest, also inside a search or a threshold wrapper.
-    missing_text : str or sequence of str
-        What stands for a missing value in a text input, since ONNX has no null. Text that is one of
-        the column's categories stays that category.
+    model : fitted tree or forest
+        Or a search or threshold wrapper around one, or a pipeline that only selects features before it.
+    missing_text : str or sequence of str, default=("", "nan", "None", "<NA>")
+        The strings that stand for a missing value in a text input, since ONNX has no null. A string
+        that is one of the feature's categories stays that category.
 
     Returns
     -------
     onnx.ModelProto
-        It has an input of shape [rows] for each column: strings for text, and doubles for the rest,
-        with dates in microseconds since 1970. It gives `prediction`, and a classifier's `probabilities`.
+        It has an input of shape (n_samples,) for each feature: strings for text, and doubles for the rest,
+        with dates in microseconds since 1970. Its outputs are `prediction` and, for a classifier,
+        `probabilities`.
+
+    See Also
+    --------
+    export_sql : Write a model as a SQL query.
+
+    Examples
+    --------
+    >>> import jaxtree
+    >>> X, y = jaxtree.datasets.load_play_tennis()
+    >>> model = jaxtree.ID3Classifier().fit(X, y)
+    >>> [output.name for output in jaxtree.export_onnx(model).graph.output]
+    ['prediction', 'probabilities']
     """
-    _require("onnx", "export_onnx", extra="onnx")
-    from jaxtree._export.onnx_model import build_model
+    _require("onnx", "export_onnx")
+    from jaxtree._export.to_onnx import build_model
 
-    return build_model(Scorer.of(model), [missing_text] if isinstance(missing_text, str) else missing_text)
+    markers = [missing_text] if isinstance(missing_text, str) else missing_text
+    return build_model(FlatModel.from_unwrapped(unwrap(model)), markers)
 
 
-def _require(library: str, function: str, extra: str) -> None:
+def _require(library: str, function: str) -> None:
+    """Raise an ImportError that says what to install, if the library is missing."""
     try:
         import_module(library)
     except ImportError as error:
-        raise ImportError(
-            f"{function} needs {library}. Install it with: pip install 'jaxtree[{extra}]'"
-        ) from error
+        raise ImportError(f"{function} needs {library}. Install it with: pip install {library}") from error

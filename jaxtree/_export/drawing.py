@@ -1,31 +1,50 @@
-"""A tree's cards, measured and drawn with matplotlib. Lengths are in points, at the full font size."""
+"""Measuring, laying out and drawing a tree's picture with matplotlib. Lengths are in points."""
 
 from __future__ import annotations
 
+import unicodedata
+import warnings
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backend_bases import RendererBase
 from matplotlib.collections import LineCollection
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.patches import FancyBboxPatch, Rectangle
 from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Bbox
 
-from jaxtree._export.cards import Deck, Legend, Picture
-from jaxtree._export.colours import FAINT_INK, INK, LINE
-from jaxtree._export.fonts import Fonts, Style, no_glyph_warnings
-from jaxtree._export.layout import place_across
+from jaxtree._export.cards import FAINT_INK, INK, LINE, Legend, Picture, PictureBuilder
 
 LINE_HEIGHT = 12.5
 PADDING = 5.0  # within a box
 GAP = 11.0  # between boxes
 DROP = 9.0  # from a box down to the line that joins its children, and from that line to their labels
 SWATCH = 9.0
-WIDEST_LEGEND = 620.0
-MOST_STEPS = 2_000
+MAX_LEGEND_WIDTH = 620.0
+MAX_STEPS = 2_000
+
+
+CHINESE_FONTS = (
+    "Noto Sans CJK SC", "Noto Sans CJK JP", "Noto Sans SC", "Source Han Sans SC", "Source Han Sans CN",
+    "Microsoft YaHei", "PingFang SC", "Hiragino Sans GB", "Heiti TC", "SimHei", "WenQuanYi Zen Hei",
+    "WenQuanYi Micro Hei", "Droid Sans Fallback", "Arial Unicode MS",
+)  # fmt: skip
+
+
+class Style(NamedTuple):
+    """The font size, weight and colour of a line of text."""
+
+    size: float
+    weight: str
+    colour: str
+
 
 BRANCH, MISSING = Style(9, "normal", INK), Style(7, "normal", FAINT_INK)
 TITLE, DETAIL = Style(9.5, "bold", INK), Style(8, "normal", FAINT_INK)
@@ -50,6 +69,8 @@ class ScaledText(Text):
 
 
 class LegendItem(NamedTuple):
+    """A piece of the legend's text, with its position."""
+
     left: float
     line: int
     text: str
@@ -58,6 +79,8 @@ class LegendItem(NamedTuple):
 
 
 class Drawing:
+    """A picture whose boxes and legend have been measured and positioned, at the full font size."""
+
     def __init__(self, picture: Picture, fonts: Fonts, legend_width: float) -> None:
         self.cards = cards = picture.cards
         self.fonts = fonts
@@ -70,7 +93,7 @@ class Drawing:
         self.box_width += 2 * PADDING
         self.box_height = np.array([LINE_HEIGHT * len(lines) + PADDING for lines in self.contents])
         widths = np.maximum(self.box_width, label_width) + GAP
-        self.x = place_across([card.parent for card in cards], widths.tolist())
+        self.x = horizontal_layout([card.parent for card in cards], widths.tolist())
 
         depth = np.zeros(len(cards), np.int64)
         for index, card in enumerate(cards[1:], 1):
@@ -83,11 +106,11 @@ class Drawing:
         self.top = (bottoms - tallest_box)[depth]  # y runs downwards
         self.rail = self.top - tallest_label[depth] - DROP
         self.width, self.height = float((self.x + widths / 2).max()), float(bottoms[-1] + GAP / 2)
-        self._add_legend(picture.legend, min(max(self.width, legend_width) - GAP, WIDEST_LEGEND))
+        self._add_legend(picture.legend, min(max(self.width, legend_width) - GAP, MAX_LEGEND_WIDTH))
 
     def _add_legend(self, legend: Legend, width: float) -> None:
         self.legend_top = self.height + GAP / 2
-        self.legend = list(_flow(legend, self.fonts, width))
+        self.legend = list(_lay_out_legend(legend, self.fonts, width))
         if self.legend:
             widest = max(item.left + self.fonts.width(item.text, item.style) for item in self.legend) + GAP
             self.x += max(widest - self.width, 0) / 2
@@ -95,29 +118,31 @@ class Drawing:
             self.height = self.legend_top + LINE_HEIGHT * (self.legend[-1].line + 1) + GAP / 2
 
     @classmethod
-    def within(cls, deck: Deck, width: float, height: float, legend_width: float = 280.0) -> Drawing:
-        """As much of the tree as fits, and at least its first test. A wider tree has a wider legend."""
+    def fit_within(
+        cls, builder: PictureBuilder, width: float, height: float, legend_width: float = 280.0
+    ) -> Drawing:
+        """Lay out as much of the tree as fits, and at least its first split."""
         fonts = Fonts()
 
         def largest(depth: int | None) -> Drawing:
             def overflows(step: int) -> bool:
-                drawing = cls(deck.picture(step, depth), fonts, legend_width)
+                drawing = cls(builder.picture(step, depth), fonts, legend_width)
                 return drawing.width > width or drawing.height > height
 
-            last, bound = min(deck.n_steps, MOST_STEPS), 16
+            last, bound = min(builder.n_steps, MAX_STEPS), 16
             while bound < last and not overflows(bound):  # so that a huge tree is never laid out
                 bound *= 2
             step = min(bound, last)
             if overflows(step):
                 step = max(bisect_left(range(step), True, key=overflows) - 1, 1)
-            return cls(deck.picture(step, depth), fonts, legend_width)
+            return cls(builder.picture(step, depth), fonts, legend_width)
 
-        # If the height runs out first, there may still be room for lighter tests higher up.
+        # If the height runs out first, there may still be room for lighter splits higher up.
         drawing = largest(None)
-        return largest(drawing.depth) if any(card.is_cut for card in drawing.cards) else drawing
+        return largest(drawing.depth) if any(card.is_truncated for card in drawing.cards) else drawing
 
     def draw(self, ax: Axes, width: float, height: float, largest_scale: float, rounded: bool) -> None:
-        """Fill axes of that size, but blow nothing up beyond `largest_scale`."""
+        """Draw into axes of the given size, enlarged by at most `largest_scale`."""
         scale = min(width / self.width, height / self.height, largest_scale)
         spare = (width / scale - self.width) / 2
         ax.set(xlim=(-spare, self.width + spare), ylim=(height / scale, 0))
@@ -137,9 +162,9 @@ class Drawing:
                     self.box_height[index],
                     boxstyle="round,pad=0,rounding_size=4" if rounded else "square,pad=0",
                     facecolor=card.fill,
-                    edgecolor=LINE if card.is_test else INK,
-                    linestyle="--" if card.is_cut else "-",
-                    linewidth=scale * (0.7 if card.is_test else 1.0),
+                    edgecolor=LINE if card.is_split else INK,
+                    linestyle="--" if card.is_truncated else "-",
+                    linewidth=scale * (0.7 if card.is_split else 1.0),
                 )
             )
             for styled, y in (self.labels[index], label_top), (self.contents[index], top + PADDING / 2):
@@ -165,7 +190,7 @@ class Drawing:
             top + 0.75 * LINE_HEIGHT,
             line,
             color=style.colour,
-            fontproperties=self.fonts.of(line, style),
+            fontproperties=self.fonts.properties(line, style),
             horizontalalignment=alignment,
             parse_math=False,
             usetex=False,
@@ -179,8 +204,8 @@ def _styled(lines: list[str], style: Style) -> list[tuple[str, Style]]:
     return [(line, style) for line in lines]
 
 
-def _flow(legend: Legend, fonts: Fonts, width: float) -> Iterator[LegendItem]:
-    """The swatches and then each note, broken into lines of that width."""
+def _lay_out_legend(legend: Legend, fonts: Fonts, width: float) -> Iterator[LegendItem]:
+    """Yield the swatches and then the notes, broken into lines of the given width."""
     line, left = 0, 0.0
     for colour, label in legend.swatches:
         indent, label_width = (0 if colour is None else SWATCH + 3), fonts.width(label, KEY)
@@ -196,3 +221,88 @@ def _flow(legend: Legend, fonts: Fonts, width: float) -> Iterator[LegendItem]:
             n_words = max(int((ends <= width).sum()), 1)
             yield LegendItem(0, line, " ".join(words[:n_words]), NOTE)
             line, words = line + 1, words[n_words:]
+
+
+def horizontal_layout(parents: Sequence[int], widths: Sequence[float]) -> np.ndarray:
+    """Return the x coordinate of each box's centre, from a left edge of 0.
+
+    Parents must come before their children. Neighbouring subtrees are pushed together until they touch at
+    some depth, and a parent is centred over its children.
+    """
+    children: list[list[int]] = [[] for _ in parents]
+    for box, parent in enumerate(parents[1:], 1):
+        children[parent].append(box)
+    centres = np.zeros(len(parents))  # at first, relative to the parent
+    outlines: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # a subtree's left and right ends at each depth
+    for box in reversed(range(len(parents))):
+        left = right = np.empty(0)
+        for child in children[box]:
+            child_left, child_right = outlines.pop(child)
+            shared = min(len(right), len(child_left))
+            centres[child] = shift = (right[:shared] - child_left[:shared]).max() if shared else 0.0
+            left = np.concatenate([left, child_left[shared:] + shift])
+            right = np.concatenate([child_right + shift, right[shared:]])
+        middle = centres[children[box][-1]] / 2 if children[box] else 0.0
+        centres[children[box]] -= middle
+        outlines[box] = np.append(-widths[box] / 2, left - middle), np.append(widths[box] / 2, right - middle)
+    centres[0] = -outlines[0][0].min()
+    for box, parent in enumerate(parents[1:], 1):
+        centres[box] += centres[parent]
+    return centres
+
+
+class Fonts:
+    """The user's fonts, then one with Chinese characters if any is installed."""
+
+    def __init__(self) -> None:
+        installed = set(fontManager.get_font_names())
+        chinese = [name for name in CHINESE_FONTS if name in installed]
+        self._families = [*matplotlib.rcParams["font.family"], *chinese[:1]]
+        self._widths: dict[tuple[str, Style], float] = {}
+
+    def properties(self, text: str, style: Style) -> FontProperties:
+        """Return the font in which to set the text."""
+        families = matplotlib.rcParams["font.family"] if text.isascii() else self._families
+        return FontProperties(family=families, size=style.size, weight=style.weight)
+
+    def width(self, text: str, style: Style) -> float:
+        """Return the width of the text, in points."""
+        if (text, style) not in self._widths:
+            with no_glyph_warnings(text):
+                width, _, _ = text_to_path.get_text_width_height_descent(
+                    text, self.properties(text, style), False
+                )
+            self._widths[text, style] = 1.06 * width  # small text is set a little wider
+        return self._widths[text, style]
+
+    def warn_of_missing_glyphs(self, texts: Iterable[str]) -> None:
+        """Warn once if no font has some of the characters."""
+        fonts = [get_font(findfont(FontProperties(family=[family]))) for family in self._families]
+        letters = dict.fromkeys("".join(text for text in texts if not text.isascii()))
+        missing = [letter for letter in letters if not any(f.get_char_index(ord(letter)) for f in fonts)]
+        if not missing:
+            return
+        fix = 'Install a font that has them, add it to rcParams["font.family"]'
+        if any(
+            unicodedata.name(letter, "").startswith(("CJK", "HIRA", "KATA", "HANGUL")) for letter in missing
+        ):
+            fix = (
+                "Install the font Noto Sans CJK (on Debian and Ubuntu: apt install fonts-noto-cjk; "
+                "on a Mac: brew install font-noto-sans-cjk-sc)"
+            )
+        warnings.warn(
+            f"No font that matplotlib knows has characters such as {''.join(missing[:5])}, so they are drawn "
+            f"as boxes. {fix}, delete the font list in {matplotlib.get_cachedir()}, and restart Python.",
+            stacklevel=5,
+        )
+
+
+@contextmanager
+def no_glyph_warnings(text: str) -> Iterator[None]:
+    """Silence matplotlib's warning for each missing character, which it repeats at every measurement."""
+    if text.isascii():
+        yield
+        return
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield

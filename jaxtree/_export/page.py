@@ -1,4 +1,4 @@
-"""A tree as one interactive page. The page's markup, style and script are in `web`."""
+"""A tree as one interactive HTML page, and the JSON that its script reads. Its sources are in `web`."""
 
 from __future__ import annotations
 
@@ -12,12 +12,23 @@ from importlib.resources import files
 from string import Template
 from typing import Any
 
-from jaxtree._export.arguments import check_flags, check_size
-from jaxtree._export.page_data import page_data
-from jaxtree._export.wording import Wording
-from jaxtree._runtime.printable import printable
+import numpy as np
+
+from jaxtree._data import Column
+from jaxtree._export.arguments import check_flags, check_size, unwrap
+from jaxtree._export.cards import LINE, RED, branch_lines, class_colour, colour_nodes
+from jaxtree._export.wording import ClassOutcome, Outcome, Wording, caveats, describe_boxes
+from jaxtree._runtime.arrays import TOLERANCE, comparable
+from jaxtree._runtime.printable import printable, told_apart
+from jaxtree._tree import FittedTree, SplitKind
 
 SCRIPTS = ("tree", "predict", "values", "parts", "layout", "camera", "view", "search", "form", "main")
+
+
+Json = dict[str, object]
+
+MAX_LABEL_LINES = 3
+MAX_LISTED = 30  # categories in a condition of the side panel
 
 
 def export_html(
@@ -32,33 +43,58 @@ def export_html(
     node_ids: bool = False,
     title: str = "Decision tree",
 ) -> str:
-    """Write a page on which to explore a tree and try rows. It needs no network and no other file.
+    """Return an interactive page on which to explore a tree and try samples.
+
+    The page needs no network and no other file.
 
     Parameters
     ----------
-    model, feature_names, class_names, decimals, target_class, missing_notes, node_ids
-        As in `export_text`.
+    model : fitted tree estimator
+        Or a search, threshold wrapper or pipeline that ends in one. For a forest, pass one of its
+        `estimators_`.
+    feature_names : sequence of str, optional
+        The name of each feature. By default the names seen in `fit`, or x0, x1, …
+    class_names : sequence of str, optional
+        The name of each class, in the order of `classes_`.
     max_depth : int, optional
-        The tree starts unfolded to this depth; by default, as far as fits. The page always holds all of it.
-    title : str
+        The depth to which the tree starts unfolded; by default, as far as fits. The page always holds
+        the whole tree.
+    decimals : int, optional
+        Round thresholds and means to this many decimals. By default a threshold has as many digits as
+        are needed to send every value the same way as `predict`.
+    target_class : class label, optional
+        Show the probability of this class at every node, and colour the nodes by it.
+    missing_notes : bool, default=False
+        Say where missing values go at every split, even on features that had none in training.
+    node_ids : bool, default=False
+        Show each node's id, as `apply` returns it.
+    title : str, default="Decision tree"
+        The page's title and heading.
 
     Returns
     -------
     str
         HTML in plain ASCII, so that it can be saved in any encoding.
+
+    See Also
+    --------
+    view : Show the interactive page in a notebook.
+    plot_tree : Draw a tree with matplotlib.
+
+    Examples
+    --------
+    >>> import jaxtree
+    >>> X, y = jaxtree.datasets.load_play_tennis()
+    >>> model = jaxtree.ID3Classifier().fit(X, y)
+    >>> "<title>Tennis</title>" in jaxtree.export_html(model, title="Tennis")
+    True
     """
     check_flags(node_ids=node_ids)
     wording = Wording(
-        model,
-        feature_names,
-        class_names,
-        max_depth,
-        decimals,
-        target_class=target_class,
-        missing_notes=missing_notes,
+        unwrap(model), feature_names, class_names, max_depth, decimals, target_class, missing_notes
     )
     data = json.dumps(
-        {**page_data(wording), "showsIds": bool(node_ids)}, separators=(",", ":"), allow_nan=False
+        {**_page_data(wording), "showsIds": bool(node_ids)}, separators=(",", ":"), allow_nan=False
     )
     style, script = _read("page.css"), "\n".join(_read(f"{name}.js") for name in SCRIPTS)
     page = Template(_read("page.html")).substitute(
@@ -72,20 +108,42 @@ def export_html(
 
 
 def view(model: object, *, height: int = 640, **options: Any) -> View:
-    """Show `export_html`'s page in a notebook. Make it a cell's last line, or pass it to `display`.
+    """Show the interactive page of a tree in a notebook.
 
     Parameters
     ----------
-    model, **options
-        As in `export_html`.
-    height : int
-        In pixels.
+    model : fitted tree estimator
+        Or a search, threshold wrapper or pipeline that ends in one. For a forest, pass one of its
+        `estimators_`.
+    height : int, default=640
+        The height of the frame, in pixels.
+    **options
+        The keywords of `export_html`.
+
+    Returns
+    -------
+    View
+        Make it a cell's last line, or pass it to `display`.
+
+    See Also
+    --------
+    export_html : Write an interactive page.
+
+    Examples
+    --------
+    >>> import jaxtree
+    >>> X, y = jaxtree.datasets.load_play_tennis()
+    >>> model = jaxtree.ID3Classifier().fit(X, y)
+    >>> jaxtree.view(model, height=400)
+    <an interactive tree: show it in a notebook, or save export_html(model) and open that>
     """
     return View(export_html(model, **options), check_size(height, "height"))
 
 
 @dataclass(frozen=True)
 class View:
+    """A page that a notebook displays in a sandboxed frame."""
+
     page: str = field(repr=False)
     height: int
 
@@ -101,10 +159,116 @@ class View:
         )
 
 
+def _page_data(wording: Wording) -> Json:
+    """Return all that the page's script knows of the tree: its splits, its values, and their text."""
+    tree = wording.tree
+    splits = np.flatnonzero(~tree.is_leaf)
+    features = list(dict.fromkeys(tree.feature[splits].tolist()))  # the form asks for the root's column first
+    position = {feature: index for index, feature in enumerate(features)}
+    colouring = colour_nodes(wording.outcomes, range(tree.n_nodes))
+    return {
+        "columns": [_column(tree.schema.columns[feature], wording.names[feature]) for feature in features],
+        "outcomes": [_outcome(outcome, wording) for outcome in wording.outcomes],
+        "nodes": {
+            "nChildren": tree.n_children.tolist(),
+            "column": [position.get(feature) for feature in tree.feature.tolist()],
+            "split": _splits(tree),
+            "missingBranch": tree.missing_branch.tolist(),
+            "fraction": tree.share.tolist(),
+            "weight": (tree.weight / tree.weight[0]).round(6).tolist(),
+            "leavesBelow": wording.leaves_below.tolist(),
+            "fill": colouring.fills,
+            **_node_texts(wording),
+        },
+        "swatches": [(None, colouring.meaning + ":"), *colouring.swatches],
+        "notes": [describe_boxes(wording), _describe_bars(wording.outcomes[0])],
+        "caveats": caveats(wording, splits.tolist()),
+        "firstDepth": wording.max_depth,
+        "tolerance": TOLERANCE,
+    }
+
+
 def _read(name: str) -> str:
     return (files(__package__) / "web" / name).read_text(encoding="utf-8")
 
 
 def _digest(source: str) -> str:
-    """The browser runs the style and the script that have these digests, and loads nothing."""
+    """Return the content security policy's hash of a style or script, so that nothing else can run."""
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
+
+
+def _column(column: Column, name: str) -> Json:
+    """Describe a feature, so that the form can read a typed value of it."""
+    described: Json = {"name": name, "kind": column.kind}
+    if column.categories is None:
+        return {**described, "isFloat32": bool(column.is_float32), "hasZone": column.time_zone is not None}
+    labels = told_apart(column.categories.tolist(), lambda text: not text or text != text.strip())
+    return {**described, "categories": labels, "codes": column.codes.tolist()}
+
+
+def _splits(tree: FittedTree) -> list[Json | None]:
+    """Describe each node's split, with None for a leaf."""
+    splits: list[Json | None] = [None] * tree.n_nodes
+    thresholds = comparable(tree.threshold, np.dtype(np.float64)).tolist()
+    for node in np.flatnonzero(~tree.is_leaf):
+        kind = SplitKind(tree.kind[node])
+        listed = slice(tree.first_listed[node], tree.first_listed[node] + tree.n_listed[node])
+        if kind == SplitKind.NUMERIC:  # as text, because JSON has no infinity
+            splits[node] = {"kind": kind.name, "threshold": repr(thresholds[node]).replace("inf", "Infinity")}
+        else:
+            categories, branches = tree.listed_category[listed].tolist(), tree.listed_branch[listed].tolist()
+            splits[node] = {"kind": kind.name, "categories": categories, "branches": branches}
+    return splits
+
+
+def _outcome(outcome: Outcome, wording: Wording) -> Json:
+    """Describe the nodes' predictions for one output."""
+    if isinstance(outcome, ClassOutcome):
+        indices, cutoff, costs = range(len(outcome.names)), wording.source.cutoff, wording.tree.costs
+        by_target = [RED if index == outcome.target else LINE for index in indices]
+        return {
+            "values": outcome.probabilities.tolist(),
+            "labels": outcome.labels,
+            "nouns": outcome.nouns,
+            "colours": list(map(class_colour, indices)) if outcome.target is None else by_target,
+            "target": outcome.target,
+            "cutoff": cutoff and cutoff._asdict(),
+            "costs": None if costs is None else costs.tolist(),
+        }
+    return {
+        "values": outcome.means[:, None].tolist(),
+        "deviations": None if outcome.deviations is None else np.nan_to_num(outcome.deviations).tolist(),
+        "low": float(outcome.means.min()),
+        "high": float(outcome.means.max()),
+        "unit": outcome.unit,
+        "decimals": outcome.decimals,
+    }
+
+
+def _node_texts(wording: Wording) -> dict[str, list[str]]:
+    """Return each kind of text that the page shows, as a list over the nodes."""
+    names = ("branch", "condition", "missing", "prediction", "rows", "spread", "measure")
+    rows = []
+    for node in range(wording.tree.n_nodes):
+        branch = ["", "", ""]
+        if node:
+            feature, condition = wording.branch(node)
+            branch = [
+                "\n".join(branch_lines(wording, feature, condition, MAX_LABEL_LINES)),
+                f"{wording.names[feature]} {wording.comparison(feature, condition, MAX_LISTED)}",
+                wording.missing(node, condition),
+            ]
+        n_rows, spread = wording.support(node)
+        prediction, measure = (
+            (wording.prediction(node), spread) if wording.tree.is_leaf[node] else ("", wording.summary(node))
+        )
+        rows.append((*branch, prediction, n_rows, spread if wording.classes is None else "", measure))
+    return dict(zip(names, map(list, zip(*rows, strict=True)), strict=True))
+
+
+def _describe_bars(outcome: Outcome) -> str:
+    if isinstance(outcome, ClassOutcome):
+        return "A bar shows a box's class probabilities."
+    low, high = outcome.quantity(outcome.means.min()), outcome.quantity(outcome.means.max())
+    spread = "" if outcome.deviations is None else ", and a standard deviation either side of it"
+    return f"A bar runs from {low} to {high}. It marks a box's mean{spread}."

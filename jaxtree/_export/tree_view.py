@@ -1,4 +1,4 @@
-"""An estimator's `tree_`: the root to walk from, and scikit-learn's arrays."""
+"""An estimator's `tree_` attribute: the root node, and scikit-learn's arrays."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ from jaxtree._runtime.arrays import TOLERANCE
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import FRACTIONAL, FittedTree, Node, SplitKind
 
-LEAF, UNDEFINED = -1, -2  # as scikit-learn marks a leaf's children, and its test
+LEAF, UNDEFINED = -1, -2  # as scikit-learn marks a leaf's children, and its feature and threshold
 
 
-class NotDescribable(ValueError, AttributeError):
-    """An array that cannot say what the tree does."""
+class UnavailableArrayError(ValueError, AttributeError):
+    """Raised for one of scikit-learn's arrays that cannot describe this tree."""
 
 
-def _array(compute: Callable[[TreeView], np.ndarray]) -> cached_property[np.ndarray]:
-    """Read-only, since a change would not reach the predictions."""
+def _read_only_array(compute: Callable[[TreeView], np.ndarray]) -> cached_property[np.ndarray]:
+    """Make a cached property whose array is read-only, since a change would not reach the predictions."""
 
     @wraps(compute)
     def read_only(self: TreeView) -> np.ndarray:
@@ -34,72 +34,79 @@ def _array(compute: Callable[[TreeView], np.ndarray]) -> cached_property[np.ndar
 
 
 class TreeView:
-    """A fitted tree. The arrays have an entry for each node, by its `id`, with scikit-learn's conventions."""
+    """A fitted tree. Its arrays are indexed by node id, and follow scikit-learn's conventions."""
 
     def __init__(self, fitted: FittedTree) -> None:
         self._fitted = fitted
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[TreeView], tuple[FittedTree]]:
         return TreeView, (self._fitted,)
 
     def __repr__(self) -> str:
         return repr(self._fitted)
 
     def __getattr__(self, name: str) -> Any:
-        """The tree's own arrays, where scikit-learn has no such name."""
+        """Look up names that scikit-learn does not have on the fitted tree itself."""
         if name.startswith("_") or hasattr(TreeView, name):
             return object.__getattribute__(self, name)
         return getattr(self._fitted, name)
 
     @property
     def root(self) -> Node:
-        """The first node, from which the others can be walked."""
+        """The root node, from which the others can be reached."""
         return self._fitted.root
 
     @property
     def node_count(self) -> int:
+        """The number of nodes."""
         return self._fitted.n_nodes
 
     capacity = node_count
 
     @property
     def n_features(self) -> int:
+        """The number of features seen in training."""
         return len(self._fitted.schema.columns)
 
-    @_array
+    @_read_only_array
     def n_classes(self) -> np.ndarray:
-        """For each output; 1 in regression."""
+        """The number of classes of each output; 1 in regression."""
         return np.array(self._fitted.outputs.n_classes or [1] * self._fitted.n_outputs, np.intp)
 
     @property
     def max_n_classes(self) -> int:
+        """The largest number of classes of any output."""
         return int(self.n_classes.max())
 
-    @_array
+    @_read_only_array
     def children_left(self) -> np.ndarray:
-        tree = self._of_thresholds("children_left")
+        """Each node's left child; -1 in a leaf."""
+        tree = self._require_numeric_splits("children_left")
         return np.where(tree.is_leaf, LEAF, tree.first_child).astype(np.intp)
 
-    @_array
+    @_read_only_array
     def children_right(self) -> np.ndarray:
-        tree = self._of_thresholds("children_right")
+        """Each node's right child; -1 in a leaf."""
+        tree = self._require_numeric_splits("children_right")
         return np.where(tree.is_leaf, LEAF, tree.first_child + 1).astype(np.intp)
 
-    @_array
+    @_read_only_array
     def feature(self) -> np.ndarray:
+        """The feature that each node splits on; -2 in a leaf."""
         return np.where(self._fitted.is_leaf, UNDEFINED, self._fitted.feature).astype(np.intp)
 
-    @_array
+    @_read_only_array
     def threshold(self) -> np.ndarray:
-        tree = self._of_thresholds("threshold")
+        """Each node's threshold; -2 in a leaf."""
+        tree = self._require_numeric_splits("threshold")
         return np.where(tree.is_leaf, UNDEFINED, tree.threshold)
 
-    @_array
+    @_read_only_array
     def missing_go_to_left(self) -> np.ndarray:
-        """Where training had no missing values, it marks the heavier child, as scikit-learn does."""
-        tree = self._of_thresholds("missing_go_to_left")
+        """1 where missing values go left. If training had none, they go to the heavier child."""
+        tree = self._require_numeric_splits("missing_go_to_left")
         if self.n_node_samples.dtype.kind == "f":
-            raise NotDescribable(
+            raise UnavailableArrayError(
                 "tree_.missing_go_to_left cannot describe this tree, which sends a row with a missing value "
                 "down both branches. Use tree_.root and its branch_shares, or fit with missing='learned'."
             )
@@ -107,59 +114,66 @@ class TreeView:
         goes_left = np.where(tree.missing_branch == FRACTIONAL, is_heavier, tree.missing_branch == 0)
         return (goes_left & ~tree.is_leaf).astype(np.uint8)
 
-    @_array
+    @_read_only_array
     def value(self) -> np.ndarray:
-        """[node, output, class]: class shares, or the mean."""
+        """The class probabilities or the mean, of shape (n_nodes, n_outputs, max_n_classes)."""
         value = np.zeros((self.node_count, len(self.n_classes), self.max_n_classes))
         for output, part in enumerate(self._fitted.outputs.split(self._fitted.value)):
             value[:, output, : part.shape[1]] = part
         return value
 
-    @_array
+    @_read_only_array
     def impurity(self) -> np.ndarray:
+        """Each node's impurity."""
         return self._fitted.impurity
 
-    @_array
+    @_read_only_array
     def n_node_samples(self) -> np.ndarray:
-        """Whole numbers, unless training divided rows."""
+        """The number of training samples in each node: integers, unless some were fractional."""
         counts = self._fitted.n_samples
         return counts.astype(np.intp) if (counts == np.rint(counts)).all() else counts
 
-    @_array
+    @_read_only_array
     def weighted_n_node_samples(self) -> np.ndarray:
+        """The total weight of the training samples in each node."""
         return self._fitted.weight
 
     def compute_node_depths(self) -> np.ndarray:
-        """Give each node's depth, where the root's is 1."""
+        """Return the depth of each node, where the root's is 1."""
         levels = self._fitted.levels
         return np.arange(1, len(levels) + 1).repeat([level.stop - level.start for level in levels])
 
     def compute_feature_importances(self, normalize: bool = True) -> np.ndarray:
-        """Give each column's fall in weighted impurity, or its share of that."""
-        tree, shares = self._fitted, self._fitted.importances()
-        return shares if normalize else shares * (tree.weight / tree.weight[0] @ tree.fall_in_impurity())
+        """Return each feature's decrease in weighted impurity, by default scaled to sum to 1."""
+        tree, importances = self._fitted, self._fitted.importances()
+        return (
+            importances
+            if normalize
+            else importances * (tree.weight / tree.weight[0] @ tree.fall_in_impurity())
+        )
 
-    def apply(self, X: Any) -> np.ndarray:
-        """As the estimator's."""
+    def apply(self, X: object) -> np.ndarray:
+        """Return the id of the leaf that each sample reaches."""
         return self._predictor.apply(self._fitted.schema.encode(X))[:, 0]
 
-    def decision_path(self, X: Any) -> sparse.csr_matrix:
-        """As the estimator's."""
+    def decision_path(self, X: object) -> sparse.csr_matrix:
+        """Return a sparse indicator matrix of the nodes that each sample passes through."""
         return as_marks(self._predictor.visits(self._fitted.schema.encode(X)))
 
     @cached_property
     def _predictor(self) -> Predictor:
         return Predictor([self._fitted], Runtime.of())
 
-    def _of_thresholds(self, name: str) -> FittedTree:
+    def _require_numeric_splits(self, name: str) -> FittedTree:
+        """Return the fitted tree, or raise if the array `name` would misdescribe a categorical split."""
         if (self._fitted.kind > SplitKind.NUMERIC).any():
-            raise NotDescribable(
-                f"tree_.{name} cannot describe this tree, which has tests on categories. "
+            raise UnavailableArrayError(
+                f"tree_.{name} cannot describe this tree, which has categorical splits. "
                 "Use tree_.root, whose nodes have children and categories."
             )
         return self._fitted
 
 
 def as_marks(visits: sparse.csr_matrix) -> sparse.csr_matrix:
-    """A 1 for each stored fraction, in the type that scikit-learn's `decision_path` has."""
+    """Convert the samples' fractions at each node to the indicator matrix of `decision_path`."""
     return sparse.csr_matrix((np.ones(visits.nnz, np.intp), visits.indices, visits.indptr), visits.shape)

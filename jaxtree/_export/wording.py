@@ -1,74 +1,57 @@
-"""The words for a tree's tests and leaves, which all exports share."""
+"""The text for a tree's splits, predictions and legend, which all exports share."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
-from jaxtree._data import Column
-from jaxtree._export.arguments import check_count, check_flags, check_names
-from jaxtree._export.outcomes import Classes, outcomes_of, percent
-from jaxtree._export.unwrap import unwrap
-from jaxtree._runtime.printable import told_apart
-from jaxtree._tree import FRACTIONAL, FittedTree, SplitKind
+from jaxtree._data import Column, shortest
+from jaxtree._export.arguments import Unwrapped, check_count, check_flags, check_names
+from jaxtree._runtime.printable import printable, told_apart
+from jaxtree._tree import FRACTIONAL, FittedModel, FittedTree, SplitKind, Tree
+
+Bound = TypeVar("Bound")
 
 
-@dataclass(frozen=True)
-class Condition:
-    """The values of one column that take a branch, or a whole path."""
-
-    above: float | None = None
-    at_most: float | None = None
-    among: frozenset[int] | None = None  # category codes
-    excluded: frozenset[int] = frozenset()
-    takes_known: bool = True
-    takes_missing: bool | None = None  # None: a share of each missing row
-
-    def __and__(self, later: Condition) -> Condition:
-        def tighter(pick: Any, first: Any, second: Any) -> Any:
-            return second if first is None else first if second is None else pick(first, second)
-
-        return Condition(
-            above=tighter(max, self.above, later.above),
-            at_most=tighter(min, self.at_most, later.at_most),
-            among=tighter(frozenset.intersection, self.among, later.among),
-            excluded=self.excluded | later.excluded,
-            takes_known=self.takes_known and later.takes_known,
-            takes_missing=self.takes_missing and later.takes_missing,
-        )
+IMPURITY_NAMES = {
+    "gini": "gini",
+    "poisson": "poisson",
+    **dict.fromkeys(["entropy", "log_loss", "gain_ratio", "j48"], "entropy"),
+    **dict.fromkeys(["squared_error", "friedman_mse"], "variance"),
+}
 
 
 class Wording:
-    """A model's tree, with the exports' options checked. All text that it gives is printable."""
+    """Formats the nodes of one tree, under the exports' options. All text that it returns is printable."""
 
     def __init__(
         self,
-        model: object,
+        source: Unwrapped,
         feature_names: Iterable[object] | None = None,
         class_names: Iterable[object] | bool | None = None,
         max_depth: int | None = None,
         decimals: int | None = None,
-        *,
         target_class: object = None,
         missing_notes: bool = False,
     ) -> None:
-        self.source = source = unwrap(model)
-        if hasattr(source.model, "estimators_"):
+        self.source = source
+        if source.model.is_forest:
             raise TypeError("The model has many trees. Pass one of them, such as model.estimators_[0].")
-        self.tree = tree = source.model._trees[0]
+        self.tree = tree = source.model.trees[0]
         self.max_depth = check_count(max_depth, "max_depth")
         self.decimals = check_count(decimals, "decimals")
         check_flags(missing_notes=missing_notes)
-        self._noted = set(tree.feature[(tree.saw_missing > 0) | missing_notes].tolist())
+        self._features_with_notes = set(tree.feature[(tree.saw_missing > 0) | missing_notes].tolist())
         self.names = told_apart(check_names(feature_names, source.names, "feature_names"))
-        self.outcomes = outcomes_of(source, class_names, target_class, self.decimals)
-        self.classes = self.outcomes[0].names if isinstance(self.outcomes[0], Classes) else None
-        self.is_weighted = _is_weighted(tree, source.model._class_weights)
+        self.outcomes = make_outcomes(source, class_names, target_class, self.decimals)
+        self.classes = self.outcomes[0].names if isinstance(self.outcomes[0], ClassOutcome) else None
+        self.is_weighted = _is_weighted(tree, source.model.class_weights)
         self._category_labels = cache(_category_labels)
         # Nodes are in level order, so those within max_depth come first.
         self.n_shown = tree.levels[
@@ -76,12 +59,12 @@ class Wording:
         ].stop
 
     def children(self, node: int) -> range:
-        """Empty for a leaf, and at max_depth."""
+        """Return the node's children, or none at `max_depth`."""
         first = int(self.tree.first_child[node])
         return range(first, min(first + int(self.tree.n_children[node]), self.n_shown))
 
     def walk(self) -> Iterator[tuple[int, int]]:
-        """Each shown node and its depth, in reading order."""
+        """Yield each shown node and its depth, depth first."""
         stack = [(0, 0)]
         while stack:
             node, depth = stack.pop()
@@ -90,18 +73,16 @@ class Wording:
 
     @cached_property
     def leaves_below(self) -> np.ndarray:
-        counts = self.tree.is_leaf.astype(np.int64)
-        for level in reversed(self.tree.levels[1:]):
-            np.add.at(counts, self.tree.parent[level], counts[level].copy())
-        return counts
+        """The number of leaves in each node's subtree."""
+        return sum_over_leaves(self.tree, np.ones(self.tree.n_nodes, np.int64))
 
     def branch(self, node: int) -> tuple[int, Condition]:
-        """The column that the node's parent tests, and the values that lead to the node."""
+        """Return the feature that the node's parent splits on, and the values that lead to the node."""
         tree = self.tree
         parent = tree.parent[node]
         branch, missing_branch = node - tree.first_child[parent], tree.missing_branch[parent]
         missing = None if missing_branch == FRACTIONAL else bool(missing_branch == branch)
-        if (threshold := self._cut(parent)) is not None:
+        if (threshold := self._threshold_of(parent)) is not None:
             if threshold == math.inf:
                 condition = Condition(takes_known=bool(branch == 0), takes_missing=missing)
             elif branch == 0:
@@ -119,8 +100,11 @@ class Wording:
                 condition = Condition(among=codes, takes_known=bool(codes), takes_missing=missing)
         return int(tree.feature[parent]), condition
 
-    def _cut(self, node: int) -> float | None:
-        """The threshold of a numeric test. In an ordered column, the code of the last category below it."""
+    def _threshold_of(self, node: int) -> float | None:
+        """Return the split's threshold, or None if its feature is an unordered category.
+
+        For an ordered category, it is the code of the last category that goes left.
+        """
         tree = self.tree
         if tree.kind[node] == SplitKind.NUMERIC:
             return float(tree.threshold[node])
@@ -130,9 +114,12 @@ class Wording:
         return math.inf if last is None else column.codes_of([last])[0]
 
     def comparison(
-        self, feature: int, condition: Condition, most_listed: int | None = None, ellipsis: str = "…"
+        self, feature: int, condition: Condition, max_listed: int | None = None, ellipsis: str = "…"
     ) -> str:
-        """What follows the column's name, such as `<= 2.5` or `in {a, b}`. A range gives its upper end."""
+        """Return the text after the feature's name, such as `<= 2.5` or `in {a, b}`.
+
+        Of a range, it has only the upper bound.
+        """
         if not condition.takes_known:
             return "is missing"
         if condition.at_most is not None:
@@ -149,80 +136,296 @@ class Wording:
         labels = [label_of[code] for code in sorted(codes)]
         if len(labels) == 1:
             return f"{one} {labels[0]}"
-        if most_listed is not None and len(labels) > most_listed:
-            n_more = len(labels) - most_listed + 1
-            labels[-n_more:] = [
-                f"{ellipsis} {n_more:,} more" if most_listed > 1 else f"{n_more:,} categories"
-            ]
+        if max_listed is not None and len(labels) > max_listed:
+            n_more = len(labels) - max_listed + 1
+            labels[-n_more:] = [f"{ellipsis} {n_more:,} more" if max_listed > 1 else f"{n_more:,} categories"]
         return f"{several} {{{', '.join(labels)}}}"
 
     def threshold(self, feature: int, threshold: float) -> str:
+        """Format a threshold in the feature's own type."""
         column = self.tree.schema.columns[feature]
         if column.is_ordered:
             return self._category_labels(column)[int(threshold)]
         return column.threshold_label(threshold, self.decimals)
 
     def notes_missing(self, feature: int) -> bool:
-        """Whether to say where a row that lacks the column goes."""
-        return feature in self._noted
+        """Return whether to say where the feature's missing values go."""
+        return feature in self._features_with_notes
 
     def missing(self, node: int, condition: Condition) -> str:
-        """How much of a row that lacks the tested column comes to this node; empty for none of it."""
+        """Return the note on the missing values that reach this node, or "" if none do."""
         if not self.notes_missing(self.tree.feature[self.tree.parent[node]]):
             return ""
         if condition.takes_missing is None:
             return f"{percent(self.tree.share[node], 0)} of missing"
         return "or missing" if condition.takes_missing and condition.takes_known else ""
 
-    def class_index(self, node: int) -> int:
-        assert isinstance(self.outcomes[0], Classes)
-        return int(self.outcomes[0].chosen[node])
-
     def prediction(self, node: int) -> str:
+        """Return the node's prediction for every output."""
         return " / ".join(outcome.prediction(node) for outcome in self.outcomes)
 
     def summary(self, node: int, between: str = " / ") -> str:
-        """The rate or the mean of a node that does not show its prediction."""
+        """Return the probability or the mean, for a node whose prediction is not shown."""
         return self._by_weight(between.join(outcome.summary(node) for outcome in self.outcomes))
 
     def support(self, node: int) -> tuple[str, str]:
-        """The node's rows, and its rate or deviation."""
+        """Return the node's number of samples, and its probability or standard deviation."""
         spread = " / ".join(filter(None, (outcome.spread(node) for outcome in self.outcomes)))
-        return count_of_rows(self.tree.n_samples[node]), self._by_weight(spread)
+        return format_row_count(self.tree.n_samples[node]), self._by_weight(spread)
 
     def _by_weight(self, measure: str) -> str:
         return measure + " by weight" if measure and self.is_weighted else measure
 
 
-def count_of_rows(n_rows: float) -> str:
+@dataclass(frozen=True)
+class Condition:
+    """The values of one feature that take a branch, or a whole path."""
+
+    above: float | None = None
+    at_most: float | None = None
+    among: frozenset[int] | None = None  # category codes
+    excluded: frozenset[int] = frozenset()
+    takes_known: bool = True
+    takes_missing: bool | None = None  # None: missing values go down every branch, with fractional weights
+
+    def __and__(self, later: Condition) -> Condition:
+        """Merge this condition with one further down the path, on the same feature."""
+
+        def tighter(
+            pick: Callable[[Bound, Bound], Bound], first: Bound | None, second: Bound | None
+        ) -> Bound | None:
+            return second if first is None else first if second is None else pick(first, second)
+
+        return Condition(
+            above=tighter(max, self.above, later.above),
+            at_most=tighter(min, self.at_most, later.at_most),
+            among=tighter(frozenset.intersection, self.among, later.among),
+            excluded=self.excluded | later.excluded,
+            takes_known=self.takes_known and later.takes_known,
+            takes_missing=self.takes_missing and later.takes_missing,
+        )
+
+
+def sum_over_leaves(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """Return, for each node, the sum of `values` over the leaves of its subtree."""
+    sums = np.where(tree.is_leaf, values, 0)
+    for level in reversed(tree.levels[1:]):
+        np.add.at(sums, tree.parent[level], sums[level].copy())
+    return sums
+
+
+def format_row_count(n_rows: float) -> str:
+    """Format a number of samples, which may be fractional."""
     count = f"{n_rows:.2g}" if n_rows < 0.95 else f"{n_rows:,.1f}".removesuffix(".0")
     return count + (" row" if count == "1" else " rows")
 
 
 def _category_labels(column: Column) -> list[str]:
-    """By code. Text is in quotes if it could be taken for another category, for several, or for none."""
+    """Return the label of each category code, in quotes where it would be ambiguous."""
     groups = [column.values_of(code) for code in range(column.n_codes)]
-    values = [group[0] if len(group) == 1 else _Rare(len(group)) for group in groups]
-    return told_apart(values, could_be_a_list)
+    values = [group[0] if len(group) == 1 else _RareCategories(len(group)) for group in groups]
+    return told_apart(values, needs_quotes)
 
 
 @dataclass(frozen=True)
-class _Rare:
+class _RareCategories:
+    """The label of the code that all rare categories share."""
+
     count: int
 
     def __str__(self) -> str:
         return f"({self.count:,} rare values)"
 
 
-def could_be_a_list(text: str) -> bool:
+def needs_quotes(text: str) -> bool:
+    """Return whether a category could be misread as several categories, or as none."""
     return not text or text != text.strip() or any(mark in text for mark in (", ", "{", "}"))
 
 
 def _is_weighted(tree: FittedTree, class_weights: np.ndarray | None) -> bool:
-    """Whether the nodes' shares and means are not just those of their rows."""
+    """Return whether sample or class weights went into the nodes' probabilities and means."""
     if class_weights is not None and np.ptp(class_weights) > 0:
         return True
     if not np.allclose(tree.weight, tree.n_samples, rtol=1e-4, atol=1e-4):
         return True
-    in_each_class = tree.value[0] * tree.n_samples[0]  # weights may average 1, but the root has whole rows
+    in_each_class = tree.value[0] * tree.n_samples[0]  # weights may average 1; counts are integers
     return tree.classes is not None and not np.allclose(in_each_class, in_each_class.round(), 0, 1e-3)
+
+
+@dataclass(frozen=True)
+class ClassOutcome:
+    """What each node predicts for one classification output, as numbers and as text."""
+
+    names: list[object]
+    probabilities: np.ndarray  # [node, class]
+    predicted: np.ndarray  # [node]: a class index
+    target: int | None = None  # the class whose probability every node shows
+
+    @cached_property
+    def labels(self) -> list[str]:
+        return told_apart(self.names)
+
+    @cached_property
+    def nouns(self) -> list[str]:
+        """The labels for use in a sentence, with "class" before a bare number."""
+        return [f"class {label}" if re.fullmatch(r"-?[\d.]+", label) else label for label in self.labels]
+
+    @cached_property
+    def rates(self) -> np.ndarray:
+        """Each node's probability of the target class, or else of its predicted class."""
+        return self.probabilities[
+            np.arange(len(self.predicted)), self.predicted if self.target is None else self.target
+        ]
+
+    def prediction(self, node: int) -> str:
+        return self.labels[self.predicted[node]]
+
+    def summary(self, node: int) -> str:
+        """Return the probability and its class, for a node whose prediction is not shown."""
+        noun = self.nouns[self.predicted[node] if self.target is None else self.target]
+        return f"{percent(self.rates[node], 1)} {noun}"
+
+    def spread(self, node: int) -> str:
+        """Return the probability that is shown beside the node's prediction."""
+        return percent(self.rates[node], 1) if self.target is None else self.summary(node)
+
+
+@dataclass(frozen=True)
+class RegressionOutcome:
+    """What each node predicts for one regression output. Its text methods match `ClassOutcome`'s."""
+
+    means: np.ndarray  # [node]
+    deviations: np.ndarray | None  # known only where the impurity is this one output's variance
+    decimals: int | None
+    noun: str = "mean"
+
+    def prediction(self, node: int) -> str:
+        return self.quantity(self.means[node])
+
+    def summary(self, node: int) -> str:
+        return f"{self.noun} {self.prediction(node)}"
+
+    def spread(self, node: int) -> str:
+        return "" if self.deviations is None else f"std {self.quantity(self.deviations[node])}"
+
+    @cached_property
+    def unit(self) -> float:
+        """The smallest difference between values that their text must show."""
+        scale = np.ptp(self.means / 4) if self.deviations is None else self.deviations[0]
+        return min(float(scale) / 100, 1.0)
+
+    def quantity(self, value: float) -> str:
+        """Format a value with four digits, or as many as tell the leaves apart when it is far from zero."""
+        if self.decimals is not None:
+            return shortest(round(float(value), self.decimals))
+        digits = 15
+        if self.unit and value and math.isfinite(value):
+            needed = math.floor(math.log10(abs(value))) - math.floor(math.log10(self.unit)) + 1
+            digits = min(max(needed, 4), 15)
+        return f"{float(f'{value:.{digits}g}') + 0.0:.15g}"
+
+
+Outcome = ClassOutcome | RegressionOutcome
+
+
+def make_outcomes(
+    source: Unwrapped, class_names: Iterable[object] | bool | None, target_class: object, decimals: int | None
+) -> list[Outcome]:
+    """Return an outcome for each output of the tree, after checking the options on classes."""
+    trees = source.model.trees[0].each_output()
+    if isinstance(class_names, bool):  # scikit-learn's way to ask for labels, which are always shown here
+        class_names = None
+    if len(trees) > 1 or trees[0].classes is None:
+        reason = "is a regressor" if trees[0].classes is None else "has several outputs"
+        for parameter, value in {"class_names": class_names, "target_class": target_class}.items():
+            if value is not None:
+                raise ValueError(f"{parameter} was given, but the model {reason}. Leave it out.")
+
+    def outcome(tree: FittedTree) -> Outcome:
+        if tree.classes is None:
+            impurity = impurity_name(source.model)
+            deviations = (
+                np.sqrt(tree.impurity.clip(0)) if impurity == "variance" and len(trees) == 1 else None
+            )
+            return RegressionOutcome(
+                tree.value[:, 0], deviations, decimals, "value" if impurity == "impurity" else "mean"
+            )
+        classes = tree.classes.tolist()
+        names = check_names(class_names, classes, "class_names")
+        predicted = (source.cutoff or tree).choose(tree.value)
+        return ClassOutcome(names, tree.value, predicted, _find_class(target_class, classes, names))
+
+    return [outcome(tree) for tree in trees]
+
+
+def impurity_name(model: FittedModel) -> str:
+    """Return the name under which a node's impurity is shown."""
+    criterion = model.settings["criterion"]
+    is_plain = isinstance(criterion, str) and model.outputs.costs is None
+    return IMPURITY_NAMES.get(criterion, "impurity") if is_plain else "impurity"
+
+
+def _find_class(wanted: object, classes: list[object], names: list[object]) -> int | None:
+    """Return the index of `target_class`, given as a class or as one of `class_names`."""
+    if wanted is None:
+        return None
+    for labels in (classes, names):
+        if np.ndim(wanted) == 0 and wanted in labels:  # type: ignore[arg-type]
+            return labels.index(wanted)
+    choices = ", ".join(map(repr, classes[:10])) + (
+        f" and {len(classes) - 10:,} more" if len(classes) > 10 else ""
+    )
+    raise ValueError(f"target_class is {wanted!r}, which is not a class of the model. Pass one of {choices}.")
+
+
+def percent(fraction: float, decimals: int) -> str:
+    """Format a fraction as a percentage, without rounding it to 0% or 100%."""
+    step = 10.0**-decimals
+    rounded = round(100 * float(fraction), decimals)
+    if rounded == 100 and fraction < 1 - 1e-12:
+        return f">{100 - step:g}%"
+    return f"<{step:g}%" if rounded == 0 and fraction > 0 else f"{rounded:g}%"
+
+
+def describe_measure(wording: Wording) -> str:
+    """Return the legend's phrase for the number that is shown beside a node's sample count."""
+    outcome = wording.outcomes[0]
+    if not isinstance(outcome, ClassOutcome):
+        return f"their {outcome.noun}" + " or standard deviation (std)" * (outcome.deviations is not None)
+    if outcome.target is None:
+        return "the probability of the predicted class"
+    return f"the probability of {outcome.nouns[outcome.target]}"
+
+
+def describe_boxes(wording: Wording) -> str:
+    """Return the legend's sentences on how to read a picture's boxes."""
+    return (
+        "A box with a light edge splits on a column, and one with a dark edge predicts. "
+        f"Each gives its training rows, and {describe_measure(wording)}."
+    )
+
+
+def caveats(wording: Wording, splits: Sequence[int]) -> list[str]:
+    """Return the legend's notes on what a reader of these split nodes could not guess."""
+    tree, source, notes = wording.tree, wording.source, []
+    if any(
+        tree.missing_branch[node] == FRACTIONAL and wording.notes_missing(tree.feature[node])
+        for node in splits
+    ):
+        notes.append(
+            "% of missing: a row that lacks the value goes down every branch in these proportions. "
+            "Its prediction is the mix of the leaves that it reaches, and can differ from any one of them."
+        )
+    if source.cutoff is not None and isinstance(outcome := wording.outcomes[0], ClassOutcome):
+        noun, threshold = outcome.nouns[source.cutoff.positive], 100 * source.cutoff.threshold
+        notes.append(f"The prediction is {noun} where its probability is {threshold:.6g}% or more.")
+    elif tree.costs is not None:
+        notes.append("The prediction is the class of least expected cost, which need not be the commonest.")
+    if source.model.settings.get("monotonic_cst") is not None:
+        notes.append("Probabilities and means are clipped where that keeps the predictions monotonic.")
+    if tree.n_outputs > 1:
+        notes.append(f"The {tree.n_outputs} outputs are given in their order.")
+    if source.steps:
+        steps = printable(", ".join(name for name, _ in source.steps))
+        notes.append(f"Columns and values are those that come out of the pipeline's steps: {steps}.")
+    return notes

@@ -24,11 +24,12 @@ def test_the_answers_are_predicts(name):
     rows = rows[::3]
     table = model.explain(rows)
     assert table.index.equals(rows.index)
-    for suffix, predicted, classes, shares in answers(model, rows):
+    for suffix, predicted, classes, probabilities in answers(model, rows):
         assert table.pop(f"prediction{suffix}").tolist() == predicted.tolist()
         if classes is not None:
             assert (
-                table.pop(f"probability{suffix}").tolist() == shares[predicted[:, None] == classes].tolist()
+                table.pop(f"probability{suffix}").tolist()
+                == probabilities[predicted[:, None] == classes].tolist()
             )
     assert list(table) == ["reason"]
     assert all(text and text.isprintable() for text in table["reason"])
@@ -40,7 +41,7 @@ def test_a_reason_gives_the_rows_own_values():
     assert reason(model, age=33, town="Lima") == "age = 33 (<= 45) and town = Lima"
 
 
-def test_a_divided_row_shows_its_parts():
+def test_a_fractional_sample_shows_its_paths():
     model = jaxtree.DecisionTreeClassifier().fit(X, Y)
     assert reason(model, age=None, town="Oslo") == (
         "the row is divided into 2 parts: "
@@ -54,7 +55,7 @@ def test_a_divided_row_shows_its_parts():
     )
 
 
-def test_a_value_that_takes_a_branch_by_default_is_not_said_to_pass_its_test():
+def test_a_value_that_takes_a_branch_by_default_is_not_said_to_meet_its_condition():
     model = jaxtree.DecisionTreeClassifier(missing="learned").fit(X, Y)
     assert reason(model, age=None, town="Kyiv") == (
         "age is missing (taken as <= 45) and town = Kyiv (not seen here, taken as in {Oslo, Pune})"
@@ -72,26 +73,26 @@ def test_an_ordered_column_and_a_rare_value():
 
 
 @pytest.mark.parametrize("name", ["subsets", "regression", "J48"])
-def test_the_shares_of_a_rows_parts_add_up(name):
+def test_the_fractions_of_a_sample_add_up(name):
     model, rows = fitted(name)
     rows = pd.concat([rows, rows[:1].mask(np.ones((1, rows.shape[1]), bool))])
     paths = model.decision_path(rows)
-    n_divided = 0
+    n_fractional = 0
     for text, path in zip(model.explain(rows)["reason"], paths, strict=True):
         n_ends = len(np.setdiff1d(path.indices, model._trees[0].parent[path.indices]))
         assert (f"divided into {n_ends} parts" in text) == (n_ends > 1)
         if n_ends > 1:
-            n_divided += 1
+            n_fractional += 1
             assert sum(map(float, re.findall(r"([\d.]+)% (?:where|in) ", text))) == pytest.approx(
                 100, abs=0.9
             )
-    assert n_divided > 10
+    assert n_fractional > 10
 
 
-def test_a_forests_moves_add_up_to_its_prediction():
+def test_a_forests_contributions_add_up_to_its_prediction():
     model = jaxtree.RandomForestClassifier(10, random_state=0).fit(X, Y)
     text = reason(model, age=33, town="Lima")
-    found = re.fullmatch(r"over the trees, the share of no moves from (.*)% to (.*)%: (.*)", text)
+    found = re.fullmatch(r"over the trees, the probability of no moves from (.*)% to (.*)%: (.*)", text)
     moves = re.findall(r"(town = Lima|age = 33) \((.*?) points\)", found[3])
     assert len(moves) == 2
     assert float(found[1]) + sum(float(move) for _, move in moves) == pytest.approx(float(found[2]), abs=0.2)
@@ -109,7 +110,7 @@ def test_every_kind_of_table_gets_the_same_reasons(form):
 def test_sparse_tables_deep_trees_and_several_chunks(monkeypatch):
     model, rows, _ = sparse_fitted()
     whole = model.explain(rows.toarray())
-    monkeypatch.setattr("jaxtree._explain.table._ROWS_AT_ONCE", 50)
+    monkeypatch.setattr("jaxtree._explain.reasons._MAX_CHUNK_SAMPLES", 50)
     pd.testing.assert_frame_equal(model.explain(rows), whole)
     model, rows = chain(300)
     assert model.explain(rows[3:4])["reason"][3].endswith(" in 293 more")

@@ -11,8 +11,7 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 import jaxtree
-from jaxtree._explain.paths import expected_value
-from jaxtree._explain.shap_values import shap_values
+from jaxtree._explain.shap import base_value, tree_shap
 from jaxtree._runtime.kernel import recording
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import FRACTIONAL
@@ -22,7 +21,7 @@ from tests.helpers.random_trees import _branch, random_table, random_tree
 
 
 def knowing(tree, row, known, node=0):
-    """The prediction when a test on any other column is passed by the training weights."""
+    """The prediction when a split on any other feature follows the training weights."""
     if tree.is_leaf[node]:
         return tree.value[node]
     children = np.arange(tree.n_children[node]) + tree.first_child[node]
@@ -54,26 +53,26 @@ def test_the_values_are_shapleys(seed, backend):
     random = np.random.default_rng(seed)
     trees = [random_tree(random, max_depth=5) for _ in range(1 + seed % 2)]
     table = random_table(random, 8)
-    found = shap_values(trees, table, Runtime.of(backend=backend))
+    found = tree_shap(trees, table, Runtime.of(backend=backend))
     for row, values in zip(table, found, strict=True):
         expected, start = by_definition(trees, row)
         np.testing.assert_allclose(values, expected, rtol=0, atol=1e-13)
-    np.testing.assert_allclose(expected_value(trees), start)
+    np.testing.assert_allclose(base_value(trees), start)
 
 
 @pytest.mark.parametrize("backend", ["loops", "arrays"])
-def test_kernels_agree_with_numpy_over_many_bundles_and_chunks(backend):
+def test_kernels_agree_with_numpy_over_many_batches_and_chunks(backend):
     random = np.random.default_rng(0)
     trees, table = [random_tree(random, max_depth=7) for _ in range(6)], random_table(random, 300)
     assert sum(tree.n_leaves for tree in trees) > 500
-    found, expected = (shap_values(trees, table, Runtime.of(backend=one)) for one in (backend, "numpy"))
+    found, expected = (tree_shap(trees, table, Runtime.of(backend=one)) for one in (backend, "numpy"))
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13)
 
 
 def test_the_array_kernel_lowers_for_a_gpu():
     random = np.random.default_rng(7)
     with recording() as events:
-        shap_values([random_tree(random, max_depth=5)], random_table(random, 8), Runtime.of(backend="arrays"))
+        tree_shap([random_tree(random, max_depth=5)], random_table(random, 8), Runtime.of(backend="arrays"))
     assert_lower_for_cuda(events)
 
 
@@ -86,8 +85,8 @@ def test_they_add_up_to_the_prediction(name):
     else:
         assert values.shape[:2] == X.shape and values.ndim == 2 + np.ndim(start)
         totals = (values.sum(axis=1) + start).T if name == "two means" else [values.sum(axis=1) + start]
-    for total, (_, predicted, classes, shares) in zip(totals, answers(model, X), strict=True):
-        np.testing.assert_allclose(total, predicted if classes is None else shares, rtol=0, atol=1e-12)
+    for total, (_, predicted, classes, probabilities) in zip(totals, answers(model, X), strict=True):
+        np.testing.assert_allclose(total, predicted if classes is None else probabilities, rtol=0, atol=1e-12)
 
 
 def test_a_deep_tree_and_a_sparse_table():

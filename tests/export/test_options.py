@@ -25,7 +25,7 @@ from jaxtree import (
     export_text,
     plot_tree,
 )
-from jaxtree._export import fonts
+from jaxtree._export import drawing
 from jaxtree.datasets import load_play_tennis, load_watermelon
 
 CHANGES = {
@@ -102,13 +102,13 @@ def test_text_with_ids_weights_and_a_target_class(churn):
         "| bill > 1.875 -> stayed (node 4, 20 rows, 20% left, weights [4, 16])\n"
         "bill > 3.125 -> stayed (node 2, 20 rows, 45% left, weights [9, 11])\n"
         "\n"
-        "In brackets: the training rows, and the share of them that are left. "
+        "In brackets: the training rows, and the probability of left. "
         "After an arrow: the prediction.\n"
         "  In all: 60 rows, 23.3% left.\n"
     )
     rules = export_rules(churn, class_names=["gone", "here"], target_class="gone")
     assert list(rules["rate"]) == pytest.approx([0.05, 0.2, 0.45])
-    with pytest.raises(ValueError, match="Give one of 'left', 'stayed'"):
+    with pytest.raises(ValueError, match="Pass one of 'left', 'stayed'"):
         export_text(churn, target_class="Left")
 
 
@@ -123,7 +123,7 @@ def test_a_higher_rate_of_the_target_class_is_darker(churn):
     lightness = [sum(box.get_facecolor()) for box in boxes_of(ax)]
     assert rates == [23.3, 12.5, 45, 5, 20]
     assert list(np.argsort(rates)) == list(np.argsort(lightness)[::-1])
-    assert {"Share of left:", "0%", "45%"} <= set(texts_of(ax))
+    assert {"Probability of left:", "0%", "45%"} <= set(texts_of(ax))
 
 
 def test_what_a_box_says(churn):
@@ -172,34 +172,34 @@ def test_class_names_stay_text_in_the_legend_of_dot():
 
 
 @pytest.mark.parametrize("missing", ["fractional", "learned"])
-def test_only_columns_with_holes_have_notes(missing):
-    X = pd.DataFrame({"whole": [0, 0, 0, 0, 1, 1, 1, 1], "holed": [0, 0, 1, np.nan, 0, 0, 1, 1]})
+def test_only_columns_with_missing_values_have_notes(missing):
+    X = pd.DataFrame({"whole": [0, 0, 0, 0, 1, 1, 1, 1], "gappy": [0, 0, 1, np.nan, 0, 0, 1, 1]})
     model = DecisionTreeClassifier(missing=missing).fit(X, list("aabbcccc"))
 
     def noted(**options):
         return set(re.findall(r"(\w+) [<>]\S* \S+ \[", export_text(model, **options)))
 
-    assert noted() == {"holed"}
-    assert noted(missing_notes=True) == {"holed", "whole"}
+    assert noted() == {"gappy"}
+    assert noted(missing_notes=True) == {"gappy", "whole"}
     assert "missing" not in export_graphviz(model, max_depth=1) + str(export_rules(model, max_depth=1))
 
 
-def test_a_rule_says_how_little_of_a_divided_row_it_takes():
+def test_a_rule_says_how_little_of_a_fractional_sample_it_takes():
     X = pd.DataFrame({"bill": [1] * 4 + [2] * 3 + [3] * 3 + [np.nan]})
     model = DecisionTreeClassifier().fit(X, ["a"] * 4 + ["b"] * 3 + ["a", "b", "b", "b"])
     rules, row = export_rules(model).set_index("leaf"), X.tail(1)
     heaviest = rules.loc[model.apply(row)[0]]
     assert heaviest["prediction"] != model.predict(row)[0]
     assert heaviest["if_missing"] == "only 40% of a row without bill"
-    shares = [int(re.search(r"\d+", part)[0]) / 100 for part in rules["if_missing"]]
+    fractions = [int(re.search(r"\d+", part)[0]) / 100 for part in rules["if_missing"]]
     rates = export_rules(model, target_class="b")["rate"]
-    assert shares @ rates == pytest.approx(model.predict_proba(row)[0, 1])
+    assert fractions @ rates == pytest.approx(model.predict_proba(row)[0, 1])
     for picture in (export_text(model), export_graphviz(model), " ".join(texts_of(plot_tree(model)))):
         assert "% of missing: a row that lacks the value goes down every branch" in picture
 
 
 @pytest.mark.parametrize("length", [2, 14, 40, 200])
-def test_a_cut_list_of_categories_counts_the_rest(length):
+def test_a_truncated_list_of_categories_counts_the_rest(length):
     names = [f"c{index:02}".ljust(length, "x") for index in range(60)]
     model = DecisionTreeClassifier().fit(pd.DataFrame({"city": names * 2}), [0, 1] * 60)
     label = re.search(r'-> "1" \[label="(.*)"', export_graphviz(model))[1].replace(" \\n ", "")
@@ -207,7 +207,7 @@ def test_a_cut_list_of_categories_counts_the_rest(length):
 
 
 def test_without_a_chinese_font_there_is_one_warning(monkeypatch):
-    monkeypatch.setattr(fonts, "CHINESE_FONTS", ())
+    monkeypatch.setattr(drawing, "CHINESE_FONTS", ())
     monkeypatch.setitem(matplotlib.rcParams, "font.family", ["DejaVu Sans"])
     X, y = load_watermelon(language="zh")
     model, tennis = ID3Classifier().fit(X.iloc[:, :6], y), ID3Classifier().fit(*load_play_tennis())

@@ -35,7 +35,7 @@ ANSWERS = """rows => rows.map(row => {
   return [...document.querySelectorAll("#answer .outcome")].map(outcome => ({
     text: outcome.querySelector(".prediction").textContent,
     value: Number(outcome.querySelector(".prediction").value),
-    shares: [...outcome.querySelectorAll(".share")].map(share => Number(share.value)),
+    probabilities: [...outcome.querySelectorAll(".probability")].map(item => Number(item.value)),
   }));
 })"""
 
@@ -89,13 +89,13 @@ def nodes(page, selector=".node"):
 
 
 def rows_to_try(model):
-    """New rows with holes and an unseen category, and some on the thresholds."""
+    """New rows with missing values and an unseen category, and some on the thresholds."""
     X, _, _ = mixed_frame(120, seed=1)
     X = X.mask(np.random.default_rng(2).random(X.shape) < 0.1)
     X.loc[::9, "colour"] = "mauve"
-    tests = [model.tree_.root]
-    for index, node in enumerate(tests):
-        tests += [child for child in node.children if not child.is_leaf]
+    splits = [model.tree_.root]
+    for index, node in enumerate(splits):
+        splits += [child for child in node.children if not child.is_leaf]
         if node.threshold is not None and node.threshold != np.inf:
             X.loc[index % len(X), node.feature] = node.threshold
     return X
@@ -121,8 +121,10 @@ def test_the_form_classifies_as_predict_does(show, model):
     X = rows_to_try(getattr(model, "estimator_", model))
     given = [answer for (answer,) in answers(show(export_html(model)), X)]
     assert [answer["text"] for answer in given] == list(model.predict(X))
-    for answer, shares in zip(given, model.predict_proba(X), strict=True):
-        assert answer["shares"] == pytest.approx(sorted(shares[shares > 0], reverse=True), abs=1e-12)
+    for answer, probabilities in zip(given, model.predict_proba(X), strict=True):
+        assert answer["probabilities"] == pytest.approx(
+            sorted(probabilities[probabilities > 0], reverse=True), abs=1e-12
+        )
 
 
 @pytest.mark.parametrize("n_outputs", [1, 2])
@@ -233,19 +235,19 @@ def test_the_keyboard_does_it_all(tennis):
     expect(tennis.locator("#answer")).to_contain_text("ends in node 1")
 
 
-def test_the_search_goes_through_a_columns_tests(show):
+def test_the_search_goes_through_a_features_splits(show):
     X, y, _ = mixed_frame()
     model = DecisionTreeClassifier().fit(X, y)
-    tests = np.flatnonzero(model._trees[0].feature == 0)
+    splits = np.flatnonzero(model.tree_.feature == 0)
     page = show(export_html(model, max_depth=0))
     assert nodes(page) == [0]
     page.fill("#search", "size")
-    for number, node in enumerate(tests[:4], 1):
-        expect(page.locator("#found")).to_have_text(f"{number} of {len(tests)} tests")
+    for number, node in enumerate(splits[:4], 1):
+        expect(page.locator("#found")).to_have_text(f"{number} of {len(splits)} splits")
         expect(page.locator(f"#node-{node}.match[aria-selected=true]")).to_be_in_viewport()
         page.keyboard.press("Enter")
     page.fill("#search", "nothing")
-    expect(page.locator("#found")).to_have_text("No test uses it")
+    expect(page.locator("#found")).to_have_text("No split uses it")
 
 
 def test_cards_never_overlap(show):

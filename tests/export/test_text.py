@@ -1,9 +1,4 @@
-"""Text, rules and DOT."""
-
-import re
-import shutil
-import subprocess
-from xml.etree import ElementTree
+"""`export_text`, and what it has in common with the rules and DOT."""
 
 import numpy as np
 import pandas as pd
@@ -11,7 +6,6 @@ import pytest
 from sklearn.exceptions import NotFittedError
 
 from jaxtree import (
-    DecisionTreeClassifier,
     DecisionTreeRegressor,
     ID3Classifier,
     RandomForestClassifier,
@@ -20,21 +14,12 @@ from jaxtree import (
     export_text,
 )
 from jaxtree.datasets import load_play_tennis
-
-NAN = np.nan
+from tests.helpers.export_cases import fit_one_feature
 
 
 @pytest.fixture(scope="module")
 def tennis():
     return ID3Classifier().fit(*load_play_tennis())
-
-
-def fit(x, y, **parameters):
-    return DecisionTreeClassifier(**parameters).fit(pd.DataFrame({"x": x}), y)
-
-
-def conditions(model, **options):
-    return list(export_rules(model, **options)["conditions"])
 
 
 def test_text(tennis):
@@ -49,7 +34,7 @@ def test_text(tennis):
     )
 
 
-def test_names_and_a_marked_cut(tennis):
+def test_names_and_a_truncated_branch(tennis):
     text = export_text(tennis, feature_names=list("abcd"), class_names=["stay", "go"], max_depth=1)
     assert text.splitlines()[1] == "a = rain -> go (5 rows, 60%) ... 2 leaves below"
     assert export_text(tennis, max_depth=0) == "all rows -> yes (14 rows, 64.3%) ... 5 leaves below\n"
@@ -80,81 +65,14 @@ def test_a_regressors_leaves_can_be_told_apart():
     ],
 )
 def test_thresholds_print_in_full_and_no_longer(x, threshold):
-    assert export_text(fit(x, [0, 1])).startswith(f"x <= {threshold} ->")
-
-
-def test_decimals():
-    assert conditions(fit([0.12, 0.125], [0, 1]), decimals=2) == ["x <= 0.12", "x > 0.12"]
-
-
-def test_rules_merge_the_tests_of_a_column():
-    assert conditions(fit([1, 2, 3], [0, 1, 0])) == ["x <= 1.5", "1.5 < x <= 2.5", "x > 2.5"]
-    x, y = list("aaabbcd"), [0, 0, 0, 1, 1, 2, 2]
-    assert set(conditions(fit(x, y))) == {"x = a", "x = b", "x in {c, d}"}
-    assert conditions(fit(x, [0] * 5 + [1, 1], categorical_split="one_vs_rest")) == [
-        "x = c", "x = d", "x not in {c, d}"
-    ]  # fmt: skip
-
-
-def test_learned_missing_values_are_part_of_the_condition():
-    model = fit([1, 2, 3, NAN], [0, 1, 1, 0], missing="learned")
-    assert export_text(model) == "x <= 1.5 [or missing] -> 0 (2 rows, 100%)\nx > 1.5 -> 1 (2 rows, 100%)\n"
-    assert conditions(model) == ["(x <= 1.5 or missing)", "x > 1.5"]
-    assert conditions(fit([7, 7, NAN], [0, 0, 1], missing="learned")) == ["x is not missing", "x is missing"]
-    model = fit(["a", "b", None], [0, 0, 1], missing="learned", categorical_split="multiway")
-    assert conditions(model) == ["x = a", "x = b", "x is missing"]
-
-
-@pytest.mark.parametrize("categorical_split", ["subset", "one_vs_rest", "multiway"])
-def test_each_rule_picks_the_rows_of_its_leaf(categorical_split):
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame({"n": rng.integers(0, 9, 150) / 4, "c": rng.choice(list("pqrst"), 150)})
-    X = X.mask(rng.random(X.shape) < 0.15)
-    model = DecisionTreeClassifier(missing="learned", categorical_split=categorical_split)
-    leaves = model.fit(X, rng.integers(0, 2, 150)).apply(X)
-
-    def holds(phrase):
-        cells = X["n" if re.search(r"(^|\(|< )n ", phrase) else "c"]
-        if phrase.startswith("("):
-            return holds(phrase[1:].removesuffix(" or missing)")) | cells.isna()
-        if phrase.endswith("missing"):
-            return cells.notna() if " not " in phrase else cells.isna()
-        if cells.name == "n":
-            return X.eval(phrase)
-        return cells.notna() & (
-            cells.isin(re.findall(r"\b[p-t]\b", phrase)) != ("!=" in phrase or "not" in phrase)
-        )
-
-    rules = export_rules(model)
-    assert len(rules) == model.get_n_leaves() > 20
-    for leaf, rule in zip(rules["leaf"], rules["conditions"], strict=True):
-        assert list(np.all([holds(phrase) for phrase in rule.split(" and ")], axis=0)) == list(
-            leaves == leaf
-        ), rule
+    assert export_text(fit_one_feature(x, [0, 1])).startswith(f"x <= {threshold} ->")
 
 
 def test_a_very_deep_tree():
-    model = fit(np.arange(1200) / 2, np.arange(1200) % 2)
+    model = fit_one_feature(np.arange(1200) / 2, np.arange(1200) % 2)
     assert export_text(model).count("->") == len(export_rules(model)) == 1200
     assert export_graphviz(model, max_depth=1199).count("->") == 2398
     assert "dashed" in export_graphviz(model)
-
-
-def test_a_category_cannot_pass_for_two():
-    assert set(conditions(fit(["a, b", "", "c"], [0, 0, 1]))) == {'x in {"", "a, b"}', "x = c"}
-
-
-@pytest.mark.skipif(not shutil.which("dot"), reason="needs Graphviz's dot")
-def test_text_stays_text_in_dot():
-    labels = ['"];x[', "<b>x</b>", "&lt;", "\\N\\", "{a|b}", "$x$", "[red]", "\x1b[31m", "a\nb", "纹理"]
-    model = ID3Classifier().fit(pd.DataFrame({'say "hi"': labels}), np.arange(10) % 2)
-    drawn = subprocess.run(
-        ["dot", "-Tsvg"], input=export_graphviz(model).encode(), capture_output=True, check=True
-    )
-    svg = ElementTree.fromstring(drawn.stdout)
-    texts = {element.text.strip() for element in svg.iter("{http://www.w3.org/2000/svg}text")}
-    assert {'say "hi"', *labels[:4], '"{a|b}"', *labels[5:7], "\\x1b[31m", "a\\nb", "纹理"} <= texts
-    assert sum(element.get("class") == "node" for element in svg.iter()) == 11
 
 
 @pytest.mark.parametrize("export", [export_text, export_rules, export_graphviz])
@@ -173,22 +91,16 @@ def test_bad_arguments(tennis, export):
             export(tennis, **{name: value})
 
 
-def test_values_that_would_print_alike_are_told_apart():
-    values = pd.Series([1, "1", "a\nb", "a\\nb", '"1"', "2"], dtype=object)
-    assert conditions(fit(values, range(6), categorical_split="multiway")) == [
-        "x = 1", r'x = "\"1\""', 'x = "1"', "x = 2", r'x = "a\nb"', r'x = "a\\nb"'
-    ]  # fmt: skip
-    assert re.findall(r"-> (\S+)", export_text(fit([1, 2], values[2:4]))) == [r'"a\nb"', r'"a\\nb"']
-
-
-def test_a_share_of_weight_is_not_passed_off_as_one_of_rows():
+def test_a_weighted_probability_is_marked_as_weighted():
     x, y = [0] * 100 + [1] * 900, [1] * 10 + [0] * 990
     for model in (
-        fit(x, y, class_weight="balanced"),
-        fit(x, y).fit(pd.DataFrame({"x": x}), y, 1 + 98 * np.array(y)),
+        fit_one_feature(x, y, class_weight="balanced"),
+        fit_one_feature(x, y).fit(pd.DataFrame({"x": x}), y, 1 + 98 * np.array(y)),
     ):
         assert "(100 rows, 91.7% by weight)" in export_text(model)
         assert "91.7% by weight" in export_graphviz(model)
         assert list(export_rules(model))[-2:] == ["rate", "weight"]
-    assert "(100 rows, 90%)" in export_text(fit(x, y))
-    assert "(10 rows, 50% by weight)" in export_text(fit([0] * 10, [1] + [0] * 9, class_weight="balanced"))
+    assert "(100 rows, 90%)" in export_text(fit_one_feature(x, y))
+    assert "(10 rows, 50% by weight)" in export_text(
+        fit_one_feature([0] * 10, [1] + [0] * 9, class_weight="balanced")
+    )

@@ -21,7 +21,7 @@ def _result(cursor):
 
 
 def _rows(frame):
-    """Python's own values, with None for the missing."""
+    """Return plain Python values, with None for a missing value."""
     return frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
 
 
@@ -86,7 +86,7 @@ class Postgres:
 
 @contextmanager
 def postgres():
-    """A server of our own, which listens only on a socket in a temporary folder."""
+    """Start a server that listens only on a socket in a temporary folder."""
     psycopg = pytest.importorskip("psycopg")
     found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
     if found is None:

@@ -10,6 +10,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 import jaxtree
 from jaxtree._tree import SplitKind
+from jaxtree._tree.model import fitted_model
 
 TOWNS = [
     "Oslo",
@@ -25,7 +26,7 @@ TOWNS = [
 
 
 def hostile_table(n_rows, seed, durations=True):
-    """Every kind of column, with holes and awkward names; and a number that depends on all of them."""
+    """Return every kind of column, with missing values and awkward names, and a target that uses all."""
     random = np.random.default_rng(seed)
 
     def ticks(unit):
@@ -55,12 +56,12 @@ def hostile_table(n_rows, seed, durations=True):
 
 
 def later_rows(model, X, seed):
-    """The training rows, new ones with unseen categories, and rows on and beside each threshold."""
+    """Return the training rows, new ones with unseen categories, and rows on and beside each threshold."""
     new = hostile_table(60, seed + 100, "wait" in X)[0]
     new.loc[::5, "town\n%s"], new.loc[::7, "post code"] = "Kyiv", 999
     new.loc[::4, "inputs"] = np.resize([0.0, 5e-324, -5e-324], 15)
     rows = [X, new]
-    tree = model._trees[0]
+    tree = fitted_model(model).trees[0]
     reached = (model.estimators_[0] if hasattr(model, "estimators_") else model).decision_path(X).tocsc()
     for node in np.flatnonzero((tree.kind == SplitKind.NUMERIC) & np.isfinite(tree.threshold))[:25]:
         column = tree.schema.columns[tree.feature[node]]
@@ -75,6 +76,14 @@ def later_rows(model, X, seed):
             X.iloc[reached[:, node].indices[[0, 0, 0]]].assign(**{column.name: pd.array(near, dtype)})
         )
     return pd.concat(rows, ignore_index=True)
+
+
+def fit_one_feature(x, y, **parameters):
+    return jaxtree.DecisionTreeClassifier(**parameters).fit(pd.DataFrame({"x": x}), y)
+
+
+def conditions(model, **options):
+    return list(jaxtree.export_rules(model, **options)["conditions"])
 
 
 def _two(value):
@@ -111,7 +120,7 @@ MODELS = {
     "J48": (jaxtree.J48Classifier, _two),
     "regression": (lambda: Regressor(max_depth=6), None),
     "forest": (lambda: jaxtree.RandomForestClassifier(n_estimators=4, max_depth=6, random_state=0), _two),
-    "divided forest": (
+    "fractional forest": (
         lambda: jaxtree.RandomForestClassifier(
             n_estimators=3, max_depth=4, missing="fractional", random_state=0
         ),
@@ -129,17 +138,17 @@ MODELS = {
     "ordered": (lambda: Regressor(max_depth=5, ordered_features={"town\n%s": TOWNS}), None),
     "monotonic": (lambda: Regressor(max_depth=5, monotonic_cst={"select": 1}), None),
     "poisson": (lambda: Regressor(max_depth=3, criterion="poisson"), lambda value: np.exp(value / 2)),
-    "own criterion": (lambda: Regressor(max_depth=3, criterion=_RootMeanSquare()), None),
+    "custom criterion": (lambda: Regressor(max_depth=3, criterion=_RootMeanSquare()), None),
     "two means": (lambda: Regressor(max_depth=3), lambda value: np.c_[value, value**2]),
     "two labels": (lambda: CART(max_depth=3), lambda value: np.c_[_three(value), value**2 > 2]),
-    "no test": (lambda: CART(min_samples_split=10_000), _three),
+    "no split": (lambda: CART(min_samples_split=10_000), _three),
     "one class": (CART, lambda value: np.full(len(value), "only")),
 }
 
 
 @cache
 def fitted(name, durations=True):
-    """A model, and rows to try it on."""
+    """Return a fitted model, and samples to try it on."""
     make, target = MODELS[name]
     seed = list(MODELS).index(name)
     X, value = hostile_table(200, seed, durations)
@@ -151,7 +160,7 @@ def fitted(name, durations=True):
 
 @cache
 def chain(depth):
-    """A tree with a leaf at each level, and rows with holes."""
+    """Return a tree with a leaf at each level, and samples with missing values."""
     X = pd.DataFrame({"x": np.arange(depth + 1) / 7})
     model = CART().fit(X, np.arange(depth + 1) % 2)
     assert model.get_depth() == depth
@@ -166,21 +175,21 @@ def sparse_fitted():
 
 
 def with_threshold(name, durations=True):
-    """The first class wins at a share that some rows have exactly."""
+    """Wrap a model so that the first class wins at a probability that some samples have exactly."""
     model, X = fitted(name, durations)
-    shares = model.predict_proba(X.dropna())[:, 0]
-    threshold = np.sort(shares[(shares > 0) & (shares < 0.5)])[0]
+    probabilities = model.predict_proba(X.dropna())[:, 0]
+    threshold = np.sort(probabilities[(probabilities > 0) & (probabilities < 0.5)])[0]
     return FixedThresholdClassifier(model, threshold=threshold, pos_label=model.classes_[0]), X
 
 
 def answers(model, X):
-    """For each output: the suffix of its names, its predictions, and its classes and their shares or None."""
+    """Return each output's name suffix, predictions, classes and probabilities."""
     predicted = model.predict(X)
-    shares = model.predict_proba(X) if hasattr(model, "predict_proba") else None
+    probabilities = model.predict_proba(X) if hasattr(model, "predict_proba") else None
     if predicted.ndim == 1:
-        return [("", predicted, getattr(model, "classes_", None), shares)]
+        return [("", predicted, getattr(model, "classes_", None), probabilities)]
     return [
-        (f"_{i}", own, shares and model.classes_[i], shares and shares[i])
+        (f"_{i}", own, probabilities and model.classes_[i], probabilities and probabilities[i])
         for i, own in enumerate(predicted.T)
     ]
 

@@ -1,7 +1,7 @@
 // Panning and zooming.
 
 const LEGIBLE = 0.35; // below this zoom, cards give way to plain marks
-const MOST_ZOOM = 2.5;
+const MAX_ZOOM = 2.5;
 const MARGIN = 12; // around a tree that is fitted to the stage
 
 class Camera {
@@ -36,11 +36,11 @@ class Camera {
     this.onMove();
   }
 
-  /** The point (x, y) of the stage stays where it is. */
+  /** Zoom around the point (x, y) of the stage. */
   zoomBy(factor, x = this.stage.clientWidth / 2, y = this.stage.clientHeight / 2) {
     const [across, down] = [this.zoom, this.zoomDown];
     const least = Math.min(this.zoomToFit(this.whole) / 2, this.zoom);
-    this.zoom = Math.min(Math.max(this.zoom * factor, least), MOST_ZOOM);
+    this.zoom = Math.min(Math.max(this.zoom * factor, least), MAX_ZOOM);
     this.pan((this.left - x) * (this.zoom / across - 1), (this.top - y) * (this.zoomDown / down - 1));
   }
 

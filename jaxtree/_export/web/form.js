@@ -1,13 +1,13 @@
-// The form for a row, its answer, and its path.
+// The form in which a sample is typed, with its prediction and its decision path.
 
-const MOST_CHOICES = 100; // with more categories, one is typed
-const MOST_SUGGESTIONS = 2000;
+const MAX_CHOICES = 100; // with more categories, a text box replaces the drop-down list
+const MAX_SUGGESTIONS = 2000;
 const ANOTHER = "\0"; // no label holds this character
-const LEAST_SHOWN = 0.2; // the tree unfolds for parts of the row that are this large, and for the largest
+const MIN_SHOWN_FRACTION = 0.2; // the tree unfolds to the leaves with this fraction, and to the largest
 
 function fieldFor(column, index) {
   const field = element("label", {}, element("span", {}, column.name));
-  if (column.categories?.length <= MOST_CHOICES) {
+  if (column.categories?.length <= MAX_CHOICES) {
     const choices = column.categories.map((label) => new Option(label, label));
     field.append(element("select", {}, new Option("(missing)", ""), ...choices, new Option("(another)", ANOTHER)));
   } else {
@@ -17,8 +17,8 @@ function fieldFor(column, index) {
   }
   field.classList.toggle("wide", column.name.length > 16 || ["datetime", "duration"].includes(column.kind));
   field.control.name = column.name;
-  if (column.categories?.length > MOST_CHOICES) {
-    const suggestions = column.categories.slice(0, MOST_SUGGESTIONS).map((label) => new Option(label, label));
+  if (column.categories?.length > MAX_CHOICES) {
+    const suggestions = column.categories.slice(0, MAX_SUGGESTIONS).map((label) => new Option(label, label));
     document.body.append(element("datalist", { id: `categories-${index}` }, ...suggestions));
     field.control.setAttribute("list", `categories-${index}`);
   }
@@ -39,7 +39,7 @@ function describeEnds({ reached, ends }) {
   if (parts.length > 1) {
     return `A value is missing or unknown, so the row is divided ${counted(parts.length, "way")}. This is the mix.`;
   }
-  const why = isLeaf(parts[0]) ? "" : `, whose test never saw this ${titleOf(parts[0])}`;
+  const why = isLeaf(parts[0]) ? "" : `, whose split never saw this ${titleOf(parts[0])}`;
   return `The row ends in node ${parts[0]}${why}.`;
 }
 
@@ -47,17 +47,17 @@ function setUpForm(view) {
   const fields = columns.map(fieldFor);
   let unfoldedForRow = [];
 
-  function showPath(walk) {
+  function showPath(path) {
     view.setOpen(unfoldedForRow, false);
-    view.reached = walk?.reached ?? null;
+    view.reached = path?.reached ?? null;
     unfoldedForRow = [];
-    const asked = new Set([...(view.reached?.keys() ?? [])].map((node) => nodes.column[node]));
-    fields.forEach((field, index) => field.classList.toggle("asked", asked.has(index)));
-    if (!walk) return showDetails(view.selected);
+    const used = new Set([...(view.reached?.keys() ?? [])].map((node) => nodes.column[node]));
+    fields.forEach((field, index) => field.classList.toggle("asked", used.has(index)));
+    if (!path) return showDetails(view.selected);
 
-    const { reached, ends } = walk;
+    const { reached, ends } = path;
     const heaviest = ends.reduce((best, node) => (reached.get(node) > reached.get(best) ? node : best));
-    const large = [heaviest, ...ends.filter((node) => reached.get(node) >= LEAST_SHOWN)];
+    const large = [heaviest, ...ends.filter((node) => reached.get(node) >= MIN_SHOWN_FRACTION)];
     const above = [...new Set(large.flatMap((node) => pathTo(parent[node])))];
     unfoldedForRow = above.filter((node) => !view.isOpen[node]);
     view.setOpen(unfoldedForRow, true);
@@ -75,14 +75,14 @@ function setUpForm(view) {
       view.reached = null;
       return view.redraw();
     }
-    const walk = follow(row);
+    const path = traverse(row);
     const isEmpty = row.every(Number.isNaN);
-    const note = isEmpty ? "That is with every value missing. Fill some in to see their path." : describeEnds(walk);
+    const note = isEmpty ? "That is with every value missing. Fill some in to see their path." : describeEnds(path);
     byId("answer").replaceChildren(
-      ...outcomes.map((outcome) => outcomePanel(outcome, mix(outcome, walk))),
-      element("p.faint", {}, fields.length ? note : "The tree has no test, so every row gets this."),
+      ...outcomes.map((outcome) => outcomePanel(outcome, weightedValue(outcome, path))),
+      element("p.faint", {}, fields.length ? note : "The tree has no split, so every row gets this."),
     );
-    showPath(isEmpty ? null : walk);
+    showPath(isEmpty ? null : path);
   }
 
   byId("fields").append(...fields);

@@ -1,16 +1,17 @@
-// Where the unfolded nodes go, at a zoom of 1.
+// The positions of the unfolded nodes, at a zoom of 1.
 
-/** As wide as the longest name, within reason. */
+/** Return the width of a card: that of the longest name, within limits. */
 function cardWidth() {
-  const pen = element("canvas").getContext("2d");
-  pen.font = `bold 13px ${getComputedStyle(document.body).fontFamily}`;
+  const context = element("canvas").getContext("2d");
+  context.font = `bold 13px ${getComputedStyle(document.body).fontFamily}`;
   const names = [...columns.map((column) => column.name), ...outcomes.flatMap((outcome) => outcome.labels ?? [])];
-  const widest = [...names, nodes.measure[0]].reduce((most, name) => Math.max(most, pen.measureText(name).width), 0);
+  const widths = [...names, nodes.measure[0]].map((name) => context.measureText(name).width);
+  const widest = widths.reduce((a, b) => Math.max(a, b));
   return Math.min(Math.max(Math.ceil(widest) + 20, 136), 240);
 }
 
 const CARD = { width: cardWidth(), height: 74 };
-const SLOT = Math.max(CARD.width + 14, 166); // from one card's centre to its neighbour's; a label needs the 166
+const SPACING = Math.max(CARD.width + 14, 166); // from one card's centre to its neighbour's; a label needs the 166
 const LABEL_LINE = 14;
 const DROP = 20; // from a card to the line that joins its children
 
@@ -56,12 +57,12 @@ function distanceBetween(first, second) {
   let distance = 0;
   for (let level = 1; level <= Math.min(first.right.length, second.left.length); level++) {
     const overlap = first.right.at(-level) + first.shift - second.left.at(-level) - second.shift;
-    distance = Math.max(distance, overlap + SLOT);
+    distance = Math.max(distance, overlap + SPACING);
   }
   return distance;
 }
 
-/** The deeper outline takes in the other, so that a long chain of tests costs no more than its length. */
+/** Merge the shallower outline into the deeper one, so that a long chain of splits takes linear time. */
 function joined(first, second, distance) {
   second.shift += distance;
   const [deep, shallow, side] =
@@ -71,12 +72,12 @@ function joined(first, second, distance) {
   return deep;
 }
 
-/** The rectangle around some nodes, with room for their labels and tabs. */
-function boundsOf(some, x) {
+/** Return the rectangle around the nodes, with room for their labels and tabs. */
+function boundsOf(nodeIds, x) {
   const bounds = { left: Infinity, right: -Infinity, top: Infinity, bottom: -Infinity };
-  for (const node of some) {
-    bounds.left = Math.min(bounds.left, x[node] - SLOT / 2);
-    bounds.right = Math.max(bounds.right, x[node] + SLOT / 2);
+  for (const node of nodeIds) {
+    bounds.left = Math.min(bounds.left, x[node] - SPACING / 2);
+    bounds.right = Math.max(bounds.right, x[node] + SPACING / 2);
     bounds.top = Math.min(bounds.top, node ? tops[depth[node] - 1] + CARD.height : -8);
     bounds.bottom = Math.max(bounds.bottom, tops[depth[node]] + CARD.height + 16);
   }

@@ -1,4 +1,4 @@
-// The page, put together.
+// The side panel, the legend and the controls, and the start-up of the page.
 
 const PAN_STEP = 80;
 const ZOOM_STEP = 1.4;
@@ -6,7 +6,7 @@ const ZOOM_STEP = 1.4;
 function showDetails(node) {
   const ifMissing = (step) => element("span.faint", {}, nodes.missing[step] && ` (${nodes.missing[step]})`);
   const condition = (step) => element("li", {}, nodes.condition[step], ifMissing(step));
-  const kind = isLeaf(node) ? "a leaf" : `tests ${titleOf(node)}`;
+  const kind = isLeaf(node) ? "a leaf" : `splits on ${titleOf(node)}`;
   const part = view.reached?.get(node) < 1 ? `It takes only ${percent(view.reached.get(node))} of the row above.` : "";
   byId("details").replaceChildren(
     element("h2", {}, `Node ${node}: ${kind}`),

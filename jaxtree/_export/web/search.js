@@ -1,4 +1,4 @@
-// Finding the tests of a column.
+// The search for the splits on a feature.
 
 function setUpSearch(view) {
   const box = byId("search");
@@ -7,7 +7,7 @@ function setUpSearch(view) {
 
   function go(step) {
     current = (current + step + found.length) % (found.length || 1);
-    const place = found.length ? `${current + 1} of ${counted(found.length, "test")}` : "No test uses it";
+    const place = found.length ? `${current + 1} of ${counted(found.length, "split")}` : "No split uses it";
     byId("found").textContent = box.value.trim() && place;
     byId("previous").disabled = byId("next").disabled = found.length < 2;
     if (found.length) view.select(found[current]);

@@ -17,7 +17,7 @@ const firstChild = nodes.nChildren.map((count, node) => {
 const isLeaf = (node) => nodes.nChildren[node] === 0;
 const childrenOf = (node) => Array.from({ length: nodes.nChildren[node] }, (_, i) => firstChild[node] + i);
 
-/** From the root down to the node. */
+/** Return the nodes from the root down to this one. */
 function pathTo(node) {
   const path = [];
   for (; node >= 0; node = parent[node]) path.push(node);

@@ -1,4 +1,4 @@
-// Typed text as the numbers that the tree compares. A reader gives undefined for text that it cannot read.
+// Parsing typed text into the numbers that splits compare. Each reader returns undefined for invalid text.
 
 const CLOCK = String.raw`(?<hours>\d\d?):(?<minutes>\d\d)(?::(?<seconds>\d\d)(?:\.(?<decimals>\d{1,9}))?)?`;
 const ZONE = String.raw`(?<zone>Z|UTC|(?<sign>[+-])(?<offset>\d\d:\d\d(?::\d\d)?))`;
@@ -6,7 +6,7 @@ const DATE = new RegExp(String.raw`^(?<day>\d{4}-\d\d-\d\d)(?:[ T]${CLOCK} ?${ZO
 const DURATION = new RegExp(String.raw`^(?:(?<days>-?\d+) days?,? ?\+?)?(?:${CLOCK})?$`);
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
-/** Microseconds, rounded as the library rounds them. */
+/** Add a time of day to a start, and return microseconds, rounded as the library rounds them. */
 function addClock(startSeconds, { hours = 0, minutes = 0, seconds = 0, decimals = "" }) {
   if (minutes > 59 || seconds > 59) return undefined;
   const nanoseconds = Number(decimals.padEnd(9, "0"));

@@ -1,13 +1,13 @@
 // The tree on the stage. Only the nodes in sight are elements, so a large tree costs little more than a small one.
 
 const EASY_ZOOM = 0.8; // at first, as much is unfolded as fits at this zoom
-const FAIR_ZOOM = 0.65; // which will do if it shows all that there is to see
-const MOST_FIRST_TESTS = 60;
+const FAIR_ZOOM = 0.65; // accepted instead if the whole tree then fits
+const MAX_FIRST_SPLITS = 60;
 
 class TreeView {
   isOpen = new Uint8Array(nNodes);
   selected = 0;
-  reached = null; // by the typed row: a Map from node to fraction
+  reached = null; // by the typed sample: a Map from node to fraction
   matches = new Set();
   aboveMatches = new Set();
   #elements = new Map();
@@ -25,30 +25,30 @@ class TreeView {
     return this.layout.shown;
   }
 
-  boundsOf(some) {
-    return boundsOf(some, this.layout.x);
+  boundsOf(nodeIds) {
+    return boundsOf(nodeIds, this.layout.x);
   }
 
   fit() {
     this.camera.centre(this.camera.whole);
   }
 
-  /** Unfold the tests for which `isWanted` holds, fold the others, and show the result whole. */
+  /** Unfold the splits for which `isWanted` holds, fold the others, and show the result whole. */
   unfoldOnly(isWanted) {
     this.isOpen = this.isOpen.map((_, node) => !isLeaf(node) && isWanted(node));
     this.#layOut();
     this.fit();
   }
 
-  /** The heaviest tests first, as long as the tree stays easy to read. */
+  /** Unfold the heaviest splits first, for as long as the tree stays easy to read. */
   unfoldWhatFits() {
-    if (nNodes < 2 * MOST_FIRST_TESTS) {
+    if (nNodes < 2 * MAX_FIRST_SPLITS) {
       this.unfoldOnly(() => true);
       if (this.camera.zoom >= FAIR_ZOOM) return;
     }
     const isOpen = new Uint8Array(nNodes).fill(1, 0, 1);
     const waiting = childrenOf(0);
-    for (let turn = 0; turn < MOST_FIRST_TESTS && waiting.length; turn++) {
+    for (let turn = 0; turn < MAX_FIRST_SPLITS && waiting.length; turn++) {
       const node = waiting.sort((a, b) => isLeaf(b) - isLeaf(a) || nodes.weight[a] - nodes.weight[b]).pop();
       if (isLeaf(node)) break;
       isOpen[node] = 1;
@@ -60,10 +60,10 @@ class TreeView {
     if (this.camera.zoom < LEGIBLE) this.camera.bringIntoView(this.boundsOf([0]));
   }
 
-  /** `still` stays where it is on the stage. */
-  setOpen(some, isOpen, still = 0) {
+  /** Fold or unfold nodes, keeping the node `still` where it is on the stage. */
+  setOpen(nodeIds, isOpen, still = 0) {
     const before = this.layout.x[still];
-    for (const node of some) this.isOpen[node] = isOpen && !isLeaf(node);
+    for (const node of nodeIds) this.isOpen[node] = isOpen && !isLeaf(node);
     this.#layOut();
     this.camera.pan((before - this.layout.x[still]) * this.camera.zoom, 0);
   }
@@ -82,7 +82,7 @@ class TreeView {
     this.onSelect(node);
   }
 
-  /** The next shown node at the same depth, to the left (-1) or right (1). */
+  /** Return the next shown node at the same depth, to the left (-1) or right (1). */
   neighbour(node, side) {
     const next = this.shown[this.shown.indexOf(node) + side];
     return depth[next] === depth[node] ? next : node;
@@ -105,27 +105,27 @@ class TreeView {
     if (folded !== undefined) this.onSelect((this.selected = folded));
   }
 
-  /** The lines, and from afar the nodes too. */
+  /** Draw the branches, and when zoomed out the nodes too. */
   #drawCanvas(place) {
     const { clientWidth, clientHeight } = this.stage;
     const size = { width: clientWidth * devicePixelRatio, height: clientHeight * devicePixelRatio };
-    const pen = Object.assign(byId("lines"), size).getContext("2d");
+    const context = Object.assign(byId("lines"), size).getContext("2d");
     const colour = (name) => getComputedStyle(this.stage).getPropertyValue(`--${name}`);
     const [line, path, match] = ["line", "path", "match"].map(colour);
     const { zoom, zoomDown } = this.camera;
-    pen.scale(devicePixelRatio, devicePixelRatio);
+    context.scale(devicePixelRatio, devicePixelRatio);
 
     const drawBranch = (node, thickness) => {
       const [[fromX, fromY], [x, y]] = [place(parent[node]), place(node)];
       if (Math.max(fromX, x) < 0 || Math.min(fromX, x) > clientWidth || y < 0 || fromY > clientHeight) return;
       const [rail, half] = [fromY + (CARD.height + DROP) * zoomDown, thickness / 2];
-      pen.fillRect(fromX - half, rail, thickness, -DROP * zoomDown);
-      pen.fillRect(Math.min(fromX, x) - half, rail - half, Math.abs(x - fromX) + thickness, thickness);
-      pen.fillRect(x - half, rail, thickness, y - rail);
+      context.fillRect(fromX - half, rail, thickness, -DROP * zoomDown);
+      context.fillRect(Math.min(fromX, x) - half, rail - half, Math.abs(x - fromX) + thickness, thickness);
+      context.fillRect(x - half, rail, thickness, y - rail);
     };
-    pen.fillStyle = line;
+    context.fillStyle = line;
     for (const node of this.shown) if (node) drawBranch(node, zoom < LEGIBLE ? 0.5 : 1.2);
-    pen.fillStyle = path;
+    context.fillStyle = path;
     for (const node of this.shown) if (node && this.#isOnPath(node)) drawBranch(node, 1 + 2.5 * this.reached.get(node));
     if (zoom >= LEGIBLE) return;
 
@@ -133,11 +133,11 @@ class TreeView {
     const drawMark = (node, fill) => {
       const [x, y] = place(node);
       if (x < -width || x > clientWidth + width) return;
-      pen.fillStyle = fill;
-      pen.fillRect(x - width / 2, y, width, height);
-      if (width > 6 || nodes.leavesBelow[node] > nNodes / 500) pen.strokeRect(x - width / 2, y, width, height);
+      context.fillStyle = fill;
+      context.fillRect(x - width / 2, y, width, height);
+      if (width > 6 || nodes.leavesBelow[node] > nNodes / 500) context.strokeRect(x - width / 2, y, width, height);
     };
-    Object.assign(pen, { strokeStyle: line, lineWidth: 0.6 });
+    Object.assign(context, { strokeStyle: line, lineWidth: 0.6 });
     for (const node of this.shown) drawMark(node, nodes.fill[node]);
     for (const node of this.shown) if (this.#isOnPath(node)) drawMark(node, path);
     for (const node of this.shown) if (this.matches.has(node)) drawMark(node, match);
@@ -150,32 +150,32 @@ class TreeView {
   #placeElements(place) {
     const { clientWidth, clientHeight } = this.stage;
     const { zoom } = this.camera;
-    const isInSight = ([x, y], margin = SLOT * zoom) =>
+    const isInSight = ([x, y], margin = SPACING * zoom) =>
       x > -margin && x < clientWidth + margin && y > -margin && y < clientHeight + margin;
     const inSight = zoom < LEGIBLE ? [] : this.shown.filter((node) => isInSight(place(node)));
     const wanted = new Set([...inSight, this.selected]); // a screen reader needs the selected one
-    for (const [node, made] of this.#elements) {
-      if (!wanted.has(node) && this.#elements.delete(node)) made.remove();
+    for (const [node, box] of this.#elements) {
+      if (!wanted.has(node) && this.#elements.delete(node)) box.remove();
     }
     for (const node of wanted) {
       if (!this.#elements.has(node)) this.#elements.set(node, byId("cards").appendChild(nodeElement(node)));
       const [x, y] = place(node);
-      const made = this.#elements.get(node);
-      made.style.transform = `translate(${x - (CARD.width * zoom) / 2}px, ${y}px) scale(${zoom})`;
-      this.#showState(node, made);
+      const box = this.#elements.get(node);
+      box.style.transform = `translate(${x - (CARD.width * zoom) / 2}px, ${y}px) scale(${zoom})`;
+      this.#showState(node, box);
     }
     this.stage.setAttribute("aria-activedescendant", `node-${this.selected}`);
   }
 
-  #showState(node, made) {
+  #showState(node, box) {
     const isOpen = Boolean(this.isOpen[node]);
-    made.ariaSelected = node === this.selected;
-    made.classList.toggle("on-path", this.#isOnPath(node));
-    made.classList.toggle("off-path", this.reached !== null && !this.#isOnPath(node));
-    made.classList.toggle("match", this.matches.has(node));
-    made.classList.toggle("hides-match", !isOpen && this.aboveMatches.has(node));
-    if (isLeaf(node) || made.ariaExpanded === String(isOpen)) return;
-    made.ariaExpanded = isOpen;
-    made.lastChild.textContent = isOpen ? "\u2212" : `+ ${counted(nodes.leavesBelow[node], "leaf", "leaves")}`;
+    box.ariaSelected = node === this.selected;
+    box.classList.toggle("on-path", this.#isOnPath(node));
+    box.classList.toggle("off-path", this.reached !== null && !this.#isOnPath(node));
+    box.classList.toggle("match", this.matches.has(node));
+    box.classList.toggle("hides-match", !isOpen && this.aboveMatches.has(node));
+    if (isLeaf(node) || box.ariaExpanded === String(isOpen)) return;
+    box.ariaExpanded = isOpen;
+    box.lastChild.textContent = isOpen ? "\u2212" : `+ ${counted(nodes.leavesBelow[node], "leaf", "leaves")}`;
   }
 }

@@ -1,11 +1,13 @@
-"""A model as scikit-learn's own estimator, for the libraries that read those."""
+"""A model as a scikit-learn estimator, for the libraries that read only those."""
 
 from __future__ import annotations
 
+import math
+import numbers
 import operator
 import warnings
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from sklearn import ensemble
@@ -16,40 +18,38 @@ from sklearn.tree._tree import NODE_DTYPE, Tree
 from jaxtree._data import HOLDS, title_of
 from jaxtree._export.tree_view import TreeView
 from jaxtree._runtime.arrays import TOLERANCE
-from jaxtree._tree import FRACTIONAL, FittedTree
+from jaxtree._tree import FRACTIONAL, FittedModel, FittedTree
 
-if TYPE_CHECKING:
-    from jaxtree._estimators.base import Model
-
-# Those that mean the same there. They only describe the estimator, unless it is fitted again.
+# Parameters that mean the same in scikit-learn. They matter only if the estimator is fitted again.
 _SHARED_PARAMETERS = {
     *("max_depth", "max_leaf_nodes", "min_samples_split", "min_samples_leaf", "min_weight_fraction_leaf"),
     *("min_impurity_decrease", "ccp_alpha", "class_weight"),
     *("max_features", "splitter", "bootstrap", "max_samples"),
 }
+_NEAREST_CRITERION = {"gain_ratio": "entropy", "j48": "entropy"}  # for those that scikit-learn lacks
 _NODE_FIELDS = {"left_child": "children_left", "right_child": "children_right"}
-_WHOLE_IN_FLOAT32 = 2**24
+_MAX_FLOAT32_INTEGER = 2**24
 
 
-def to_sklearn(model: Model) -> BaseEstimator:
-    trees = model._trees
+def to_sklearn(model: FittedModel) -> BaseEstimator:
+    """Return the model as a fitted scikit-learn tree or forest."""
+    trees, settings = model.trees, model.settings
     _check_expressible(trees)
-    task = "Regressor" if trees[0].classes is None else "Classifier"
-    if not hasattr(model, "estimators_"):
-        return _single(getattr(sklearn_trees, f"DecisionTree{task}"), model, trees[0])
-    is_extra = model._fixed.get("splitter") == "random"
-    forest = _described(getattr(ensemble, ("ExtraTrees" if is_extra else "RandomForest") + task), model)
+    task = "Regressor" if model.outputs.classes is None else "Classifier"
+    if not model.is_forest:
+        return _convert_tree(getattr(sklearn_trees, f"DecisionTree{task}"), settings, trees[0])
+    family = "ExtraTrees" if settings.get("splitter") == "random" else "RandomForest"
+    forest = _new_estimator(getattr(ensemble, family + task), settings, trees[0])
     forest.n_estimators, forest.estimator_ = len(trees), forest.estimator
-    forest.estimators_ = [
-        _single(type(forest.estimator), member, tree)
-        for member, tree in zip(model.estimators_, trees, strict=True)
-    ]
+    tree_settings = {**settings, "class_weight": None}  # the forest applies the class weights
+    forest.estimators_ = [_convert_tree(type(forest.estimator), tree_settings, tree) for tree in trees]
     for member in forest.estimators_:
         vars(member).pop("feature_names_in_", None)  # the forest hands them plain arrays
     return forest
 
 
 def _check_expressible(trees: list[FittedTree]) -> None:
+    """Raise if scikit-learn cannot represent the trees, and warn if float32 may change a prediction."""
     elsewhere = "or use export_onnx, export_sql or shap_values, which take the model as it is"
     for j, column in enumerate(trees[0].schema.columns):
         if column.kind != "number":
@@ -64,10 +64,10 @@ def _check_expressible(trees: list[FittedTree]) -> None:
         )
     if any((tree.n_samples != np.rint(tree.n_samples)).any() for tree in trees):
         raise ValueError(
-            "The model divides rows with missing values among its branches, which scikit-learn cannot. "
+            "The model sends rows with missing values down every branch, which scikit-learn cannot. "
             f"Fit a CART tree or a forest with missing='learned', {elsewhere}."
         )
-    for j in np.unique(np.concatenate([_too_fine(tree) for tree in trees])).tolist():
+    for j in np.unique(np.concatenate([_features_beyond_float32(tree) for tree in trees])).tolist():
         warnings.warn(
             f"scikit-learn rounds its input to float32, which merges neighbouring whole numbers in "
             f"{title_of(trees[0].schema.columns[j].name, j)}, so rows near a threshold may change sides. "
@@ -76,55 +76,69 @@ def _check_expressible(trees: list[FittedTree]) -> None:
         )
 
 
-def _too_fine(tree: FittedTree) -> np.ndarray:
-    is_large = np.isfinite(tree.threshold) & (abs(tree.threshold) >= _WHOLE_IN_FLOAT32)
+def _features_beyond_float32(tree: FittedTree) -> np.ndarray:
+    """Return the float64 features with a threshold so large that float32 merges integers near it."""
+    is_large = np.isfinite(tree.threshold) & (abs(tree.threshold) >= _MAX_FLOAT32_INTEGER)
     return tree.feature[is_large & ~tree.schema.is_float32[tree.feature]]
 
 
-def _described(kind: type[BaseEstimator], model: Model) -> BaseEstimator:
-    """With the model's parameters and fitted attributes, but no tree yet."""
-    estimator, own, tree = kind(), vars(model), model._trees[0]
-    shared = own.keys() & estimator.get_params(deep=False).keys() & _SHARED_PARAMETERS
-    estimator.set_params(**{name: own[name] for name in shared})
-    criterion = model._fixed.get("criterion") or own["criterion"]
-    if isinstance(criterion, str):
-        estimator.criterion = "entropy" if criterion in ("gain_ratio", "j48") else criterion
+def _new_estimator(kind: type[BaseEstimator], settings: dict[str, Any], tree: FittedTree) -> BaseEstimator:
+    """Return an estimator with the model's parameters and fitted attributes, but no tree yet."""
+    estimator = kind()
+    shared = settings.keys() & estimator.get_params(deep=False).keys() & _SHARED_PARAMETERS
+    estimator.set_params(**{name: settings[name] for name in shared})
+    if isinstance(criterion := settings["criterion"], str):
+        estimator.criterion = _NEAREST_CRITERION.get(criterion, criterion)
     estimator.n_features_in_, estimator.n_outputs_ = len(tree.schema.columns), tree.n_outputs
     if tree.schema.names is not None:
         estimator.feature_names_in_ = np.array(tree.schema.names, object)
     if tree.classes is not None:
-        estimator.classes_, estimator.n_classes_ = tree.classes, model.n_classes_  # type: ignore[attr-defined]
+        counts = tree.outputs.n_classes
+        estimator.classes_ = tree.classes
+        estimator.n_classes_ = counts[0] if len(counts) == 1 else np.array(counts, np.intp)
     return estimator
 
 
-def _single(kind: type[BaseEstimator], model: Model, tree: FittedTree) -> BaseEstimator:
+def _convert_tree(kind: type[BaseEstimator], settings: dict[str, Any], tree: FittedTree) -> BaseEstimator:
+    """Return one tree as a fitted estimator of class `kind`."""
     view, nodes = TreeView(tree), np.zeros(tree.n_nodes, NODE_DTYPE)
     for field in NODE_DTYPE.names:
         nodes[field] = getattr(view, _NODE_FIELDS.get(field, field))
-    nodes["threshold"] = _for_float32(view.threshold)
+    nodes["threshold"] = _float32_thresholds(view.threshold)
     values = view.value.copy()
     if tree.classes is not None:  # its argmax has no tolerance, so ties are made exact
         highest = values.max(axis=-1, keepdims=True)
         values = np.where(values >= highest * (1 - TOLERANCE), highest, values)
 
-    estimator = _described(kind, model)
-    estimator.max_features_ = model.max_features_  # type: ignore[attr-defined]
+    estimator = _new_estimator(kind, settings, tree)
+    estimator.max_features_ = _max_features(settings.get("max_features"), view.n_features)
     estimator.tree_ = Tree(view.n_features, view.n_classes.copy(), tree.n_outputs)
     estimator.tree_.__setstate__(
         {"max_depth": tree.max_depth, "node_count": tree.n_nodes, "nodes": nodes, "values": values}
     )
     if (tree.missing_branch[~tree.is_leaf] == FRACTIONAL).any():
-        # It cannot divide a row, so it has to refuse NaN. This callable pickles without jaxtree.
+        # With no fractional samples, scikit-learn must refuse NaN. This callable pickles without jaxtree.
         estimator._support_missing_values = partial(operator.is_, None)
     return estimator
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _for_float32(threshold: np.ndarray) -> np.ndarray:
-    """Rounded as scikit-learn rounds its input, so that a value on the threshold stays on it.
+def _max_features(max_features: str | float | None, n_features: int) -> int:
+    """Return `max_features_`, as scikit-learn derives it from the parameter."""
+    if max_features is None:
+        return n_features
+    if isinstance(max_features, str):
+        count = math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)
+    else:
+        count = max_features * (1 if isinstance(max_features, numbers.Integral) else n_features)
+    return min(max(int(count), 1), n_features)
 
-    It goes down where a likely value lies just above it: the next float32, if it is half way to that; or
-    a short decimal, such as 0.15 above the 0.14999999999999997 that is half way between two others.
+
+@np.errstate(over="ignore", invalid="ignore")
+def _float32_thresholds(threshold: np.ndarray) -> np.ndarray:
+    """Round thresholds as scikit-learn rounds its input, so that a value on a threshold stays on it.
+
+    A threshold is rounded down where a likely value lies just above it: the next float32, if it is half way
+    to that; or a short decimal, such as 0.15 above the midpoint 0.14999999999999997.
     """
     nearest = threshold.astype(np.float32)
     below = np.nextafter(nearest, np.float32(-np.inf))

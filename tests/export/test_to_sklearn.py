@@ -1,4 +1,4 @@
-"""`to_sklearn`. Its use by shap is in test_explain_shap."""
+"""`to_sklearn`. Its use by shap is in explain/test_shap.py."""
 
 import pickle
 
@@ -12,16 +12,16 @@ import jaxtree
 from tests.helpers.export_cases import sparse_fitted
 
 
-def table(holes=0.0):
+def table(missing_rate=0.0):
     random = np.random.default_rng(0)
     X = pd.DataFrame(random.normal(size=(200, 3)).round(2), columns=["a", "b", "c"])
     X = X.assign(narrow=random.normal(size=200).astype(np.float32), whole=random.integers(0, 20, 200) + 2**23)
     value = (X["a"] * X["b"] + X["narrow"] + X["whole"] % 2).to_numpy()
-    return X.mask(random.random(X.shape) < holes), value
+    return X.mask(random.random(X.shape) < missing_rate), value
 
 
 @pytest.mark.parametrize(
-    ("model", "kind", "holes", "n_outputs"),
+    ("model", "kind", "missing_rate", "n_outputs"),
     [
         (jaxtree.DecisionTreeClassifier(), "DecisionTreeClassifier", 0, 1),
         (jaxtree.DecisionTreeClassifier(max_depth=3, missing="learned"), "DecisionTreeClassifier", 0.1, 2),
@@ -36,8 +36,8 @@ def table(holes=0.0):
     ],
 )
 @pytest.mark.filterwarnings("error")
-def test_it_is_scikit_learns_own_and_gives_the_same_answers(model, kind, holes, n_outputs):
-    X, value = table(holes)
+def test_it_is_scikit_learns_own_and_gives_the_same_answers(model, kind, missing_rate, n_outputs):
+    X, value = table(missing_rate)
     y = np.where(value > 1, "high", np.where(value > 0, "mid", "low")) if "Classifier" in kind else abs(value)
     model.fit(X, y if n_outputs == 1 else np.c_[y, y[::-1]])
     saved = pickle.dumps(model.to_sklearn())
@@ -63,10 +63,10 @@ def test_a_sparse_table():
 @pytest.mark.parametrize(
     "model", [jaxtree.DecisionTreeRegressor(), jaxtree.RandomForestRegressor(2, missing="fractional")]
 )
-def test_a_row_that_would_divide_is_refused(model):
+def test_a_sample_that_would_be_fractional_is_refused(model):
     peer = model.fit(*table()).to_sklearn()
     with pytest.raises(ValueError, match="NaN"):
-        peer.predict(table(holes=0.1)[0])
+        peer.predict(table(missing_rate=0.1)[0])
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_row_that_would_divide_is_refused(model):
     [
         (table()[0].assign(a="text"), {}, "column 'a' holds categories.*export_onnx"),
         (table()[0].assign(a=pd.Timestamp(0)), {}, "column 'a' holds dates"),
-        (table(holes=0.1)[0], {}, "missing='learned'"),
+        (table(missing_rate=0.1)[0], {}, "missing='learned'"),
         (table()[0], {"cost_matrix": [[0, 1], [2, 0]]}, "cost_matrix"),
     ],
 )

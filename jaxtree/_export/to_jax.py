@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from jaxtree._predict.function import as_jax_function
-from jaxtree._tree import FittedTree
+from jaxtree._tree import FittedModel
 
 
-def pure_function(trees: Sequence[FittedTree]) -> Callable[[ArrayLike], jax.Array]:
-    columns, is_one_number = trees[0].schema.columns, trees[0].classes is None and trees[0].n_outputs == 1
-    values = as_jax_function(trees)
-    # The caller gives an index into `categories_`; the trees test codes, which rare categories share.
+def to_jax(model: FittedModel) -> Callable[[ArrayLike], jax.Array]:
+    """Return a pure function from samples [..., feature] to class probabilities or predicted values."""
+    columns = model.schema.columns
+    is_scalar = model.outputs.classes is None and model.trees[0].n_outputs == 1
+    values = as_jax_function(model.trees)
+    # The caller passes indices into `categories_`, but the trees split on codes, which rare categories share.
     pooled = {j: column.codes for j, column in enumerate(columns) if column.is_rare is not None}
 
     def predict(rows: ArrayLike) -> jax.Array:
@@ -27,7 +29,7 @@ def pure_function(trees: Sequence[FittedTree]) -> Callable[[ArrayLike], jax.Arra
         sharding = jax.typeof(X).sharding
         if not sharding.mesh.explicit_axes:
             return walk(X)
-        # On such a mesh every gather would have to say how its result is spread.
+        # On such a mesh every gather would have to say how its result is sharded.
         spec = jax.P(*sharding.spec[: X.ndim - 1])
         with jax.sharding.use_abstract_mesh(sharding.mesh):
             return jax.sharding.auto_axes(walk, out_sharding=jax.NamedSharding(sharding.mesh, spec))(X)
@@ -37,6 +39,6 @@ def pure_function(trees: Sequence[FittedTree]) -> Callable[[ArrayLike], jax.Arra
             index = X[..., j]
             code = jnp.asarray(codes, X.dtype).take(index.astype(jnp.int32), mode="clip")
             X = X.at[..., j].set(jnp.where((index >= 0) & (index < len(codes)), code, index))
-        return values(X)[..., 0] if is_one_number else values(X)
+        return values(X)[..., 0] if is_scalar else values(X)
 
     return predict

@@ -44,27 +44,29 @@ def engine(request):
 @pytest.fixture(params=["cases", "walk"])
 def form(request, monkeypatch):
     if request.param == "walk":
-        monkeypatch.setattr("jaxtree._export.sql.cases._MOST_VALUES", 0)
+        monkeypatch.setattr("jaxtree._export.to_sql._MAX_VALUES", 0)
 
 
 def assert_agrees(engine, model, X, table=None):
     engine.load(X if table is None else table)
     for proba in (False, True)[: 1 + hasattr(model, "predict_proba")]:
         result = engine.run(export_sql(model, dialect=engine.dialect, proba=proba))
-        for suffix, predicted, classes, shares in answers(model, X):
+        for suffix, predicted, classes, probabilities in answers(model, X):
             assert_predicts(result.pop(f"prediction{suffix}"), predicted, classes is not None)
             if proba:
                 found = np.column_stack([result.pop(f"p{suffix}_{label}") for label in classes])
-                np.testing.assert_allclose(found, shares, rtol=0, atol=1e-14)
+                np.testing.assert_allclose(found, probabilities, rtol=0, atol=1e-14)
         assert list(result) == []
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_row_gets_the_models_answer(engine, name):
+def test_every_sample_gets_the_models_prediction(engine, name):
     assert_agrees(engine, *fitted(name, durations=engine.dialect != "sqlite"))
 
 
-@pytest.mark.parametrize("name", ["subsets", "learned", "J48", "divided forest", "costs of two", "two means"])
+@pytest.mark.parametrize(
+    "name", ["subsets", "learned", "J48", "fractional forest", "costs of two", "two means"]
+)
 @pytest.mark.parametrize("form", ["walk"], indirect=True)
 def test_so_it_does_from_a_table_of_branches(engine, form, name):
     assert_agrees(engine, *fitted(name, durations=engine.dialect != "sqlite"))
@@ -242,5 +244,5 @@ def test_what_cannot_be_written_is_refused(make, options, message):
 
 def test_without_sqlglot_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "sqlglot", None)
-    with pytest.raises(ImportError, match=r"pip install 'jaxtree\[sql\]'"):
+    with pytest.raises(ImportError, match=r"pip install sqlglot$"):
         export_sql(chain(12)[0])

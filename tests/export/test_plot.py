@@ -14,8 +14,7 @@ from matplotlib import font_manager, pyplot
 
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, ID3Classifier, plot_pruning_path, plot_tree
 from jaxtree._export.cards import wrap
-from jaxtree._export.fonts import CHINESE_FONTS
-from jaxtree._export.layout import place_across
+from jaxtree._export.drawing import CHINESE_FONTS, horizontal_layout
 from jaxtree.datasets import load_watermelon
 
 
@@ -82,7 +81,7 @@ def test_long_and_odd_labels_stay_text():
     assert {"$x$", "<b>", "a\\nb", "\\x1b[31m", "W" * 24 + "…"} <= set(drawn_texts(plot_tree(model)))
 
 
-def test_a_large_tree_is_cut_and_every_leaf_is_accounted_for(large):
+def test_a_large_tree_is_truncated_and_every_leaf_is_accounted_for(large):
     texts = drawn_texts(plot_tree(large))
     hidden = [int(text.split()[1]) for text in texts if text.endswith(" leaves")]
     assert hidden
@@ -102,7 +101,7 @@ def test_the_users_axes_can_shrink_afterwards(large):
     assert any(text.endswith(" leaves") for text in drawn_texts(axes[1]))
 
 
-def test_a_very_wide_test_shows_its_heaviest_branches():
+def test_a_very_wide_split_shows_its_heaviest_branches():
     x = [f"city {n}" for n in range(200)] + ["city 150"] * 20
     texts = drawn_texts(plot_tree(ID3Classifier().fit(pd.DataFrame({"x": x}), [0, 1] * 100 + [0] * 20)))
     assert "city 150" in texts
@@ -120,7 +119,7 @@ def test_boxes_of_one_depth_never_overlap(boxes):
     widths, depths = np.array([width for _, width in boxes]), [0]
     for parent in parents[1:]:
         depths.append(depths[parent] + 1)
-    centres = place_across(parents, widths)
+    centres = horizontal_layout(parents, widths)
     clear = np.abs(centres[:, None] - centres) >= (widths[:, None] + widths) / 2 - 1e-9
     assert (np.equal.outer(depths, depths) & ~clear).sum() == len(boxes)
     assert (centres - widths / 2).min() == pytest.approx(0, abs=1e-9)

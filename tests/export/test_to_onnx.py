@@ -41,15 +41,17 @@ def _as_input(column, onnx_type):
 
 def assert_agrees(model, X, table=None, **options):
     result = run(model, X if table is None else table, **options)
-    for suffix, predicted, classes, shares in answers(model, X):
+    for suffix, predicted, classes, probabilities in answers(model, X):
         assert_predicts(result.pop(f"prediction{suffix}"), predicted, classes is not None)
         if classes is not None:
-            np.testing.assert_allclose(result.pop(f"probabilities{suffix}"), shares, rtol=0, atol=1e-14)
+            np.testing.assert_allclose(
+                result.pop(f"probabilities{suffix}"), probabilities, rtol=0, atol=1e-14
+            )
     assert not result
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_row_gets_the_models_answer(name):
+def test_every_sample_gets_the_models_prediction(name):
     assert_agrees(*fitted(name))
 
 
@@ -65,7 +67,7 @@ def test_a_deep_tree_and_a_sparse_fit():
 
 @pytest.mark.parametrize("n_rows", [0, 1])
 def test_few_rows(n_rows):
-    model, X = fitted("divided forest")
+    model, X = fitted("fractional forest")
     assert run(model, X[:n_rows])["probabilities"].shape == (n_rows, 3)
 
 
@@ -99,5 +101,5 @@ def test_what_cannot_be_expressed_is_refused(columns, message):
 
 def test_without_onnx_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(ImportError, match=r"pip install 'jaxtree\[onnx\]'"):
+    with pytest.raises(ImportError, match=r"pip install onnx$"):
         export_onnx(chain(12)[0])
