@@ -140,14 +140,14 @@ def check_names(names: Iterable[object] | None, default: Sequence[object], param
         return list(default)
     if not isinstance(names, Iterable):
         raise ValueError(f"{parameter} must be a list of names, not {names!r}.")
-    names = [names] if isinstance(names, str) else list(names)
-    if len(names) != len(default):
+    given: list[object] = [names] if isinstance(names, str) else list(names)
+    if len(given) != len(default):
         what = "columns" if parameter == "feature_names" else "classes"
         raise ValueError(
-            f"{parameter} has {len(names)} names, but the model has {len(default)} {what}. "
+            f"{parameter} has {len(given)} names, but the model has {len(default)} {what}. "
             "Pass one for each, in the model's order."
         )
-    return names
+    return given
 
 
 def resolve_decimals(decimals: int | None, precision: int | None) -> int | None:

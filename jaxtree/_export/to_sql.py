@@ -246,8 +246,8 @@ class NestedCases:
             return [values[node]]
         conditions, terms = self._conditions[node], []
         for child in self._model.children(node):
-            share = self._sql.as_double(self._sql.double(float(self._model.nodes.share[child])))
-            terms.append((self._weighted_sum(child, values), _fraction(conditions, child, share)))
+            branch_fraction = self._sql.as_double(self._sql.double(float(self._model.nodes.share[child])))
+            terms.append((self._weighted_sum(child, values), _fraction(conditions, child, branch_fraction)))
         terms += [
             ([values[node]], _fraction(conditions, destination, "0"))
             for destination in conditions
@@ -272,10 +272,11 @@ def _coalesce(single_path: Lines, fractional: Lines) -> Lines:
     return ["COALESCE(", *indented([*surround("", single_path, ","), _FRACTIONAL_NOTE, *fractional]), ")"]
 
 
-def _fraction(conditions: dict[int, str], destination: int, share: str) -> str:
-    """Return the expression for the fraction of a sample that goes to the destination: 1, 0 or `share`."""
+def _fraction(conditions: dict[int, str], destination: int, branch_fraction: str) -> str:
+    """Return the SQL for the fraction of a sample that goes to the destination: 1, 0 or the branch's."""
     fractions = {
-        other: "1" if other == destination else share if is_fractional(other) else "0" for other in conditions
+        other: "1" if other == destination else branch_fraction if is_fractional(other) else "0"
+        for other in conditions
     }
     otherwise = fractions[max(fractions)] if len(fractions) <= 3 else "0"  # leaves the fewest arms
     arms = [

@@ -103,8 +103,8 @@ def test_text_with_ids_weights_and_a_target_class(churn):
         "bill > 3.125 -> stayed (node 2, 20 rows, 45% left, weights [9, 11])\n"
         "\n"
         "In brackets: the training rows, and the probability of left. "
-        "After an arrow: the prediction.\n"
-        "  In all: 60 rows, 23.3% left.\n"
+        "After an arrow: the prediction. In all:\n"
+        "  60 rows, 23.3% left.\n"
     )
     rules = export_rules(churn, class_names=["gone", "here"], target_class="gone")
     assert list(rules["rate"]) == pytest.approx([0.05, 0.2, 0.45])
