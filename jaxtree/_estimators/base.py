@@ -10,21 +10,23 @@ from dataclasses import fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
+from jaxtree import _explain
 from jaxtree._data import Dataset, Matrix, Outputs, Schema
 from jaxtree._distributed.processes import Processes
 from jaxtree._estimators import scoring
-from jaxtree._estimators.config import FitConfig, Preset, check_processes_agree, count_features
-from jaxtree._estimators.explaining import Explains
+from jaxtree._estimators.config import FitConfig, Preset, check_processes_agree
 from jaxtree._estimators.fitting import FitTask
 from jaxtree._estimators.validation import ACCEPTED_BY_REGRESSORS, STRENGTH, Accepted, check_parameters
 from jaxtree._predict import Predictor
 from jaxtree._runtime.arrays import is_device
 from jaxtree._runtime.runtime import Backend, Runtime
 from jaxtree._tree import FittedModel, FittedTree, write_model
+from jaxtree._tree.model import fitted_model
 
 if TYPE_CHECKING:
     import jax
@@ -46,7 +48,7 @@ _OPTIONAL_STATE = (
 )
 
 
-class Model(Explains, BaseEstimator):
+class Model(BaseEstimator):
     """Base class of the estimators: one or more trees over one schema.
 
     Each public estimator is a dataclass whose fields are its parameters.
@@ -201,8 +203,7 @@ class Model(Explains, BaseEstimator):
     @property
     def max_features_(self) -> int:
         """The number of features that are drawn for each node."""
-        n_features = len(self._schema.columns)
-        return count_features(self._parameters().get("max_features"), n_features) or n_features
+        return fitted_model(self).max_features
 
     @property
     def shrinkage_(self) -> float:
@@ -212,7 +213,7 @@ class Model(Explains, BaseEstimator):
     @property
     def feature_importances_(self) -> np.ndarray:
         """Each feature's share of the decrease in weighted impurity, averaged over the trees."""
-        return self.__fitted_model__().importances()
+        return fitted_model(self).importances()
 
     def _predictor(self, runtime: Runtime) -> Predictor:
         trees = self._trees
@@ -229,6 +230,56 @@ class Model(Explains, BaseEstimator):
         runtime = self._runtime()
         return self._predictor(runtime), self._schema.encode(X, runtime, owner=type(self).__name__)
 
+    def explain(self, X: TableLike) -> pd.DataFrame:
+        """Return the reason for each sample's prediction.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        DataFrame
+            A row for each of X's, with its index: `prediction`, a classifier's `probability` of that
+            class, and `reason`. A tree's reason lists the splits on the sample's path, with its own
+            values. A forest's names the features that moved the prediction most.
+        """
+        runtime = self._runtime()
+        return _explain.explain(fitted_model(self), X, self._predictor(runtime), runtime)
+
+    def shap_values(self, X: TableLike) -> np.ndarray | list[np.ndarray]:
+        """Return each feature's exact SHAP value for each sample, by path-dependent TreeSHAP.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features, n_classes), or (n_samples, n_features) for a regressor
+            Summed over the features, with `expected_value_`, it gives `predict_proba` or `predict`. With
+            several outputs, a regressor's last axis holds them, and a classifier gives a list.
+        """
+        return _explain.shap_values(fitted_model(self), X, self._runtime())
+
+    @property
+    def expected_value_(self) -> float | np.ndarray | list[np.ndarray]:
+        """The base value of `shap_values`: the weighted mean of the leaves' probabilities or values."""
+        return _explain.expected_value(fitted_model(self))
+
+    def to_sklearn(self) -> BaseEstimator:
+        """Return the model as a fitted scikit-learn tree or forest, which shap, dtreeviz and Treelite take.
+
+        Returns
+        -------
+        estimator
+            All features must be numeric, and no training sample fractional. scikit-learn compares
+            in float32. Unless `missing="learned"`, the estimator refuses missing values.
+        """
+        from jaxtree._export.to_sklearn import to_sklearn
+
+        return to_sklearn(fitted_model(self))
+
     def to_jax(self) -> Callable[[jax.typing.ArrayLike], jax.Array]:
         """Return the model as a pure JAX function, which can be jitted and vmapped.
 
@@ -243,9 +294,9 @@ class Model(Explains, BaseEstimator):
         --------
         jaxtree.export_onnx : The model for another runtime.
         """
-        from jaxtree._export.pure_function import pure_function
+        from jaxtree._export.to_jax import to_jax
 
-        return pure_function(self._trees)
+        return to_jax(fitted_model(self))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file. The file holds no pickle, and every later release reads it.
@@ -260,7 +311,7 @@ class Model(Explains, BaseEstimator):
         jaxtree.load : Read a model file.
         """
         self._check_parameters()
-        write_model(path, self.__fitted_model__())
+        write_model(path, fitted_model(self))
 
     # scikit-learn's protocols
 

@@ -17,6 +17,7 @@ from jaxtree._grow import GrowthParams
 from jaxtree._prune import Loss
 from jaxtree._runtime.runtime import Backend, Runtime
 from jaxtree._tree import Criterion, write_parameters
+from jaxtree._tree.model import count_features
 
 CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
 Missing = Literal["fractional", "learned"]
@@ -288,17 +289,6 @@ class FitConfig:
             lookahead=_limit(self.lookahead),
             correct_for_chance=self.correct_for_chance,
         )
-
-
-def count_features(max_features: float | str | None, n_features: int) -> int | None:
-    """Return how many features `max_features` draws for a node, or None if that is all of them."""
-    if max_features is None:
-        return None
-    if isinstance(max_features, str):
-        count = math.isqrt(n_features) if max_features == "sqrt" else int(math.log2(n_features))
-    else:
-        count = int(max_features if isinstance(max_features, Integral) else max_features * n_features)
-    return max(count, 1) if max(count, 1) < n_features else None
 
 
 def _count_samples(limit: float, n_samples: int, least: int) -> int:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 import operator
 import warnings
 from functools import partial
@@ -19,6 +17,7 @@ from jaxtree._data import HOLDS, title_of
 from jaxtree._export.tree_view import TreeView
 from jaxtree._runtime.arrays import TOLERANCE
 from jaxtree._tree import FRACTIONAL, FittedModel, FittedTree
+from jaxtree._tree.model import count_features
 
 # Parameters that mean the same in scikit-learn. They matter only if the estimator is fitted again.
 _SHARED_PARAMETERS = {
@@ -111,7 +110,7 @@ def _convert_tree(kind: type[BaseEstimator], settings: dict[str, Any], tree: Fit
         values = np.where(values >= highest * (1 - TOLERANCE), highest, values)
 
     estimator = _new_estimator(kind, settings, tree)
-    estimator.max_features_ = _max_features(settings.get("max_features"), view.n_features)
+    estimator.max_features_ = count_features(settings.get("max_features"), view.n_features) or view.n_features
     estimator.tree_ = Tree(view.n_features, view.n_classes.copy(), tree.n_outputs)
     estimator.tree_.__setstate__(
         {"max_depth": tree.max_depth, "node_count": tree.n_nodes, "nodes": nodes, "values": values}
@@ -120,17 +119,6 @@ def _convert_tree(kind: type[BaseEstimator], settings: dict[str, Any], tree: Fit
         # With no fractional samples, scikit-learn must refuse NaN. This callable pickles without jaxtree.
         estimator._support_missing_values = partial(operator.is_, None)
     return estimator
-
-
-def _max_features(max_features: str | float | None, n_features: int) -> int:
-    """Return `max_features_`, as scikit-learn derives it from the parameter."""
-    if max_features is None:
-        return n_features
-    if isinstance(max_features, str):
-        count = math.sqrt(n_features) if max_features == "sqrt" else math.log2(n_features)
-    else:
-        count = max_features * (1 if isinstance(max_features, numbers.Integral) else n_features)
-    return min(max(int(count), 1), n_features)
 
 
 @np.errstate(over="ignore", invalid="ignore")

@@ -89,7 +89,7 @@ class Kernel:
         if compiled is not None:
             return compiled
 
-        # JAX keeps all that it makes of a function for as long as the function lives, so wrap it in a new one.
+        # JAX keeps all that it makes of a function while the function lives, so wrap it in a new one.
         @wraps(self._function)
         def short_lived(*args: Any, **kwargs: Any) -> Any:
             return self._function(*args, **kwargs)

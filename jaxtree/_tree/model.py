@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import reduce
+from numbers import Integral
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -44,6 +46,12 @@ class FittedModel:
     def outputs(self) -> Outputs:
         return self.trees[0].outputs
 
+    @property
+    def max_features(self) -> int:
+        """The number of features that are drawn for each node."""
+        n_features = len(self.schema.columns)
+        return count_features(self.parameters.get("max_features"), n_features) or n_features
+
     def importances(self) -> np.ndarray:
         """Return each feature's share of the decrease in weighted impurity, averaged over the trees."""
         totals = reduce(np.add, (tree.importances() for tree in self.trees))
@@ -61,3 +69,14 @@ class HasFittedModel(Protocol):
 def fitted_model(estimator: HasFittedModel) -> FittedModel:
     """Return what a fitted estimator has learned."""
     return estimator.__fitted_model__()
+
+
+def count_features(max_features: float | str | None, n_features: int) -> int | None:
+    """Return how many features `max_features` draws for a node, or None if that is all of them."""
+    if max_features is None:
+        return None
+    if isinstance(max_features, str):
+        count = math.isqrt(n_features) if max_features == "sqrt" else int(math.log2(n_features))
+    else:
+        count = int(max_features if isinstance(max_features, Integral) else max_features * n_features)
+    return max(count, 1) if max(count, 1) < n_features else None

@@ -32,3 +32,10 @@ def test_a_public_name_has_examples_that_run(name, tmp_path, monkeypatch):
             for example in doctest.DocTestFinder().find(owner):
                 runner.run(example)
     assert runner.tries and not runner.failures
+
+
+@pytest.mark.parametrize("name", [name for name, value in PUBLIC.items() if not isinstance(value, type)])
+def test_a_function_describes_every_parameter(name):
+    lines = inspect.getdoc(PUBLIC[name]).splitlines()
+    described = {one.lstrip("*") for line in lines for one in line.split(" : ")[0].split(", ")}
+    assert set(inspect.signature(PUBLIC[name]).parameters) <= described
