@@ -1,4 +1,7 @@
-"""The `jaxtree` command. Each subcommand imports its libraries when it runs, so that --help is instant."""
+"""The `jaxtree` command: flags and printing.
+
+Each subcommand imports its libraries when it runs, so that --help is instant.
+"""
 
 from __future__ import annotations
 
@@ -10,14 +13,15 @@ import sys
 import threading
 import warnings
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from jaxtree._cli.app import app
-from jaxtree._cli.messages import UserError, note
+from jaxtree._cli.console import print_error, print_note
+from jaxtree._io.messages import Note, UserError, collect_notes
 
 INTERRUPTED = 130  # the shell's status for Ctrl-C
 GRACE = 1.0  # seconds that an interrupted command has to clear up
-_JAX_LACKS_MEMORY = re.compile("RESOURCE_EXHAUSTED|out.of.memory|bad_alloc", re.IGNORECASE)
+_JAX_OUT_OF_MEMORY = re.compile("RESOURCE_EXHAUSTED|out.of.memory|bad_alloc", re.IGNORECASE)
 
 
 def main() -> NoReturn:
@@ -32,19 +36,19 @@ def main() -> NoReturn:
 
 
 def run(arguments: Sequence[str]) -> int:
-    """Run a command, and give its exit status. Mistakes and warnings become one line each on stderr."""
+    """Run a command, and return its exit status. Each note, warning or error is one line on stderr."""
     shown: set[str] = set()
 
-    def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-        if str(message) not in shown:  # each piece of a file would repeat them
+    def show_warning(message: Warning | str, *_: object, **__: object) -> None:
+        if str(message) not in shown:  # each batch of a file would repeat them
             shown.add(str(message))
-            note(str(message).removeprefix("In X, "), "Warning")
+            print_note(Note(str(message).removeprefix("In X, "), is_warning=True))
 
     try:
-        with warnings.catch_warnings():
+        with collect_notes(print_note), warnings.catch_warnings():
             warnings.simplefilter("always", UserWarning)
             warnings.filterwarnings("ignore", "No value in ")  # the commands count them over the whole file
-            warnings.filterwarnings("ignore", "In X, .* looks like an identifier")  # fit has its own words
+            warnings.filterwarnings("ignore", "In X, .* looks like an identifier")  # see check_leakage
             warnings.showwarning = show_warning
             app(list(arguments), prog_name="jaxtree")
     except SystemExit as stop:
@@ -52,19 +56,19 @@ def run(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         return INTERRUPTED
     except OSError as error:
-        note(f"{error.filename}: {error.strerror}." if error.filename else error, "Error")
+        print_error(f"{error.filename}: {error.strerror}." if error.filename else error)
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and not _JAX_LACKS_MEMORY.search(str(error)):
+        if isinstance(error, RuntimeError) and not _JAX_OUT_OF_MEMORY.search(str(error)):
             raise
         is_explained = "this process may use" in str(error)
         advice = error if is_explained else "Use fewer rows or columns, or give --max-depth."
-        note(f"there is not enough memory. {advice}", "Error")
+        print_error(f"there is not enough memory. {advice}")
     except (UserError, ValueError, TypeError, ImportError) as error:  # the last three are the library's
-        note(error, "Error")
+        print_error(error)
     return 1
 
 
-def _interrupt(*_: Any) -> NoReturn:
+def _interrupt(*_: object) -> NoReturn:
     # The exception removes temporary files as it unwinds. The timer is for a kernel that is still
     # running in another thread, which Python would wait for.
     timer = threading.Timer(GRACE, os._exit, [INTERRUPTED])

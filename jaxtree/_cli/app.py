@@ -1,4 +1,4 @@
-"""The commands and their flags."""
+"""The subcommands and their flags."""
 
 import csv
 import os
@@ -10,8 +10,10 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from jaxtree._cli.messages import STDIN, UserError
-from jaxtree._cli.reading.options import ReadOptions
+import jaxtree
+from jaxtree._cli.console import print_result
+from jaxtree._io.messages import STDIN, MissingTargetError, UserError
+from jaxtree._io.options import ReadOptions
 
 app = typer.Typer(
     help="Grow decision trees and forests from CSV, Excel, ARFF and Parquet files.",
@@ -34,8 +36,8 @@ Data = Annotated[
     ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A model file, from fit --output.")]
-MaxDepth = Annotated[int | None, Option(metavar="N", min=0, help="The most tests on a path.")]
-Proba = Annotated[bool, Option("--proba", help="Add a column p_CLASS for each class.")]
+MaxDepth = Annotated[int | None, Option(metavar="N", min=0, help="The maximum depth of the tree.")]
+Proba = Annotated[bool, Option("--proba", help="Add each class's probability, as p_CLASS.")]
 Keep = Annotated[list[str] | None, Option(metavar="COL", help="Copy a column to the output. Repeatable.")]
 
 Encoding = Annotated[str | None, Option(metavar="NAME", help="If not UTF-8: gb18030, utf-16, cp1252, ...")]
@@ -51,7 +53,7 @@ Na = Annotated[
     Option(metavar="TEXT", help="A marker of missing values, in place of NA, N/A, ?, NULL, ... Repeatable."),
 ]
 Decimal = Annotated[str | None, Option(metavar="CHAR", help="The decimal mark, if not a point.")]
-Thousands = Annotated[str | None, Option(metavar="CHAR", help="The mark between thousands.")]
+Thousands = Annotated[str | None, Option(metavar="CHAR", help="The thousands separator.")]
 DateFormat = Annotated[str | None, Option(metavar="FORMAT", help="How dates are written, as in %d/%m/%Y.")]
 Header = Annotated[
     bool | None, Option("--header/--no-header", help="Without a header, columns are column1, column2, ...")
@@ -64,6 +66,21 @@ Page = Annotated[str | None, Option("--report", metavar="FILE.html", help="Write
 Full = Annotated[bool, Option("--full", help="Print every column and class, and not just a screenful.")]
 
 
+def _print_version(is_given: bool) -> None:
+    if is_given:
+        print_result(f"jaxtree {jaxtree.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_flags(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Declare the flags that come before a subcommand. Each acts through its own callback."""
+
+
 @app.command()
 def fit(
     data: Data,
@@ -71,12 +88,12 @@ def fit(
         str | None, Option(metavar="COL", help="The column to predict. In ARFF, by default the last.")
     ] = None,
     algorithm: Annotated[Algorithm, Option(help="The kind of model.")] = Algorithm.cart,
-    task: Annotated[Task | None, Option(help="By default, judged from the target.")] = None,
+    task: Annotated[Task | None, Option(help="By default, inferred from the target.")] = None,
     drop: Annotated[list[str] | None, Option(metavar="COL", help="Leave a column out. Repeatable.")] = None,
     categorical: Annotated[
         list[str] | None, Option(metavar="COL", help="Read a column as categories. Repeatable.")
     ] = None,
-    weight: Annotated[str | None, Option(metavar="COL", help="The column of row weights.")] = None,
+    weight: Annotated[str | None, Option(metavar="COL", help="The column of sample weights.")] = None,
     class_weight: Annotated[
         list[str] | None, Option(metavar="HOW", help="balanced, or CLASS=N, which is repeatable.")
     ] = None,
@@ -89,7 +106,9 @@ def fit(
     max_depth: MaxDepth = None,
     lookahead: Annotated[
         int | None,
-        Option(metavar="K", min=0, help="Try out K tests at each node of a cart tree. It needs --max-depth."),
+        Option(
+            metavar="K", min=0, help="Try K candidate splits at each node of a cart tree. Needs --max-depth."
+        ),
     ] = None,
     pruning: Annotated[
         str | None,
@@ -98,12 +117,12 @@ def fit(
             help="cost_complexity (cart's default from 100 rows), reduced_error, pre, pessimistic or none.",
         ),
     ] = None,
-    validation: Annotated[Path | None, Option(metavar="FILE", help="Rows to prune against.")] = None,
-    test: Annotated[Path | None, Option(metavar="FILE", help="Rows to score on.")] = None,
+    validation: Annotated[Path | None, Option(metavar="FILE", help="A validation set, for pruning.")] = None,
+    test: Annotated[Path | None, Option(metavar="FILE", help="A test set, for the score.")] = None,
     cv: Annotated[
         int | None, Option(metavar="K", min=2, help="Score by cross-validation in K folds.")
     ] = None,
-    seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="For all random draws.")] = 0,
+    seed: Annotated[int, Option(metavar="N", min=0, max=2**32 - 1, help="The random seed.")] = 0,
     assignments: Annotated[
         list[str] | None,
         Option("--set", metavar="NAME=VALUE", help="Any parameter of the estimator. Repeatable."),
@@ -124,32 +143,28 @@ def fit(
 ) -> None:
     """Grow a tree or a forest, print its top and score it."""
     _require_files(data, validation, test)
-    from jaxtree._cli.fit import run_fit
-    from jaxtree._cli.recipe import Recipe
-    from jaxtree._cli.reporting.outlets import Outlets
-    from jaxtree._cli.training_data import Roles
+    from jaxtree._cli.fit import ReportOutputs, run_fit
+    from jaxtree._cli.parameters import EstimatorFlags
+    from jaxtree._io.training import ColumnRoles
 
-    run_fit(
-        data,
-        Roles(target, weight, drop or [], categorical or []),
-        Recipe(
-            str(algorithm),
-            task and str(task),
-            max_depth,
-            lookahead,
-            pruning,
-            seed,
-            assignments or [],
-            class_weight or [],
-            cost or [],
-        ),
-        _reading_flags(locals()),
-        validation=validation,
-        test=test,
-        n_folds=cv,
-        output=_as_file(output),
-        outlets=Outlets(as_json, _as_file(page, "--report"), full),
+    roles = ColumnRoles(target, weight, drop or [], categorical or [], task and str(task))
+    flags = EstimatorFlags(
+        str(algorithm), max_depth, lookahead, pruning, seed, assignments or [], class_weight or [], cost or []
     )
+    try:
+        run_fit(
+            data,
+            roles,
+            flags,
+            ReadOptions(**_read_options(locals())),
+            validation_path=validation,
+            test_path=test,
+            n_folds=cv,
+            output=_as_file(output),
+            outputs=ReportOutputs(as_json, _as_file(page, "--report"), full),
+        )
+    except MissingTargetError as error:  # only the file's format tells whether the flag is required
+        raise typer.BadParameter(str(error), param_hint="--target") from None
 
 
 @app.command()
@@ -176,8 +191,8 @@ def predict(
     _require_files(model, data)
     from jaxtree._cli.predict import run_predict
 
-    flags = _reading_flags(locals())
-    run_predict(model, data, flags, proba=proba, explain=explain, keep=keep or [], output=_as_file(output))
+    options = _read_options(locals())
+    run_predict(model, data, options, proba=proba, explain=explain, keep=keep or [], output=_as_file(output))
 
 
 @app.command()
@@ -185,7 +200,7 @@ def evaluate(
     model: Model,
     data: Data,
     target: Annotated[
-        str | None, Option(metavar="COL", help="The column of right answers. By default, the one from fit.")
+        str | None, Option(metavar="COL", help="The target column. By default, the one from fit.")
     ] = None,
     as_json: Json = False,
     page: Page = None,
@@ -199,13 +214,12 @@ def evaluate(
     names: Names = None,
     sheet: Sheet = None,
 ) -> None:
-    """Score a model on rows whose answers are known."""
+    """Score a model on labelled rows."""
     _require_files(model, data)
-    from jaxtree._cli.evaluate import run_evaluate
-    from jaxtree._cli.reporting.outlets import Outlets
+    from jaxtree._cli.fit import ReportOutputs, run_evaluate
 
-    outlets = Outlets(as_json, _as_file(page, "--report"), full=True)
-    run_evaluate(model, data, target, _reading_flags(locals()), outlets)
+    outputs = ReportOutputs(as_json, _as_file(page, "--report"), full=True)
+    run_evaluate(model, data, target, _read_options(locals()), outputs)
 
 
 @app.command()
@@ -239,7 +253,7 @@ def show(
 
 
 def _require_files(*paths: Path | None) -> None:
-    """A mistyped name is reported before the slow imports."""
+    """Check that the inputs exist, so that a mistyped name is reported before the slow imports."""
     if paths.count(STDIN) > 1:
         raise UserError("Standard input can be read only once. Give - for one of the files.")
     for path in paths:
@@ -248,14 +262,14 @@ def _require_files(*paths: Path | None) -> None:
 
 
 def _as_file(output: str | None, flag: str = "--output") -> Path | None:
-    """A Path would forget the slash at the end."""
+    """Return an output's path. It arrives as text, since a Path would drop a final slash."""
     if output is not None and os.path.basename(output) in ("", os.curdir):
         raise UserError(f"{flag} {output!r} is the name of a folder. Name a file in it.")
     return None if output is None else Path(output)
 
 
-def _reading_flags(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Those that the user gave, from a command's `locals()`, as ReadOptions takes them."""
+def _read_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Return the fields of `ReadOptions` that the user set, from a command's `locals()`."""
     flags = {field.name: arguments[field.name] for field in fields(ReadOptions)}
     if flags["names"] is not None:
         if flags["header"]:

@@ -1,110 +1,142 @@
-"""jaxtree fit"""
+"""`jaxtree fit` and `jaxtree evaluate`, the two commands that give a report."""
 
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from jaxtree._cli.memory import save_model
-from jaxtree._cli.messages import UserError, count, note, say, title_of
-from jaxtree._cli.model_input import open_labelled
-from jaxtree._cli.output import check_output
-from jaxtree._cli.reading.header import Wanted
-from jaxtree._cli.reading.opening import open_table
-from jaxtree._cli.reading.options import ReadOptions
-from jaxtree._cli.recipe import Recipe
-from jaxtree._cli.reporting import terminal
-from jaxtree._cli.reporting.outlets import Outlets
-from jaxtree._cli.reporting.report import Fit, Report
-from jaxtree._cli.reporting.trials import score_on_file, score_on_own_rows
-from jaxtree._cli.rows import Rows
-from jaxtree._cli.training_data import Roles, TrainingData, read_training_data
-from jaxtree._tree import is_model_file
+from jaxtree._cli.console import print_note, print_result, progress_bar
+from jaxtree._cli.files import check_model_output, check_output, load_model, require_one_output, save_model
+from jaxtree._cli.parameters import EstimatorFlags
+from jaxtree._io.dataset import Dataset
+from jaxtree._io.messages import Note, UserError, count, title_of, warn
+from jaxtree._io.model_input import open_labelled
+from jaxtree._io.options import ReadOptions
+from jaxtree._io.training import ColumnRoles, open_training_data
+from jaxtree._report.leakage import check_leakage
+from jaxtree._report.page import render_page
+from jaxtree._report.report import Fit, Report, render_json
+from jaxtree._report.scoring import fit_dataset, score_by_refitting, score_on_test_set
+from jaxtree._report.text import render_data, render_evaluation, render_model, render_score
+from jaxtree._runtime.files import replacing
+from jaxtree._runtime.printable import printable
+from jaxtree._tree.model import fitted_model
+
+
+@dataclass(frozen=True)
+class ReportOutputs:
+    """The flags that say where the report goes."""
+
+    as_json: bool  # on stdout, in place of the text
+    page: Path | None
+    full: bool
+
+    def check(self, inputs: Iterable[Path | None], model_path: Path | None = None) -> None:
+        """Refuse a bad path for the page."""
+        if self.page is None:
+            return
+        check_output(self.page, inputs, (".html", ".htm"), "--report")
+        if model_path is not None and model_path.resolve() == self.page.resolve():
+            raise UserError(f"--report and --output are both {model_path}. Give each a name of its own.")
+
+    def write(self, report: Report) -> None:
+        """Print the JSON and write the page, if they were asked for. The text is printed as it is known."""
+        if self.as_json:
+            print_result(render_json(report))
+        if self.page is not None:
+            with replacing(self.page) as draft:
+                draft.write_text(render_page(report), encoding="utf-8")
+            print_note(Note(f"wrote the report to {self.page}."))
 
 
 def run_fit(
     path: Path,
-    roles: Roles,
-    recipe: Recipe,
-    flags: dict[str, Any],
+    roles: ColumnRoles,
+    flags: EstimatorFlags,
+    options: ReadOptions,
     *,
-    validation: Path | None,
-    test: Path | None,
+    validation_path: Path | None,
+    test_path: Path | None,
     n_folds: int | None,
     output: Path | None,
-    outlets: Outlets,
+    outputs: ReportOutputs,
 ) -> None:
-    # Whatever can be wrong with the flags and files comes out before the long part.
-    recipe.parameters()
-    if n_folds and test:
+    """Fit a model on a file, save it and report on it. Flags and files are checked before the fit."""
+    flags.parameters()  # raises for a bad flag
+    if n_folds and test_path:
         raise UserError("--cv and --test are two ways to score. Give one; evaluate scores a saved model.")
-    _check_model_output(output, [path, validation, test])
-    outlets.check([path, validation, test], output)
-    with ExitStack() as large_files:
-        data = _read_training_data(path, roles, recipe.task, ReadOptions(**flags), large_files)
-        if n_folds and n_folds > data.rows.n_counted:
+    inputs = [path, validation_path, test_path]
+    if output is not None:
+        check_model_output(output, inputs)
+    outputs.check(inputs, output)
+
+    with ExitStack() as files:
+        data = files.enter_context(open_training_data(path, roles, options, progress_bar))
+        train = data.dataset
+        if n_folds and n_folds > train.n_weighted:
             raise UserError(
-                f"--cv {n_folds} is more folds than the {count(data.rows.n_counted, 'row')}. Give fewer."
+                f"--cv {n_folds} is more folds than the {count(train.n_weighted, 'row')}. Give fewer."
             )
-        model = recipe.estimator(data, validation is not None)
-        validation_rows = _read_labelled(validation, data, large_files, whole=True)
-        test_rows = _read_labelled(test, data, large_files, whole=False)
-        for warning in data.warnings:
-            note(warning, "Warning")
-        if not outlets.as_json:
-            terminal.print_data(data, outlets.full)
+        model = flags.estimator(data, has_validation=validation_path is not None)
+
+        def read(other: Path, in_memory: bool) -> Dataset:
+            return files.enter_context(
+                open_labelled(
+                    other,
+                    data.columns,
+                    train.classes,
+                    data.settings,
+                    in_memory=in_memory,
+                    progress=progress_bar,
+                )
+            )
+
+        validation = None if validation_path is None else read(validation_path, in_memory=True)
+        test = None if test_path is None else read(test_path, in_memory=False)
+        leakage_warnings = check_leakage(data)
+        for warning in leakage_warnings:
+            warn(warning)
+        if not outputs.as_json:
+            print_result(render_data(data, outputs.full))
 
         start = time.perf_counter()
-        data.rows.fit(model, validation_rows)
-        fit = Fit(data, time.perf_counter() - start, output)
+        fit_dataset(model, train, validation)
+        fit = Fit(data, leakage_warnings, time.perf_counter() - start, output)
         if output is not None:  # first, since all that follows can fail or be interrupted
-            save_model(model, data.memory, output)
+            save_model(model, data.settings, output)
         try:
-            if not outlets.as_json:
-                terminal.print_model(model, fit, outlets.full)
-            if test is None or test_rows is None:
-                score = score_on_own_rows(model, data.rows, validation_rows, n_folds, recipe.seed)
+            if not outputs.as_json:
+                print_result(render_model(model, fit, outputs.full))
+            if test_path is None or test is None:
+                score = score_by_refitting(model, train, validation, n_folds, flags.seed, progress_bar)
             else:
-                score = score_on_file(model, test_rows, title_of(test), known=data.rows)
-            if not outlets.as_json:
-                terminal.print_fit_score(score, model, outlets.full)
-            outlets.send(Report(str(data.memory.target), model, score, fit))
+                score = score_on_test_set(model, test, title_of(test_path), train)
+            if not outputs.as_json:
+                print_result(render_score(score, model, outputs.full))
+            outputs.write(Report(str(data.settings.target), model, score, fit))
         finally:
             if output is None:
-                note("the model was not saved. Give --output to keep it.")
-            elif not outlets.as_json:
-                say()
-                say(f"Saved to {output}")
+                print_note(Note("the model was not saved. Give --output to keep it."))
+            elif not outputs.as_json:
+                print_result(f"\nSaved to {printable(output)}")
 
 
-def _check_model_output(output: Path | None, inputs: list[Path | None]) -> None:
-    if output is not None:
-        check_output(output, inputs)
-        if output.exists() and output.stat().st_size and not is_model_file(output):
-            raise UserError(
-                f"--output {output} exists and is not a model. Choose another name, or remove it."
-            )
-
-
-def _read_training_data(
-    path: Path, roles: Roles, task: str | None, options: ReadOptions, large_files: ExitStack
-) -> TrainingData:
-    """A large file is left open, for `large_files` to close."""
-    with ExitStack() as opened:
-        wanted = Wanted([] if roles.target is None else [roles.target])
-        data = read_training_data(opened.enter_context(open_table(path, wanted, options)), roles, task)
-        if data.rows.is_large:
-            large_files.push(opened.pop_all())
-        return data
-
-
-def _read_labelled(path: Path | None, data: TrainingData, large_files: ExitStack, whole: bool) -> Rows | None:
-    if path is None:
-        return None
-    with ExitStack() as opened:
-        rows = opened.enter_context(open_labelled(path, data.columns, data.rows.labels, data.memory, whole))
-        if rows.is_large:
-            large_files.push(opened.pop_all())
-        return rows
+def run_evaluate(
+    model_path: Path, path: Path, target: str | None, read_options: dict[str, Any], outputs: ReportOutputs
+) -> None:
+    """Score a saved model on a file, and report on it."""
+    outputs.check([model_path, path])
+    model, settings = load_model(model_path, read_options)
+    require_one_output(model, model_path)
+    if (target := target or settings.target) is None:
+        raise UserError(f"{model_path} was saved from Python and does not name its target. Give --target.")
+    tree, settings = fitted_model(model).trees[0], replace(settings, target=target)
+    with open_labelled(path, tree.schema.columns, tree.classes, settings, progress=progress_bar) as test:
+        score = score_on_test_set(model, test, title_of(path))
+    if not outputs.as_json:
+        print_result(render_evaluation(score, model))
+    outputs.write(Report(target, model, score))

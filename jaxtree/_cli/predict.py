@@ -1,80 +1,57 @@
-"""jaxtree predict"""
+"""`jaxtree predict`: apply a saved model to a file."""
 
 from __future__ import annotations
 
 import sys
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxtree._cli.memory import load_model, require_one_output
-from jaxtree._cli.messages import UserError, count, note, quoted, writing_to
-from jaxtree._cli.model_input import ModelInput, names_of
-from jaxtree._cli.output import check_output, write_csv
-from jaxtree._cli.reading.column_types import as_text
-from jaxtree._cli.reading.header import Wanted
-from jaxtree._cli.reading.opening import open_table
-from jaxtree._cli.reading.table import Reading, Table
+from jaxtree._cli.console import print_note, writing_to
+from jaxtree._cli.files import check_output, load_model, require_one_output
 from jaxtree._estimators.base import Model
-from jaxtree._runtime.files import replacing
+from jaxtree._io.messages import Note, UserError, count
+from jaxtree._io.model_input import open_features
+from jaxtree._io.predictions import PredictionWriter
+from jaxtree._tree.model import fitted_model
 
 
 def run_predict(
     model_path: Path,
     path: Path,
-    flags: dict[str, Any],
+    read_options: dict[str, Any],
     *,
     proba: bool,
     explain: bool,
     keep: list[str],
     output: Path | None,
 ) -> None:
+    """Write a prediction for each row of a file, to `output` or as CSV on stdout."""
     if output is not None:
         check_output(output, [model_path, path], (".csv", ".parquet"))
-    as_parquet = output is not None and output.suffix.lower() == ".parquet"
-    model, memory = load_model(model_path, flags)
+    model, settings = load_model(model_path, read_options)
     require_one_output(model, model_path)
     classes = getattr(model, "classes_", None)
     if proba and classes is None:
         raise UserError(f"--proba needs a classifier, and {model_path} is a regressor. Leave it out.")
     added = _added_columns(classes, proba, explain)
 
-    with open_table(
-        path, Wanted(names_of(model._schema.columns), memory.target), memory.options, steady=True
-    ) as table:
-        inputs = ModelInput(table, model._schema.columns, memory)
-        kept = list(dict.fromkeys(map(table.find, keep)))
-        names = [*(table.names[index] for index in kept), *added]
-        _check_distinct(names)
-        readings = [*inputs.readings, *(_kept(table, index, as_parquet) for index in kept)]
-
-        def chunks() -> Iterator[pd.DataFrame]:
-            for fetched in table.chunks(readings, len(readings) + len(added)):
-                X, copied = inputs.frame(fetched), fetched.iloc[:, len(inputs.readings) :]
-                answers = _answers(model, X, proba, explain)
-                yield pd.DataFrame(dict(enumerate([*(cells for _, cells in copied.items()), *answers])))
-
+    with open_features(path, fitted_model(model).schema.columns, settings) as inputs:
+        writer = PredictionWriter(inputs, keep, added, lambda X: _predict(model, X, proba, explain))
         if output is None:
             with writing_to(sys.stdout):
-                write_csv(sys.stdout, names, chunks())
-        elif as_parquet:
-            from jaxtree._cli.parquet_output import write_parquet  # Arrow is slow to import
-
-            with replacing(output) as draft:
-                write_parquet(draft, table, kept, added, chunks())
+                writer.write_csv(sys.stdout, escape_controls=True)
         else:
-            with replacing(output) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-                write_csv(file, names, chunks())
+            writer.save(output)
     inputs.warn_of_differences()
     if output is not None:
-        note(f"wrote {count(table.n_rows, 'row')} to {output}.")
+        print_note(Note(f"wrote {count(inputs.table.n_rows, 'row')} to {output}."))
 
 
 def _added_columns(classes: np.ndarray | None, proba: bool, explain: bool) -> dict[str, np.dtype]:
+    """Return the name and dtype of each column that the flags ask for."""
     floats = np.dtype(np.float64)
     added = {"prediction": floats if classes is None else classes.dtype}
     if classes is not None and proba:
@@ -84,28 +61,13 @@ def _added_columns(classes: np.ndarray | None, proba: bool, explain: bool) -> di
     return added | ({"reason": np.dtype(object)} if explain else {})
 
 
-def _answers(model: Model, X: pd.DataFrame, proba: bool, explain: bool) -> list[np.ndarray]:
-    """The values of the added columns."""
+def _predict(model: Model, X: pd.DataFrame, proba: bool, explain: bool) -> list[np.ndarray]:
+    """Return the values of `_added_columns` for one batch."""
     if proba:
-        shares = model.predict_proba(X)
-        answers = [model.classes_[model._trees[0].choose(shares)], *shares.T]
+        probabilities = model.predict_proba(X)
+        columns = [model.classes_[fitted_model(model).trees[0].choose(probabilities)], *probabilities.T]
     else:
-        answers = [model.predict(X)]
+        columns = [model.predict(X)]
     if explain:
-        answers += [cells.to_numpy() for _, cells in model.explain(X).drop(columns="prediction").items()]
-    return answers
-
-
-def _kept(table: Table, index: int, as_parquet: bool) -> Reading | str:
-    """A kept column travels as text, in which no marker counts as missing."""
-    if as_parquet and table.types[index] == "INTERVAL":
-        return f"c{index}"
-    if table.own_kind(index) and "TIMESTAMP" not in table.types[index]:
-        return as_text(table, index)  # DuckDB sees only the numbers that it is stored as
-    return f"c{index}::VARCHAR"
-
-
-def _check_distinct(names: list[str]) -> None:
-    name, times = Counter(names).most_common(1)[0]
-    if times > 1:
-        raise UserError(f"The output would have two columns named {quoted(name)}. Leave one out of --keep.")
+        columns += [cells.to_numpy() for _, cells in model.explain(X).drop(columns="prediction").items()]
+    return columns

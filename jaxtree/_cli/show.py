@@ -1,4 +1,4 @@
-"""jaxtree show"""
+"""`jaxtree show`: print or draw a saved model's tree, or export the whole model."""
 
 from __future__ import annotations
 
@@ -8,22 +8,24 @@ from pathlib import Path
 from typing import Any
 
 import jaxtree
-from jaxtree._cli.class_flags import read_class
-from jaxtree._cli.memory import Memory, load_model
-from jaxtree._cli.messages import UserError, aligned, listed, note, writing_to
-from jaxtree._cli.output import check_output
+from jaxtree._cli.console import writing_to
+from jaxtree._cli.files import check_output, load_model
 from jaxtree._estimators.base import Model
+from jaxtree._io.messages import UserError, format_table, listed, note
+from jaxtree._io.options import InputSettings
 from jaxtree._runtime.files import replacing
 from jaxtree._runtime.printable import printable, told_apart
+from jaxtree._tree.model import fitted_model
 
 DPI = 150
 PICTURES = (".svg", ".png", ".pdf")
-# The forms that each kind of file can hold, its default first.
-FORMS = {
+# The formats that each kind of file can hold, its default first.
+FORMATS = {
     ".txt": ("text", "rules", "dot", "sql"),
     **{f".{form}": (form,) for form in ("dot", "sql", "html", "onnx")},
     **dict.fromkeys(PICTURES, ("picture",)),
 }
+# The flags that each format takes.
 OPTIONS = {
     **dict.fromkeys(("text", "rules", "dot", "html", "picture"), ("max_depth", "target_class")),
     "sql": ("dialect", "table", "proba", "keep"),
@@ -32,18 +34,18 @@ OPTIONS = {
 
 
 def run_show(model_path: Path, form: str | None, options: dict[str, Any], output: Path | None) -> None:
-    """`options` are the flags that were given, by the names that the exports have for them."""
-    form = _settle_form(form, output, model_path)
+    """Export a model in one format. `options` are the flags that were given, by the exports' names."""
+    form = _choose_format(form, output, model_path)
     for name in options.keys() - OPTIONS[form]:
-        takers = [other for other in OPTIONS if name in OPTIONS[other] and other != "picture"]
+        formats = [other for other in OPTIONS if name in OPTIONS[other] and other != "picture"]
         raise UserError(
-            f"--{name.replace('_', '-')} is for --format {', '.join(takers)}, not {form}. Leave it out."
+            f"--{name.replace('_', '-')} is for --format {', '.join(formats)}, not {form}. Leave it out."
         )
-    model, memory = load_model(model_path, {})
+    model, settings = load_model(model_path, {})
     if form in ("sql", "onnx"):
-        content = _program(model, memory, form, options)
+        content = _export_model(model, settings, form, options)
     else:
-        content = _drawing(_one_tree(model), form, _with_class(options, model), output)
+        content = _export_tree(_first_tree(model), form, _parse_target_class(options, model), output)
 
     if output is not None:
         with replacing(output) as draft:
@@ -58,50 +60,56 @@ def run_show(model_path: Path, form: str | None, options: dict[str, Any], output
         sys.stdout.write(content)
 
 
-def _settle_form(form: str | None, output: Path | None, model_path: Path) -> str:
+def _choose_format(form: str | None, output: Path | None, model_path: Path) -> str:
+    """Return the format from --format, or else from the output's suffix, and check that they agree."""
     if output is None:
         if form == "onnx":
             raise UserError("--format onnx is not text. Give --output with a name such as model.onnx.")
         return form or "text"
-    check_output(output, [model_path], list(FORMS))
-    forms = FORMS[output.suffix.lower()]
+    check_output(output, [model_path], list(FORMATS))
+    forms = FORMATS[output.suffix.lower()]
     if form not in (None, *forms):
-        fitting = next(suffix for suffix in reversed(FORMS) if form in FORMS[suffix])
+        fitting = next(suffix for suffix in reversed(FORMATS) if form in FORMATS[suffix])
         raise UserError(
             f"--format {form} cannot go into a {output.suffix} file. Leave --format out, or write {fitting}."
         )
     return form or forms[0]
 
 
-def _program(model: Model, memory: Memory, form: str, options: dict[str, Any]) -> str | bytes:
-    """The whole model, forests too, to be run elsewhere."""
-    if amounts := [name for name in memory.amounts if name not in (memory.target, memory.weight)]:
+def _export_model(model: Model, settings: InputSettings, form: str, options: dict[str, Any]) -> str | bytes:
+    """Return the whole model, a forest too, as SQL or ONNX."""
+    if amounts := [name for name in settings.amounts if name not in (settings.target, settings.weight)]:
         note(f"the {form.upper()} takes plain numbers, without their symbols, in {listed(amounts)}.")
     if form == "onnx":
         return jaxtree.export_onnx(model).SerializeToString()
     return jaxtree.export_sql(model, **options).rstrip("\n") + "\n"
 
 
-def _one_tree(model: Model) -> Model:
+def _first_tree(model: Model) -> Model:
+    """Return a single tree itself, or with a note the first tree of a forest."""
     if not hasattr(model, "estimators_"):
         return model
     note(f"this is the first of the forest's {len(model.estimators_):,} trees.")
     return model.estimators_[0]
 
 
-def _with_class(options: dict[str, Any], model: Model) -> dict[str, Any]:
+def _parse_target_class(options: dict[str, Any], model: Model) -> dict[str, Any]:
+    """Return the options, with the text of --target-class replaced by the class that it names."""
     if "target_class" not in options:
         return options
-    tree = model._trees[0]
+    from jaxtree._cli.parameters import parse_class  # it imports DuckDB, which show does not need
+
+    tree = fitted_model(model).trees[0]
     if tree.classes is None or tree.n_outputs > 1:
         raise UserError("--target-class needs a classifier of one target. Leave it out.")
     return {
         **options,
-        "target_class": read_class(options["target_class"], tree.classes.tolist(), "--target-class"),
+        "target_class": parse_class(options["target_class"], tree.classes.tolist(), "--target-class"),
     }
 
 
-def _drawing(model: Model, form: str, options: dict[str, Any], output: Path | None) -> str | bytes:
+def _export_tree(model: Model, form: str, options: dict[str, Any], output: Path | None) -> str | bytes:
+    """Return one tree as text, rules, DOT, HTML or a picture."""
     if form == "picture" and output is not None:
         picture = io.BytesIO()
         figure: Any = jaxtree.plot_tree(model, **options).figure
@@ -117,7 +125,8 @@ def _drawing(model: Model, form: str, options: dict[str, Any], output: Path | No
 
 
 def _rules_as_text(model: Model, **options: Any) -> str:
-    rules, tree = jaxtree.export_rules(model, **options), model._trees[0]
+    """Return the rules as a table, with a line for each leaf."""
+    rules, tree = jaxtree.export_rules(model, **options), fitted_model(model).trees[0]
     of_class = f" of {options['target_class']}" if "target_class" in options else ""
     by_weight = " by weight" if "weight" in rules else ""
     columns = {
@@ -139,4 +148,4 @@ def _rules_as_text(model: Model, **options: Any) -> str:
         for leaf, conditions, part in zip(rules["leaf"], rules["conditions"], parts, strict=True)
     ]
     sides = "".join("<" if name.startswith(("prediction", "conditions")) else ">" for name in columns)
-    return aligned([list(columns), *zip(*columns.values(), strict=True)], sides) + "\n"
+    return format_table([list(columns), *zip(*columns.values(), strict=True)], sides) + "\n"

@@ -79,14 +79,6 @@ def shared_files(tmp_path_factory):
     return folder
 
 
-def test_nonsense_in_the_remembered_options_is_refused(cli, fitted):
-    model = jaxtree.load("m")
-    for settings in ({"options": {"sep": 3}}, {"target": []}, {"options": 1}, {"date_styles": 2}):
-        model._cli_settings = settings
-        model.save("m")
-        assert "damaged" in cli("predict m new.csv", status=1).err
-
-
 @pytest.mark.parametrize("name", ["p.csv", "p.parquet"])
 def test_an_interrupted_predict_leaves_the_old_output(cli, fitted, monkeypatch, name):
     def interrupt(*_):
@@ -97,19 +89,6 @@ def test_an_interrupted_predict_leaves_the_old_output(cli, fitted, monkeypatch, 
     monkeypatch.setattr(jaxtree.DecisionTreeClassifier, "predict", interrupt)
     cli(f"predict m new.csv --output {name}", status=130)
     assert (Path(name).read_text(), set(Path().iterdir())) == ("old", before)
-
-
-def test_written_text_is_never_a_formula(cli):
-    cells = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "-1.5", "+2e3", "-", "+", "a=b"]
-    pd.DataFrame({"=x": cells, "y": ["=yes"] * 4 + ["-no"] * 5}).to_csv("a.csv", index=False)
-    cli("fit a.csv --target y --output m")
-    cli("predict m a.csv --keep =x --output p.csv")
-    assert pd.read_csv("p.csv", dtype=str).to_dict("list") == {
-        "'=x": [f"'{cell}" for cell in cells[:4]] + cells[4:],
-        "prediction": ["'=yes"] * 4 + ["'-no"] * 5,
-    }
-    cli("predict m a.csv --keep =x --output p.parquet")
-    assert list(pd.read_parquet("p.parquet")["=x"]) == cells
 
 
 def test_text_from_a_file_cannot_steer_the_terminal(cli):
@@ -123,14 +102,6 @@ def test_text_from_a_file_cannot_steer_the_terminal(cli):
         assert "\\x1b" in text
         assert text.replace("\n", "").isprintable()
     assert "[red]\\x1b[2J = a\\nb" in results[0].out
-
-
-@pytest.mark.parametrize(
-    "rows", ["1.5,3,y\n2.5,4,n\n2,3,y\n", "1,1,y\n0,1,n\n", "Ann,30,n\nBo,41,y\nCy,35,y\nDi,50,n\n"]
-)
-def test_a_file_without_a_header_is_refused(cli, rows):
-    Path("a.csv").write_text(rows)
-    assert "seems to have no header" in cli("fit a.csv --target y", status=1).err
 
 
 def test_a_finished_model_is_saved_though_jax_then_runs_out_of_memory(cli, monkeypatch):
@@ -154,12 +125,6 @@ def test_a_model_is_saved_though_nobody_reads_the_report(cli, monkeypatch):
         patch.setattr(sys, "stdout", pipe)
         cli("fit a.csv --target late --output m")
     assert jaxtree.load("m").tree_.root.n_samples == 20
-
-
-def test_a_carriage_return_stays_in_its_cell(cli, fitted):
-    orders(2).assign(note=["hi\r=1+1", "a"]).to_parquet("a.parquet")
-    cli("predict m a.parquet --keep note --output p.csv")
-    assert list(pd.read_csv("p.csv")["note"]) == ["hi\r=1+1", "a"]
 
 
 @pytest.mark.parametrize(

@@ -47,11 +47,16 @@ def write_rows(path, n_rows):
 
 
 @pytest.mark.parametrize(
-    ("command", "answer"), [("--help", "evaluate"), ("fit absent.csv --target y", "absent.csv: No such file")]
+    ("command", "expected"),
+    [
+        ("--help", "evaluate"),
+        ("--version", f"jaxtree {jaxtree.__version__}\n"),
+        ("fit absent.csv --target y", "absent.csv: No such file"),
+    ],
 )
-def test_help_and_an_absent_file_import_no_heavy_library(command, answer):
+def test_help_version_and_an_absent_file_import_no_heavy_library(command, expected):
     out, err = start(sys.executable, "-X", "importtime", "-m", "jaxtree", *command.split()).communicate()
-    assert answer in out + err
+    assert expected in out + err
     assert "typer" in imported(err)
     assert imported(err).isdisjoint({"jax", "numpy", "pandas", "sklearn", "duckdb", "pyarrow"})
 

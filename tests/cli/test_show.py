@@ -46,7 +46,7 @@ def test_a_target_class_and_a_page(cli, fitted):
     assert Path("tree.html").read_text("utf-8") == jaxtree.export_html(model, target_class="yes")
 
 
-def test_a_rule_says_how_much_it_takes_of_a_row_with_a_hole(cli):
+def test_a_rule_says_what_fraction_it_takes_of_a_sample_with_a_missing_value(cli):
     Path("a.csv").write_text("x,y\n1,0\n2,1\n2,1\n2,1\n,1\n")
     cli("fit a.csv --target y --output m")
     assert "x <= 1.5 [only 25% of a row without x]" in cli("show m --format rules --target-class 1").out
@@ -59,9 +59,9 @@ def test_sql_and_onnx_hold_the_whole_model(cli, fitted, flags):
     query = cli("show m --format sql --dialect sqlite --table new --keep zip --proba").out
     with closing(sqlite3.connect(":memory:")) as database:
         new.to_sql("new", database)
-        answers = pd.read_sql(query, database)
-    assert list(answers) == ["zip", "prediction", "p_no", "p_yes"]
-    assert answers[["p_no", "p_yes"]].to_numpy(float) == pytest.approx(model.predict_proba(new))
+        result = pd.read_sql(query, database)
+    assert list(result) == ["zip", "prediction", "p_no", "p_yes"]
+    assert result[["p_no", "p_yes"]].to_numpy(float) == pytest.approx(model.predict_proba(new))
     assert cli("show m --output m.sql").err == cli("show m --output m.onnx").err == ""
     assert Path("m.sql").read_text() == jaxtree.export_sql(model) + "\n"
     assert Path("m.onnx").read_bytes() == jaxtree.export_onnx(model).SerializeToString()

@@ -50,5 +50,12 @@ def fitted(cli):
     return cli("fit train.csv --target late --drop days --output m")
 
 
+def noisy(n_rows, classes, seed=0):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(len(classes), n_rows, p=np.array(list(classes.values())))
+    x = (y + rng.normal(size=n_rows)).round(1)
+    return pd.DataFrame({"x": x, "z": rng.integers(0, 3, n_rows), "y": np.array(list(classes))[y]})
+
+
 def words(text):
     return " ".join(text.split())

@@ -15,10 +15,12 @@ from numpy.testing import assert_array_equal
 from sklearn.externals import _arff as other_arff
 
 import jaxtree
+from jaxtree._io.messages import UserError
 from tests.helpers import weka
 from tests.helpers.commands import orders, words
+from tests.helpers.reading import EXPECTED
 
-pytest_plugins = ["tests.helpers.commands"]
+pytest_plugins = ["tests.helpers.commands", "tests.helpers.reading"]
 
 
 def shipments():
@@ -233,6 +235,17 @@ def test_wekas_tables_give_the_librarys_tree(cli, monkeypatch, name):
         pytest.skip("weka is not installed")
     loaded = other_arff.loads(re.sub(r"\} *%.*", "}", path.read_text()))
     frame = pd.DataFrame(loaded["data"], columns=[column for column, _ in loaded["attributes"]])
-    monkeypatch.setattr("jaxtree._cli.reporting.trials.ENOUGH_ROWS", np.inf)  # saves the second fit
+    monkeypatch.setattr("jaxtree._report.scoring.MIN_SAMPLES_TO_HOLD_OUT", np.inf)  # saves the second fit
     cli(f"fit {path} --algorithm j48 --output m")
     assert tree() == jaxtree.export_text(jaxtree.J48Classifier().fit(frame.iloc[:, :-1], frame.iloc[:, -1]))
+
+
+@pytest.mark.parametrize("name", ["a[1].parquet", "*.parquet", "it's.PARQUET", "y=7/no suffix"])
+def test_a_parquet_file_is_one_file_whatever_its_name(read, tmp_path, name):
+    pd.DataFrame({"decoy": [1]}).to_parquet(tmp_path / "a1.parquet")
+    assert read(pd.DataFrame(EXPECTED).to_parquet(), name) == EXPECTED
+
+
+def test_a_damaged_parquet_file_is_refused(read):
+    with pytest.raises(UserError, match="not a whole Parquet file"):
+        read(b"PAR1 and no more")

@@ -1,0 +1,387 @@
+"""Open a file as a `Table`: detect its format, and read Parquet, workbooks and ARFF. See also `text`."""
+
+from __future__ import annotations
+
+import datetime
+import errno
+import io
+import os
+import re
+import shutil
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from jaxtree._data import shortest
+from jaxtree._io.messages import STDIN, UserError, listed, note, quoted, title_of
+from jaxtree._io.options import ReadOptions
+from jaxtree._io.sql import path_literal, sql_literal
+from jaxtree._io.table import (
+    ParquetFiles,
+    Source,
+    Table,
+    Workspace,
+    batch_size,
+    bound_memory,
+    name_key,
+    normalize_text,
+    require_same_columns,
+)
+from jaxtree._io.text import HEADER_WITHIN, ExpectedColumns, decoded, read_lines, read_text
+from jaxtree._runtime.files import naming_failures
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineWorkbook
+
+# The first bytes of each format.
+COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f": "zstd"}
+WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+PARQUET = b"PAR1"
+ARFF = re.compile(rb"(\xef\xbb\xbf)?(\s|%[^\r\n]*+)*+@relation\s", re.IGNORECASE)
+PEEK = 1 << 16  # bytes; ARFF can begin with pages of comments
+
+
+@contextmanager
+def open_table(
+    path: Path, expected: ExpectedColumns, options: ReadOptions, low_memory: bool = False
+) -> Iterator[Table]:
+    """Open a file, a folder of Parquet files or standard input, and explain any error while it is open.
+
+    The header of a text file or a sheet is the line that has the `expected` names. With `low_memory`, the
+    memory in use does not grow with the file.
+    """
+    title = title_of(path)
+    with TemporaryDirectory(prefix="jaxtree-") as scratch, _connect(scratch) as database:
+        if low_memory:
+            bound_memory(database)
+        if options.date_format is not None:
+            _check_date_format(database, options.date_format)
+        workspace, rows_cursor = Workspace(title, options, database, Path(scratch)), database.cursor()
+        try:
+            with _interruptible(database, rows_cursor):
+                yield Table(_read(path, expected, workspace), workspace, rows_cursor)
+        except OSError as error:
+            if str(error.filename).startswith(scratch):
+                raise _no_room(title, scratch, error.strerror) from error
+            raise
+        except duckdb.Error as error:
+            raise _translate_error(error, title, scratch) from error
+
+
+def _read(path: Path, expected: ExpectedColumns, workspace: Workspace) -> Source:
+    """Detect the format from the first bytes, or else from the suffix, and read it."""
+    if path != STDIN and path.is_dir():
+        _refuse_sheet(workspace)
+        return _read_parquet_folder(path, workspace.title)
+    with _open_bytes(path, workspace.title) as file:
+        start, suffixes = file.peek(), [suffix.lower() for suffix in path.suffixes]
+        if start.startswith(WORKBOOKS):
+            return _read_workbook(file, expected, workspace)
+        _refuse_sheet(workspace)
+        if start.startswith(PARQUET) or suffixes[-1:] == [".parquet"]:
+            is_in_place = path != STDIN and file.seekable()
+            return _read_parquet(
+                path if is_in_place else _copy_parquet(file, workspace.scratch), workspace.title
+            )
+        if ARFF.match(start) or (".arff" in suffixes[-2:] and suffixes[-1] in (".arff", ".gz", ".zst")):
+            return _read_arff(file, workspace)
+        return read_text(file, expected, workspace)
+
+
+@contextmanager
+def _open_bytes(path: Path, title: str) -> Iterator[io.BufferedReader[Any]]:
+    """Open a file or standard input, and decompress it if it is compressed."""
+    raw = io.FileIO(sys.stdin.fileno(), closefd=False) if path == STDIN else io.FileIO(os.fspath(path))
+    with io.BufferedReader(raw, PEEK) as file:
+        compression = COMPRESSIONS.get(file.peek()[:3])
+        try:
+            yield (
+                file
+                if compression is None
+                else io.BufferedReader(pa.CompressedInputStream(file, compression), PEEK)
+            )
+        except OSError as error:
+            if compression is None or error.errno is not None:
+                raise
+            raise UserError(f"{title} is not a whole {compression} file. Copy it again.") from None
+
+
+def _refuse_sheet(workspace: Workspace) -> None:
+    if workspace.options.sheet is not None:
+        raise UserError(f"{workspace.title} is not a workbook, so it has no sheets. Leave --sheet out.")
+
+
+def _connect(scratch: str) -> duckdb.DuckDBPyConnection:
+    settings: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": scratch}
+    # On a few thousand columns, these two would take minutes to plan a query.
+    settings["disabled_optimizers"] = "in_clause,common_subexpressions"
+    return duckdb.connect(config=settings).execute("""
+        SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false;
+        SET parquet_metadata_cache = true; SET enable_external_file_cache = false
+    """)
+
+
+def _check_date_format(database: duckdb.DuckDBPyConnection, date_format: str) -> None:
+    try:
+        database.execute(f"SELECT try_strptime('', {sql_literal(date_format)})").fetchall()
+    except duckdb.Error:
+        raise UserError(
+            f"--date-format {quoted(date_format)} is not a format. Write it like '%d/%m/%Y %H:%M'."
+        ) from None
+
+
+@contextmanager
+def _interruptible(*connections: duckdb.DuckDBPyConnection) -> Iterator[None]:
+    """Let Ctrl-C stop a running query. DuckDB would let its threads finish, and raise a RuntimeError."""
+    handlers: dict[int, Any] = {}
+
+    def stop(number: int, frame: Any) -> None:
+        for connection in connections:
+            connection.interrupt()
+        handlers[number](number, frame)
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(handler := signal.getsignal(number)):
+                handlers[number] = handler
+                signal.signal(number, stop)
+    try:
+        yield
+    except RuntimeError as error:
+        if str(error) != "Query interrupted":
+            raise
+        raise KeyboardInterrupt from None
+    finally:
+        for restored, handler in handlers.items():
+            signal.signal(restored, handler)
+
+
+def _translate_error(error: duckdb.Error, title: str, scratch: str) -> Exception:
+    """Return the exception to raise in place of DuckDB's."""
+    if isinstance(error, duckdb.OutOfMemoryException):
+        return MemoryError()
+    for cause in map(os.strerror, (errno.ENOSPC, errno.EFBIG, errno.EDQUOT)):
+        if isinstance(error, duckdb.IOException) and cause in str(error):
+            return _no_room(title, scratch, cause)
+    return UserError(f"While working on {title}: {str(error).splitlines()[0]}")
+
+
+def _no_room(title: str, scratch: str, cause: str | None) -> UserError:
+    return UserError(
+        f"A working copy of {title} cannot be written in {Path(scratch).parent}: {cause}. "
+        "Make room there, or set TMPDIR to another folder."
+    )
+
+
+# Parquet
+
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+def _read_parquet(path: Path, title: str) -> Source:
+    files = ParquetFiles({path: title})
+    return Source(
+        f"FROM read_parquet({path_literal(path)}, hive_partitioning=false)", files.schema.names, files
+    )
+
+
+def _read_parquet_folder(folder: Path, title: str) -> Source:
+    """Read a folder's files in the order of their paths. A subfolder such as year=2024 adds a column."""
+    paths = sorted((path for path in folder.rglob("*") if _is_part(path, folder)), key=Path.as_posix)
+    if not paths:
+        raise UserError(f"The folder {title} has no .parquet files. Name a file in it.")
+    files = ParquetFiles({path: str(path) for path in paths})
+    partitions = [_partition_of(path.relative_to(folder)) for path in paths]
+    require_same_columns(dict(zip(map(str, paths), map(list, partitions), strict=True)))
+    keys = [key for key in partitions[0] if key not in files.schema.names]
+    lists = (", ".join(sql_literal(partition[key]) for partition in partitions) for key in keys)
+    columns = ["*", *(f"nullif([{values}][file_index::BIGINT + 1], '{NO_PARTITION}')" for values in lists)]
+    source = (
+        f"read_parquet([{', '.join(map(path_literal, paths))}], hive_partitioning=false, union_by_name=true)"
+    )
+    return Source(f"SELECT {', '.join(columns)} FROM {source}", [*files.schema.names, *keys], files)
+
+
+def _is_part(path: Path, folder: Path) -> bool:
+    """Return whether a file holds data. Spark's own files have names like _SUCCESS and .part-0.crc."""
+    names = path.relative_to(folder).parts
+    is_hidden = any(name.startswith((".", "_")) and "=" not in name for name in names)
+    return path.suffix.lower() in PARQUET_SUFFIXES and not is_hidden and path.is_file()
+
+
+def _partition_of(path: Path) -> dict[str, str]:
+    """Return the values that a file's key=value folders give to its rows."""
+    pairs = (name.split("=", 1) for name in path.parent.parts if "=" in name)
+    return {unquote(key): unquote(value) for key, value in pairs}
+
+
+def _copy_parquet(file: io.BufferedReader, scratch: Path) -> Path:
+    """Copy a stream to a temporary file, since Parquet needs random access."""
+    copy = scratch / "copy.parquet"
+    with naming_failures(copy), copy.open("wb") as out:
+        shutil.copyfileobj(file, out)
+    return copy
+
+
+# Excel and OpenDocument
+
+
+def _read_workbook(file: io.BufferedReader, expected: ExpectedColumns, workspace: Workspace) -> Source:
+    """Read one sheet, as the CSV that holds the same values."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
+        rows = book.get_sheet_by_name(_choose_sheet(book, expected, workspace)).to_python()
+    except CalamineError as error:
+        raise UserError(
+            f"{workspace.title} cannot be read as a workbook ({error}). If it is an archive, unpack it; "
+            "if it has a password, save it without."
+        ) from None
+    decimal = workspace.options.decimal_mark
+    lines = (",".join(_as_field(cell, decimal) for cell in row) + "\n" for row in rows)
+    options = replace(workspace.options, sep=",", encoding="utf-8")
+    return read_lines(lines, expected, replace(workspace, options=options))
+
+
+def _choose_sheet(book: CalamineWorkbook, expected: ExpectedColumns, workspace: Workspace) -> str:
+    """Return the sheet that the options name or number, or the first with the most expected columns."""
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in sheets]
+    shown = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible] or names
+    if (asked := workspace.options.sheet) is not None:
+        known = {str(number): name for number, name in enumerate(shown, 1)}
+        known |= {name_key(name): name for name in names} | {name: name for name in names}
+        if found := known.get(asked, known.get(name_key(asked))):
+            return found
+        raise UserError(f"{workspace.title} has no sheet {quoted(asked)}. It has {listed(names)}.")
+    if not shown:
+        raise UserError(f"{workspace.title} has no sheet of cells.")
+    if len(shown) == 1:
+        return shown[0]
+
+    def n_found(name: str) -> int:
+        head = book.get_sheet_by_name(name).to_python(nrows=HEADER_WITHIN)
+        return max((expected.count_in([_as_text(cell, ".") for cell in row]) for row in head), default=-1)
+
+    chosen = max(shown, key=n_found)
+    others = listed([name for name in shown if name != chosen], 5)
+    note(f"read the sheet {quoted(chosen)} of {workspace.title}. It also has {others}; see --sheet.")
+    return chosen
+
+
+def _as_field(cell: object, decimal: str) -> str:
+    text = _as_text(cell, decimal)
+    return text and '"' + text.replace('"', '""') + '"'
+
+
+def _as_text(cell: object, decimal: str) -> str:
+    if isinstance(cell, float):
+        return shortest(cell).replace(".", decimal)
+    return normalize_text(str(pd.Timedelta(cell) if isinstance(cell, datetime.timedelta) else cell))
+
+
+# ARFF
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%])*+""")
+_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)\s*(.*)", re.IGNORECASE)
+# Dates are declared in Java's codes. Longer codes come first.
+_STRPTIME = {
+    **{"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d", "d": "%d"},
+    **{"HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "SSS": "%f", "a": "%p"},
+    **{"EEEE": "%A", "EEE": "%a", "XXX": "%z", "X": "%z", "Z": "%z"},
+}
+
+
+def _read_arff(file: io.BufferedReader, workspace: Workspace) -> Source:
+    """Read Weka's ARFF, by way of a temporary Parquet file of the declared types."""
+    import arff
+
+    copy, declarations = workspace.scratch / "cells.parquet", _ArffDeclarations()
+    try:
+        with decoded(file, workspace) as lines, naming_failures(copy), copy.open("wb") as out:
+            loaded = arff.load(map(declarations.simplify, lines), return_type=arff.DENSE_GEN)
+            schema = declarations.schema([kind for _, kind in loaded["attributes"]])
+            with parquet.ParquetWriter(out, schema) as writer:
+                while rows := list(islice(loaded["data"], batch_size(len(schema)))):
+                    writer.write_table(declarations.table(rows, schema, workspace.title))
+    except (arff.ArffException, ValueError) as error:
+        cause = {
+            arff.BadNominalValue: "has a value that its attribute does not declare",
+            arff.BadNumericalValue: "has text in a numeric attribute. A missing value is written as ?",
+            arff.BadDataFormat: "does not have one value for each attribute",
+            arff.BadAttributeType: "declares a type other than numeric, string, date or {a,b}",
+        }.get(type(error), "is not ARFF. A value with spaces needs quotes, and rows follow a line @data")
+        raise UserError(
+            f"Line {declarations.n_lines:,} of {workspace.title}, {quoted(declarations.line)}, {cause}."
+        ) from None
+    return replace(_read_parquet(copy, workspace.title), is_declared=True)
+
+
+class _ArffDeclarations:
+    """Handles what Weka allows and liac-arff does not: dates, any name, tabs and trailing comments."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.date_formats: dict[int, str] = {}  # by column
+        self.n_lines, self.line = 0, ""
+
+    def simplify(self, line: str) -> str:
+        """Return a line as liac-arff can read it, and record the name and date format that it declares."""
+        self.n_lines, self.line = self.n_lines + 1, line.strip()
+        line = re.match(_BEFORE_COMMENT, line)[0].strip() if "%" in line else self.line  # type: ignore[index]
+        if line[:9].lower() == "@relation":
+            return "@relation table"
+        if not (attribute := _ATTRIBUTE.match(line)):
+            return line
+        name, kind, rest = attribute.groups()
+        if kind.lower() == "date":
+            self.date_formats[len(self.names)] = _as_strptime(_unquoted(rest)) or "ISO8601"
+        self.names.append(_unquoted(name))
+        kind = {"date": "string", "integer": "numeric"}.get(kind.lower(), kind)
+        return f"@attribute a{len(self.names)} {kind}"
+
+    def schema(self, kinds: list[str | list[str]]) -> pa.Schema:
+        types = [pa.float64() if kind in ("NUMERIC", "REAL") else pa.string() for kind in kinds]
+        for index, form in self.date_formats.items():
+            types[index] = pa.timestamp("us", "UTC" if "%z" in form else None)
+        return pa.schema(zip(self.names, types, strict=True))
+
+    def table(self, rows: list[list[object]], schema: pa.Schema, title: str) -> pa.Table:
+        """Return rows as an Arrow table, with their dates parsed."""
+        columns = list(zip(*rows, strict=True))
+        for index, form in self.date_formats.items():
+            texts = pd.Series(columns[index], dtype=object)
+            columns[index] = dates = pd.to_datetime(texts, format=form, errors="coerce", utc=True)
+            if len(invalid := texts[texts.notna() & dates.isna()]):
+                raise UserError(
+                    f"The attribute {quoted(self.names[index])} of {title} has {quoted(invalid.iloc[0])}, "
+                    "which is not a date in the form that it declares."
+                )
+        return pa.Table.from_arrays(list(map(pa.array, columns, schema.types)), schema=schema)
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r"\\(.)", r"\1", text[1:-1]) if text.startswith(("'", '"')) else text
+
+
+def _as_strptime(form: str) -> str:
+    """Translate a date format from Java's codes to strptime's."""
+    return re.sub("|".join(["'([^']*)'", *_STRPTIME]), lambda code: _STRPTIME.get(code[0]) or code[1], form)
