@@ -97,7 +97,7 @@ def _parse_target_class(options: dict[str, Any], model: Model) -> dict[str, Any]
     """Return the options, with the text of --target-class replaced by the class that it names."""
     if "target_class" not in options:
         return options
-    from jaxtree._cli.parameters import parse_class  # it imports DuckDB, which show does not need
+    from jaxtree._cli.parameters import parse_class  # here, so that show seldom imports DuckDB
 
     tree = fitted_model(model).trees[0]
     if tree.classes is None or tree.n_outputs > 1:

@@ -92,10 +92,9 @@ def _read(path: Path, expected: ExpectedColumns, workspace: Workspace) -> Source
             return _read_workbook(file, expected, workspace)
         _refuse_sheet(workspace)
         if start.startswith(PARQUET) or suffixes[-1:] == [".parquet"]:
-            is_in_place = path != STDIN and file.seekable()
-            return _read_parquet(
-                path if is_in_place else _copy_parquet(file, workspace.scratch), workspace.title
-            )
+            if path == STDIN or not file.seekable():
+                path = _copy_parquet(file, workspace.scratch)
+            return _read_parquet(path, workspace.title)
         if ARFF.match(start) or (".arff" in suffixes[-2:] and suffixes[-1] in (".arff", ".gz", ".zst")):
             return _read_arff(file, workspace)
         return read_text(file, expected, workspace)
@@ -194,9 +193,8 @@ NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 def _read_parquet(path: Path, title: str) -> Source:
     files = ParquetFiles({path: title})
-    return Source(
-        f"FROM read_parquet({path_literal(path)}, hive_partitioning=false)", files.schema.names, files
-    )
+    query = f"FROM read_parquet({path_literal(path)}, hive_partitioning=false)"
+    return Source(query, files.schema.names, files)
 
 
 def _read_parquet_folder(folder: Path, title: str) -> Source:

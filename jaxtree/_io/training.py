@@ -172,9 +172,8 @@ def _check_header(table: Table, target: int) -> None:
 
     A file without a header seems to have one if the target's name is also one of its values.
     """
-    others = [index for index, name in enumerate(table.names) if name and index != target][
-        :MAX_HEADER_COLUMNS_COMPARED
-    ]
+    others = [index for index, name in enumerate(table.names) if name and index != target]
+    others = others[:MAX_HEADER_COLUMNS_COMPARED]
     names = [table.names[index] for index in others]
     if not others:
         return
