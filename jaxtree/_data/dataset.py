@@ -1,4 +1,8 @@
-"""The arguments of `fit`, read and checked."""
+"""Read and check the arguments of `fit` and `fit_batches`.
+
+With several processes, each reads its own rows and all agree on the schema and the classes. An error in one
+is raised in all. A single process runs the same code, and sends nothing.
+"""
 
 from __future__ import annotations
 
@@ -9,19 +13,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtree._data import joint_targets as joint
-from jaxtree._data.batches.outline import Outline
-from jaxtree._data.batches.room import require_room
-from jaxtree._data.batches.source import Source
-from jaxtree._data.binning.table import bin_table, most_bins
-from jaxtree._data.inference import learn_schema
-from jaxtree._data.joint import agree_on_schema
-from jaxtree._data.outputs import Outputs, join_classes, side_by_side, split_outputs
+from jaxtree._data.batches import BatchSource, FirstPass, require_room
+from jaxtree._data.binning.table import BinnedTable, bin_table, resolve_max_bins
 from jaxtree._data.schema import Schema
-from jaxtree._data.table import read_table
-from jaxtree._data.targets import learn_classes, match_targets, read_numeric_target
-from jaxtree._data.weights import Rows, read_weights, weigh_classes, weigh_rows
+from jaxtree._data.summary import learn_schema
+from jaxtree._data.table import Table, read_table
+from jaxtree._data.targets import (
+    Classes,
+    Outputs,
+    learn_classes,
+    match_targets,
+    read_numeric_target,
+    side_by_side,
+    split_outputs,
+)
+from jaxtree._data.weights import apply_class_weight, read_weights, weigh_rows
 from jaxtree._distributed.processes import Processes
+from jaxtree._runtime.arrays import is_jax_array
 from jaxtree._runtime.runtime import Runtime
 
 
@@ -38,32 +46,12 @@ class DataOptions:
     max_bins: int | str | None = "auto"
 
 
-class Targets(NamedTuple):
-    """As in `Dataset`."""
-
-    targets: np.ndarray
-    weights: np.ndarray | None
-    classes: Any
-    class_weights: np.ndarray | None
-
-
-def read_targets(
-    y: Any, sample_weight: Any, n_rows: int, has_classes: bool, class_weight: Any, takes_several: bool = False
-) -> Targets:
-    weights, columns = read_weights(sample_weight, n_rows), split_outputs(y) if takes_several else [y]
-    if not has_classes:
-        return Targets(
-            side_by_side([read_numeric_target(own, n_rows) for own in columns]), weights, None, None
-        )
-    classes, targets = join_classes([learn_classes(own, n_rows, weights) for own in columns])
-    class_weights = weigh_classes(class_weight, classes, targets, weights)
-    return Targets(targets, weigh_rows(weights, class_weights, targets), classes, class_weights)
-
-
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """This process's training data, encoded, with the schema and the classes of all the processes."""
+
     schema: Schema
-    matrix: Any
+    matrix: Any  # floats [row, column]: a NumPy, JAX or CSR array, or a StreamedMatrix
     targets: np.ndarray  # class indices, or float64; [row], or [row, output]
     weights: np.ndarray | None  # sample weight × class weight
     classes: Any  # an array; a list of them for several outputs; None for regression
@@ -72,15 +60,27 @@ class Dataset:
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any, options: DataOptions, runtime: Runtime) -> Dataset:
-        of_targets = options.is_classifier, options.class_weight, options.multi_output
-        of_columns = options.categorical_features, options.max_categories, runtime, options.ordered_features
-        if Processes.of(runtime).size > 1:
-            table, *targets = joint.read_targets(X, y, sample_weight, Processes.of(runtime), *of_targets)
-            return cls(*agree_on_schema(table, targets[1], *of_columns), *targets, runtime)  # type: ignore[call-arg]
+        """Read the arguments of `fit`."""
+        processes = Processes.of(runtime)
+        with processes.failing_together():
+            table = _read_local_table(X, "X", processes).without_index()
+            if table.is_sparse and processes.size > 1:
+                raise ValueError(
+                    "Sparse X cannot be fitted across processes. Pass one device, or a dense table."
+                )
+        _check_any_rows(table, "X", processes)
+        weights = read_weights(sample_weight, table.n_rows, processes=processes)
+        targets = _read_targets(y, weights, table.n_rows, options, processes)
         # The table's values are read last, so that a wrong target is refused at once.
-        table = read_table(X).without_index()
-        read = read_targets(y, sample_weight, table.n_rows, *of_targets)
-        return cls(*learn_schema(table, read.weights, *of_columns), *read, runtime)
+        schema, matrix = learn_schema(
+            table,
+            targets.weights,
+            options.categorical_features,
+            options.max_categories,
+            runtime,
+            options.ordered_features,
+        )
+        return cls(schema, matrix, *targets, runtime)
 
     @classmethod
     def read_batches(
@@ -97,22 +97,20 @@ class Dataset:
                 "fit_batches runs in one process, but device lists those of several. "
                 "Pass jax.local_devices(), or call fit with each process's own rows."
             )
-        source = Source(batches, target if isinstance(target, list) else [target], weight)
-        outline = Outline(source, options.categorical_features, options.ordered_features, runtime)
-        n_rows, (y, weights) = outline.n_rows, outline.take_outcomes()
-        weights = read_weights(weights, n_rows, f"the weight column {weight!r}")
-        read = read_targets(
-            y, weights, n_rows, options.is_classifier, options.class_weight, options.multi_output
-        )
-        schema, matrix = outline.learn_schema(read.weights, options.max_categories)
-        dataset = cls(schema, matrix, *read, runtime)
-        n_codes = max(most_bins(options.max_bins, dataset.n_present), schema.n_unordered.max())
-        require_room(n_rows, outline.n_columns, np.min_scalar_type(n_codes).itemsize)
+        source = BatchSource(batches, target if isinstance(target, list) else [target], weight)
+        first_pass = FirstPass(source, options.categorical_features, options.ordered_features, runtime)
+        y, sample_weight = first_pass.take_targets()
+        weights = read_weights(sample_weight, first_pass.n_rows, f"the weight column {weight!r}")
+        targets = _read_targets(y, weights, first_pass.n_rows, options, Processes.of(runtime))
+        schema, matrix = first_pass.learn_schema(targets.weights, options.max_categories)
+        dataset = cls(schema, matrix, *targets, runtime)
+        n_bins = max(resolve_max_bins(options.max_bins, dataset.n_present), schema.n_unordered.max())
+        require_room(*matrix.shape, np.min_scalar_type(n_bins).itemsize)
         return dataset
 
     @property
     def n_classes(self) -> int | tuple[int, ...]:
-        """0 for regression; a tuple for several outputs."""
+        """The number of classes: 0 for regression, and a tuple for several outputs."""
         counts = Outputs(self.classes).n_classes
         return counts if len(counts) > 1 else sum(counts)
 
@@ -122,16 +120,20 @@ class Dataset:
 
     @cached_property
     def n_present_in_each(self) -> np.ndarray:
-        """Each process's rows of positive weight."""
+        """The number of rows of positive weight in each process."""
         return self.processes.each(
             len(self.targets) if self.weights is None else np.count_nonzero(self.weights)
         )
 
     @property
     def n_present(self) -> int:
+        """The number of rows of positive weight in all the processes."""
         return int(self.n_present_in_each.sum())
 
-    def bin(self, weights: np.ndarray | None, max_bins: Any, thresholds_on_values: bool = False) -> Any:
+    def bin(
+        self, weights: np.ndarray | None, max_bins: int | str | None, thresholds_on_values: bool = False
+    ) -> BinnedTable:
+        """Bin the matrix, with bin edges from the rows as weighted by `weights`."""
         return bin_table(
             self.matrix,
             self.schema.n_unordered,
@@ -141,6 +143,22 @@ class Dataset:
             self.runtime,
             thresholds_on_values=thresholds_on_values,
         )
+
+
+class Rows(NamedTuple):
+    """An encoded table with its targets and weights."""
+
+    matrix: Any
+    targets: np.ndarray  # float64, or class indices, where -1 is a class that training never saw
+    weights: np.ndarray | None
+
+    @property
+    def total_weight(self) -> float:
+        return len(self.targets) if self.weights is None else float(self.weights.sum())
+
+    def counted(self, counts: np.ndarray) -> Rows:
+        """Return the same rows, each with its weight multiplied by its count."""
+        return self._replace(weights=counts * (1.0 if self.weights is None else self.weights))
 
 
 def read_validation(
@@ -156,13 +174,59 @@ def read_validation(
     """Read validation rows by a model's schema and classes. Return None if none were given."""
     if X_val is None and y_val is None and sample_weight_val is None:
         return None
-    if Processes.of(runtime).size > 1:
-        return joint.read_validation(X_val, y_val, sample_weight_val, schema, outputs, class_weights, runtime)
-    if X_val is None or y_val is None:
-        absent = "X_val" if X_val is None else "y_val"
-        raise ValueError(f"Validation data needs both X_val and y_val, but {absent} is None. Pass both.")
-    matrix = schema.encode(X_val, runtime, "X_val", owner)
-    n_rows = matrix.shape[0]
-    weights = read_weights(sample_weight_val, n_rows, "sample_weight_val", "X_val")
-    targets = match_targets(y_val, n_rows, outputs.each_classes)
-    return Rows(matrix, targets, weigh_rows(weights, class_weights, targets))
+    processes = Processes.of(runtime)
+    with processes.failing_together():
+        if X_val is None or y_val is None:
+            absent = "X_val" if X_val is None else "y_val"
+            raise ValueError(f"Validation data needs both X_val and y_val, but {absent} is None. Pass both.")
+        table = _read_local_table(X_val, "X_val", processes)
+        if table.n_rows:
+            matrix = schema.encode_table(table, runtime, "X_val", owner)
+        else:
+            matrix = np.empty((0, len(schema.columns)))
+    _check_any_rows(table, "X_val", processes)
+    weights = read_weights(sample_weight_val, table.n_rows, "sample_weight_val", "X_val", processes)
+    with processes.failing_together():
+        targets = match_targets(y_val, table.n_rows, outputs.each_classes)
+    return Rows(matrix, targets, weigh_rows(weights, class_weights, targets, processes))
+
+
+def _read_local_table(X: Any, label: str, processes: Processes) -> Table:
+    """Open this process's table. One of several processes may have no rows."""
+    is_distributed = processes.size > 1
+    if is_distributed and is_jax_array(X) and not X.is_fully_addressable:
+        raise ValueError(f"{label} is spread over several processes. Give each process its own rows.")
+    return read_table(X, label, may_be_empty=is_distributed)
+
+
+def _check_any_rows(table: Table, label: str, processes: Processes) -> None:
+    if not processes.any(table.n_rows):
+        raise ValueError(f"{label} has no rows in any process. Check the step that selected them.")
+
+
+class _Targets(NamedTuple):
+    """The fields of `Dataset` that follow from `y` and the weights."""
+
+    targets: np.ndarray
+    weights: np.ndarray | None
+    classes: Classes
+    class_weights: np.ndarray | None
+
+
+def _read_targets(
+    y: Any, weights: np.ndarray | None, n_rows: int, options: DataOptions, processes: Processes
+) -> _Targets:
+    """Read the training target, and apply `class_weight` to the sample weights."""
+    with processes.failing_together():
+        columns = split_outputs(y) if options.multi_output else [y]
+        numbers = [] if options.is_classifier else [read_numeric_target(column, n_rows) for column in columns]
+    if len(set(processes.gather(len(columns)))) > 1:
+        raise ValueError("y has more columns in some processes than in others. Give each the same outputs.")
+    if not options.is_classifier:
+        return _Targets(side_by_side(numbers), weights, None, None)
+    each_classes, indices = zip(
+        *(learn_classes(column, n_rows, weights, processes) for column in columns), strict=True
+    )
+    classes, targets = each_classes[0] if len(columns) == 1 else list(each_classes), side_by_side(indices)
+    class_weights, weights = apply_class_weight(options.class_weight, classes, targets, weights, processes)
+    return _Targets(targets, weights, classes, class_weights)

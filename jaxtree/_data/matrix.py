@@ -1,4 +1,4 @@
-"""Read single cells of an encoded table, dense or sparse, on any back end."""
+"""Read single values of an encoded table, dense or sparse, on any back end."""
 
 from __future__ import annotations
 
@@ -16,21 +16,27 @@ Reader = Callable[[Array], Array]  # from a column for each row to those rows' v
 
 
 class Dense(NamedTuple):
+    """A dense matrix as one flat array, in row-major or column-major order."""
+
     values: Array  # float [cell]
     layout: Array | tuple[int, int, int]  # where row 0 starts, and the steps to the next row and column
 
     def reader(self, xp: Namespace, rows: Array) -> Reader:
+        """Return a function that reads one column's value in each of these rows."""
         first, row_step, column_step = self.layout
         starts = first + rows * row_step
         return lambda columns: xp.fetch(self.values, starts + columns * column_step)
 
 
 class Sparse(NamedTuple):
+    """A CSR matrix as its three arrays."""
+
     values: Array  # float [cell]
     columns: Array  # [cell], ascending within a row
     bounds: Array  # [row + 1]
 
     def reader(self, xp: Namespace, rows: Array) -> Reader:
+        """Return a function that reads one column's value in each of these rows."""
         start, stop = xp.fetch(self.bounds, rows), xp.fetch(self.bounds, rows + 1)
         return partial(find, xp, self.columns, self.values, start, stop, default=0)
 
@@ -39,8 +45,8 @@ Cells = Dense | Sparse
 
 
 def host_cells(matrix: Matrix) -> Cells:
-    """For NumPy. A table in one block of memory is not copied."""
-    if hasattr(matrix, "reader"):  # a table that is held as codes reads its own cells
+    """Return a matrix in the form that NumPy reads. A contiguous one is not copied."""
+    if hasattr(matrix, "reader"):  # a StreamedMatrix decodes its bin indices
         return cast(Cells, matrix)
     if isinstance(matrix, sparse.csr_array | sparse.csr_matrix):
         return Sparse(matrix.data, matrix.indices, matrix.indptr)
@@ -53,7 +59,7 @@ def host_cells(matrix: Matrix) -> Cells:
 def find(
     xp: Namespace, keys: Array, values: Array, start: Array, stop: Array, wanted: Array, default: Array | int
 ) -> Array:
-    """The value of each wanted key in its ascending run `keys[start:stop]`, or the default."""
+    """Return the value of each wanted key, by binary search in `keys[start:stop]`, or the default."""
     has_keys = start < stop
     if not xp.may_have(has_keys):
         return xp.where(has_keys, 0, default)

@@ -1,9 +1,12 @@
-"""One view of every kind of table: its names, its size, and each column as a NumPy or pandas array."""
+"""Open any kind of table as named columns of NumPy or pandas arrays, and find its columns by name."""
 
 from __future__ import annotations
 
+import difflib
 import re
-from collections.abc import Callable, Mapping, Sequence
+import warnings
+from collections import Counter
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,18 +15,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jaxtree._data.names import Name, read_names
-from jaxtree._runtime.arrays import is_jax_array
+from jaxtree._runtime.arrays import is_jax_array, on_host
+
+# A column's name: text, its position if pandas numbered the columns, or None in an array.
+Name = str | int | None
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # what pandas calls one in Arrow and Parquet
 
 
 class Table(NamedTuple):
+    """A user's table, whose columns are converted only when they are asked for."""
+
     names: Sequence[Name]
     n_rows: int
     n_columns: int
-    column: Callable[[int], Any]
+    column: Callable[[int], Any]  # from a position to a NumPy or pandas array
     block: Any = None  # the whole table, where it is one array of numbers: NumPy, JAX or CSR
 
     @property
@@ -31,7 +38,7 @@ class Table(NamedTuple):
         return sparse.issparse(self.block)
 
     def without_index(self) -> Table:
-        """An index is no feature, though it has become a column on its way through a file."""
+        """Return the table without the columns that an unnamed pandas index becomes in Arrow or Parquet."""
         if not isinstance(self.names[-1], str):
             return self
         kept = [j for j, name in enumerate(self.names) if not UNNAMED_INDEX.fullmatch(str(name))]
@@ -40,7 +47,7 @@ class Table(NamedTuple):
         return Table([self.names[j] for j in kept], self.n_rows, len(kept), lambda j: self.column(kept[j]))
 
     def matrix(self) -> Any:
-        """The block as floats. Nothing is copied if it is that already."""
+        """Return the block as contiguous floats, without a copy if it is that already."""
         block = self.block
         if not isinstance(block, np.ndarray):
             return block
@@ -50,11 +57,12 @@ class Table(NamedTuple):
 
 
 def float_type(dtype: np.dtype) -> np.dtype:
-    """float32 where it holds the values and their midpoints as the user has them, else float64."""
+    """Return float32 if it holds every value of this type and their midpoints, and otherwise float64."""
     return FLOATS[dtype.itemsize > (4 if dtype.kind == "f" else 2)]
 
 
 def read_table(X: Any, label: str = "X", may_be_empty: bool = False) -> Table:
+    """Open an array, a DataFrame, a sparse matrix or a list of rows. Errors call it `label`."""
     table = _open(X, label)
     if (table.n_rows == 0 and not may_be_empty) or table.n_columns == 0:
         lacking, unit = ("rows", "sample") if table.n_rows == 0 else ("columns", "feature")
@@ -66,7 +74,7 @@ def read_table(X: Any, label: str = "X", may_be_empty: bool = False) -> Table:
 
 
 def read_vector(values: Any) -> Any:
-    """A target or weights as a NumPy or pandas array. Its shape is not checked."""
+    """Return a target or weights as a NumPy or pandas array, without checking its shape."""
     if isinstance(values, pd.Series | pd.Index):
         return _from_pandas(values)
     if isinstance(values, pd.api.extensions.ExtensionArray):
@@ -78,15 +86,6 @@ def read_vector(values: Any) -> Any:
         if hasattr(values, "__arrow_c_array__") and hasattr(values, "type"):
             return pd.arrays.ArrowExtensionArray(values)
     return _as_numpy(values)
-
-
-def on_host(array: Any) -> Any:
-    """A JAX array as NumPy's, and anything else as it is."""
-    if not is_jax_array(array):
-        return array
-    import jax
-
-    return jax.device_get(array)
 
 
 def _is_arrow(X: Any) -> bool:
@@ -130,6 +129,7 @@ def _unnamed(shape: tuple[int, ...], column: Callable[[int], Any], block: Any) -
 
 
 def _as_numpy(values: Any) -> np.ndarray:
+    """Convert to a NumPy array in which masked values are missing and each value keeps its type."""
     if isinstance(values, np.ma.MaskedArray):
         if values.dtype.kind in "fMm":
             missing = np.array("NaN" if values.dtype.kind == "f" else "NaT", values.dtype)
@@ -144,12 +144,12 @@ def _as_numpy(values: Any) -> np.ndarray:
         if held == "floating":
             return np.array(values)
         return narrow_integers(objects) if held == "integer" else objects
-    array = np.asarray(on_host(values))
+    array = np.asarray(on_host(values) if is_jax_array(values) else values)
     return array.astype(np.float32) if array.dtype.name.startswith(("bfloat", "float8")) else array
 
 
 def _as_plain_row(row: Any) -> Any:
-    """Taken as objects, an array's entries would lose their mask, and nanoseconds would become numbers."""
+    """Unpack a row that is an array. As objects, it would lose its mask and its nanoseconds' type."""
     if not isinstance(row, np.ndarray):
         return row
     row = _as_numpy(row)
@@ -157,7 +157,7 @@ def _as_plain_row(row: Any) -> Any:
 
 
 def narrow_integers(objects: np.ndarray) -> np.ndarray:
-    """As int64 if they fit. Floats would merge large neighbours."""
+    """Return Python integers as int64 if they fit. Floats would merge large neighbours."""
     try:
         return objects.astype(np.int64)
     except OverflowError:
@@ -198,14 +198,14 @@ def _open_pandas(frame: pd.DataFrame, label: str) -> Table:
     names = read_names(frame.columns.tolist(), label)
     dtypes = set(frame.dtypes)
     is_block = len(dtypes) == 1 and any(dtype in dtypes for dtype in FLOATS)
-    block = frame.to_numpy() if is_block else None
-    if block is not None:
+    if is_block:
+        block = frame.to_numpy()
         return Table(names, block.shape[0], block.shape[1], lambda j: block[:, j], block)
     return Table(names, frame.shape[0], frame.shape[1], lambda j: _from_pandas(frame.iloc[:, j]))
 
 
 def _open_records(rows: Sequence[Mapping[Any, Any]], label: str) -> Table:
-    """A dict for each row. A key that a row lacks is a missing value."""
+    """Open a list of dicts, one for each row. A key that a row lacks is a missing value."""
     if not all(isinstance(row, Mapping) for row in rows):
         raise ValueError(f"Only some rows of {label} are dicts. Make them all dicts, or all lists.")
     keys = list(dict.fromkeys(key for row in rows for key in row))
@@ -221,13 +221,13 @@ def _from_pandas(series: pd.Series | pd.Index) -> Any:
 
 
 def _from_narwhals(series: nw.Series[Any]) -> Any:
-    """Polars and its like, without asking for PyArrow."""
+    """Convert a column of Polars or a similar library, without needing PyArrow."""
     dtype = series.dtype
     if isinstance(dtype, nw.Enum):
         return pd.Categorical(series.to_list(), dtype.categories, ordered=True)
     if series.implementation.is_pyarrow():
         return pd.arrays.ArrowExtensionArray(series.to_native())
-    if dtype in (nw.String, nw.Categorical, nw.Enum):
+    if dtype in (nw.String, nw.Categorical):
         text = series.cast(nw.String)
         values = text.drop_nulls().unique().to_list()
         if not values:
@@ -247,3 +247,87 @@ def _from_narwhals(series: nw.Series[Any]) -> Any:
     if dtype.is_float() or dtype in (nw.Boolean, nw.Date, nw.Datetime, nw.Duration):
         return series.to_numpy()
     return np.fromiter(series.to_list(), object, len(series))
+
+
+# Column names.
+
+
+def read_names(labels: Sequence[Hashable], table: str) -> Sequence[Name]:
+    """Return the column labels as text, or as positions if they are pandas's default 0, 1, 2, ..."""
+    names = [as_name(label) for label in labels]
+    if len(set(names)) < len(names):
+        repeated = Counter(names).most_common(1)[0][0]
+        raise ValueError(f"{table} has duplicate column names: {repeated!r} is repeated. Rename or drop one.")
+    is_numbered = all(not isinstance(label, str) and names[j] == str(j) for j, label in enumerate(labels))
+    return range(len(names)) if is_numbered else names
+
+
+def as_name(label: Hashable) -> str:
+    """Return the text by which a column label is matched."""
+    if isinstance(label, tuple):  # from a MultiIndex
+        label = tuple(part.item() if isinstance(part, np.generic) else part for part in label)
+    return str(label)
+
+
+def title_of(name: Name, index: int) -> str:
+    """Return the words for a column in a message, such as "column 'age'" or "column 3"."""
+    return f"column {index if name is None else repr(name)}"
+
+
+def nearest_hint(name: str, names: Sequence[str]) -> str:
+    """Return a sentence that suggests the most similar name, or "" if none is close."""
+    nearest = difflib.get_close_matches(name, names, n=1)
+    return f" The nearest name is {nearest[0]!r}." if nearest else ""
+
+
+def position_of(key: Hashable, names: Sequence[Name], parameter: str) -> int:
+    """Return the position of the column that a parameter gives by name or by index."""
+    key = key.item() if isinstance(key, np.generic) else key
+    if type(key) is int and 0 <= key < len(names):
+        return key
+    has_names = isinstance(names[0], str)
+    if has_names and as_name(key) in names:
+        return names.index(as_name(key))
+    if not isinstance(key, str):
+        raise ValueError(
+            f"{parameter} holds {key!r}, which is not a column of X. "
+            f"Give names, or indices from 0 to {len(names) - 1}."
+        )
+    if not has_names:
+        raise ValueError(
+            f"{parameter} names {key!r}, but X has no column names. Pass a DataFrame, or give indices."
+        )
+    raise ValueError(
+        f"{parameter} names {key!r}, which is not a column of X."
+        f"{nearest_hint(key, list(map(str, names)))} Correct or remove it."
+    )
+
+
+def find_columns(wanted: Sequence[Name], given: Sequence[Name], table: str, owner: str) -> list[int] | None:
+    """Return the position of each wanted column among the given ones, or None if they are in place."""
+    if wanted[0] is not None and given[0] is not None and wanted != given:
+        names, position = list(map(str, wanted)), {str(name): j for j, name in enumerate(given)}
+        absent = [name for name in names if name not in position]
+        are_text = isinstance(wanted[0], str), isinstance(given[0], str)
+        if not absent and any(are_text):
+            return [position[name] for name in names]
+        if all(are_text):
+            listed = ", ".join(map(repr, absent[:5])) + (f" and {len(absent) - 5} more" if absent[5:] else "")
+            extras = sorted(position.keys() - set(names))
+            raise ValueError(
+                f"The feature names should match those that were passed during fit: {table} lacks {listed}."
+                f"{nearest_hint(absent[0], extras)} Add or rename them; a column may be all missing."
+            )
+        # The numbers that pandas gives by default may be names, or none.
+        if moved := [name for j, name in enumerate(names) if position.get(name, j) != j]:
+            warnings.warn(
+                f"{table} lacks the column {absent[0]}, so its columns are matched by position, although "
+                f"column {moved[0]} has moved. Give them the names that they had in fit.",
+                stacklevel=2,
+            )
+    if len(given) != len(wanted):
+        raise ValueError(
+            f"{table} has {len(given)} features, but {owner} is expecting {len(wanted)} "
+            "features as input. Without names, pass the columns that fit had, in the same order."
+        )
+    return None

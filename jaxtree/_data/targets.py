@@ -1,8 +1,13 @@
-"""The target: class indices, or numbers."""
+"""Read the target as class indices or numbers, and turn a model's values back into predictions.
+
+A target with several outputs is held as [row, output], and its classes as a list with an array for each.
+"""
 
 from __future__ import annotations
 
 import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,55 +15,151 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from jaxtree._data.outputs import expect_outputs, side_by_side, split_outputs
-from jaxtree._data.table import narrow_integers, read_vector
+from jaxtree._data.table import narrow_integers, read_table, read_vector
 from jaxtree._data.values import Numbers, factorize, read_values
+from jaxtree._distributed.processes import SINGLE_PROCESS, Processes
+from jaxtree._runtime.arrays import TOLERANCE, first_largest
 
 MAX_CLASSES = 4_096
 CHUNK = 1 << 16  # rows; temporaries of this size stay in the cache
-NARROW_SPAN = 1 << 15  # whole labels this close together index a table, and need no hashing
+NARROW_SPAN = 1 << 15  # integer labels this close together index a table, and need no hashing
+
+Classes = np.ndarray | list[np.ndarray] | None  # of one output, of each of several, or None for regression
+
+
+@dataclass(frozen=True, eq=False)
+class Outputs:
+    """The layout of a model's values: side by side, each output's mean or its class probabilities."""
+
+    classes: Classes = None
+    costs: np.ndarray | None = None  # [true class, predicted class]
+
+    @property
+    def each_classes(self) -> list[np.ndarray]:
+        """The classes of each output; empty for regression."""
+        if self.classes is None:
+            return []
+        return self.classes if isinstance(self.classes, list) else [self.classes]
+
+    @property
+    def n_classes(self) -> tuple[int, ...]:
+        return tuple(map(len, self.each_classes))
+
+    def split(self, values: np.ndarray) -> list[np.ndarray]:
+        """Return each output's part of the last axis."""
+        if self.classes is None:
+            return np.split(values, values.shape[-1], axis=-1)
+        return np.split(values, np.cumsum(self.n_classes[:-1], dtype=int), axis=-1)
+
+    def choose(self, probabilities: np.ndarray) -> np.ndarray:
+        """Return the index of the class to predict, from one output's probabilities on the last axis."""
+        if self.costs is None:
+            return first_largest(probabilities)
+        expected = probabilities @ self.costs
+        return (expected <= expected.min(axis=-1, keepdims=True) * (1 + TOLERANCE)).argmax(axis=-1)
+
+    def predictions(self, values: np.ndarray) -> np.ndarray:
+        """Turn values [row, ...] into what `predict` returns: [row], or [row, output] for several."""
+        if self.classes is None:
+            return values[:, 0] if values.shape[1] == 1 else values
+        return self.labels([self.choose(probabilities) for probabilities in self.split(values)])
+
+    def labels(self, indices: list[np.ndarray]) -> np.ndarray:
+        """Turn each output's class indices into labels."""
+        labels = [classes[index] for classes, index in zip(self.each_classes, indices, strict=True)]
+        if len({column.dtype.kind for column in labels}) > 1:  # NumPy would turn numbers into text
+            labels = [column.astype(object) for column in labels]
+        return labels[0] if len(labels) == 1 else np.column_stack(labels)
 
 
 class SparseTarget(ValueError, TypeError):
-    """scikit-learn's forests raise the first of these, and its trees the second."""
+    """A sparse `y`. scikit-learn's forests raise a ValueError for it, and its trees a TypeError."""
 
 
-def learn_classes(y: Any, n_rows: int, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted classes of the rows of positive weight, and each row's index among them."""
-    codes, labels = _read_labels(_read_target(y, n_rows, "y", "X"), "y")
-    present = np.zeros(len(labels), bool)
-    step = max(CHUNK, len(labels))
-    for start in range(0, n_rows, step):
+def learn_classes(
+    y: Any, n_rows: int, weights: np.ndarray | None, processes: Processes = SINGLE_PROCESS
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted classes of all the processes' rows of positive weight, and each row's class index."""
+    with processes.failing_together():
+        codes, labels = _read_labels(_read_target(y, n_rows, "y", "X"), "y")
+        is_present = _has_weight(codes, len(labels), weights)
+        present = labels[is_present]
+        _check_n_classes(len(present))
+        if n_rows > 20 and len(present) > n_rows / 2:
+            warnings.warn(
+                f"y has {len(present):,} classes in {n_rows:,} rows. If it is a quantity, use a regressor.",
+                stacklevel=2,
+            )
+    classes = np.unique(_gather_labels(present, processes))
+    _check_n_classes(len(classes))
+    index_of_label = {label: index for index, label in enumerate(classes.tolist())}
+    index_of_code = np.zeros(len(labels), np.int8 if len(classes) <= 127 else np.int16)
+    index_of_code[is_present] = [index_of_label[label] for label in present.tolist()]
+    if np.array_equal(index_of_code, np.arange(len(labels))):
+        return classes, codes.astype(index_of_code.dtype, copy=False)
+    return classes, _look_up(index_of_code, codes)
+
+
+def _has_weight(codes: np.ndarray, n_labels: int, weights: np.ndarray | None) -> np.ndarray:
+    """Return a mask of the labels that some row of positive weight has."""
+    is_present, step = np.zeros(n_labels, bool), max(CHUNK, n_labels)
+    for start in range(0, len(codes), step):
         rows = slice(start, start + step)
-        present |= np.bincount(codes[rows], None if weights is None else weights[rows], len(labels)) > 0
-        if present.all():
+        is_present |= np.bincount(codes[rows], None if weights is None else weights[rows], n_labels) > 0
+        if is_present.all():
             break
-    if (n_classes := np.count_nonzero(present)) > MAX_CLASSES:
+    return is_present
+
+
+def _check_n_classes(n_classes: int) -> None:
+    if n_classes > MAX_CLASSES:
         raise ValueError(
             f"y has {n_classes:,} classes, and the limit is {MAX_CLASSES:,}. "
             "If it is a quantity, use a regressor; else merge the rare classes."
         )
-    if n_rows > 20 and n_classes > n_rows / 2:
-        warnings.warn(
-            f"y has {n_classes:,} classes in {n_rows:,} rows. If it is a quantity, use a regressor.",
-            stacklevel=2,
+
+
+def _gather_labels(labels: np.ndarray, processes: Processes) -> np.ndarray:
+    """Return the labels of all the processes, which must be all text or all numbers."""
+    if processes.size == 1:
+        return labels
+    gathered = processes.gather([labels.tolist(), labels.dtype.str])
+    by_rank = {rank: np.array(values, dtype) for rank, (values, dtype) in enumerate(gathered) if values}
+    rank_by_is_text = {isinstance(values[0], str): rank for rank, values in by_rank.items()}
+    if len(rank_by_is_text) > 1:
+        raise ValueError(
+            f"y holds text in {processes.name(rank_by_is_text[True])}, but numbers in "
+            f"{processes.name(rank_by_is_text[False])}. Give it one type in every process."
         )
-    classes, indices = np.unique(labels[present], return_inverse=True)
-    index_of = np.zeros(len(labels), np.int8 if n_classes <= 127 else np.int16)
-    index_of[present] = indices
-    if np.array_equal(index_of, np.arange(len(labels))):
-        return classes, codes.astype(index_of.dtype, copy=False)
-    return classes, _look_up(index_of, codes)
+    return np.concatenate(list(by_rank.values()))
 
 
-def match_classes(
+def read_numeric_target(y: Any, n_rows: int, label: str = "y", table: str = "X") -> np.ndarray:
+    """Return a regression target as finite float64 values."""
+    values = read_floats(_read_target(y, n_rows, label, table), label, "Convert it, or use a classifier.")
+    _check_finite(values, label)
+    return values
+
+
+def match_targets(
+    y: Any, n_rows: int, classes: list[np.ndarray], label: str = "y_val", table: str = "X_val"
+) -> np.ndarray:
+    """Read targets for a fitted model. `classes` has each output's classes, and is empty for regression."""
+    if not classes:
+        columns = split_outputs(y, label)
+        return side_by_side([read_numeric_target(column, n_rows, label, table) for column in columns])
+    pairs = zip(expect_outputs(y, len(classes), label), classes, strict=True)
+    return side_by_side([_match_classes(column, n_rows, labels, label, table) for column, labels in pairs])
+
+
+def _match_classes(
     y: Any, n_rows: int, classes: np.ndarray, label: str = "y_val", table: str = "X_val"
 ) -> np.ndarray:
-    """Each validation row's index in `classes`, or -1."""
+    """Return each row's index in `classes`, or -1 for a class that training never saw."""
     codes, labels = _read_labels(_read_target(y, n_rows, label, table), label)
-    index_of = {own: index for index, own in enumerate(classes.tolist())}
-    indices = _look_up(np.array([index_of.get(own, -1) for own in labels.tolist()], np.int16), codes)
-    if (indices < 0).all():
+    index_of = {value: index for index, value in enumerate(classes.tolist())}
+    indices = _look_up(np.array([index_of.get(value, -1) for value in labels.tolist()], np.int16), codes)
+    if n_rows and (indices < 0).all():
         raise ValueError(
             f"{label} has none of the classes of y: it holds {labels.tolist()[codes[0]]!r}, and y "
             f"holds {classes.tolist()[0]!r}. Give both the same labels, of the same type."
@@ -67,7 +168,7 @@ def match_classes(
 
 
 def same_labels(y: Any, predicted: np.ndarray) -> np.ndarray:
-    """Whether each row of `y` has the label that was predicted."""
+    """Return whether each row of `y` has the label that was predicted."""
     codes, labels = _read_labels(_read_target(y, len(predicted), "y", "X"), "y")
     guess_codes, guesses = _read_labels(predicted, "the prediction")
     given, guessed = labels.item(codes[0]), guesses.item(guess_codes[0])
@@ -81,25 +182,46 @@ def same_labels(y: Any, predicted: np.ndarray) -> np.ndarray:
     return _look_up(as_codes, guess_codes) == codes
 
 
-def read_numeric_target(y: Any, n_rows: int, label: str = "y", table: str = "X") -> np.ndarray:
-    values = read_floats(_read_target(y, n_rows, label, table), label, "Convert it, or use a classifier.")
-    _check_finite(values, label)
-    return values
+# Several outputs.
 
 
-def match_targets(
-    y: Any, n_rows: int, classes: list[np.ndarray], label: str = "y_val", table: str = "X_val"
-) -> np.ndarray:
-    """Of validation rows. `classes` has each output's, and is empty for regression."""
-    if not classes:
-        columns = split_outputs(y, label)
-        return side_by_side([read_numeric_target(own, n_rows, label, table) for own in columns])
-    pairs = zip(expect_outputs(y, len(classes), label), classes, strict=True)
-    return side_by_side([match_classes(own, n_rows, labels, label, table) for own, labels in pairs])
+def split_outputs(y: Any, label: str = "y") -> list[Any]:
+    """Return the target's columns. Anything but a table of two or more is returned as the only one."""
+    shape: tuple[int, ...] = getattr(y, "shape", ())
+    if isinstance(y, list | tuple) and y and isinstance(y[0], list | tuple | np.ndarray):
+        shape = (len(y), *np.shape(y[0]))
+    elif not shape and hasattr(y, "__array__"):
+        shape = np.asarray(y).shape
+    if len(shape) != 2 or shape[1] < 2 or sparse.issparse(y):
+        return [y]
+    table = read_table(y, label, may_be_empty=True)
+    return [table.column(j) for j in range(table.n_columns)]
+
+
+def expect_outputs(y: Any, n_outputs: int, label: str = "y") -> list[Any]:
+    """Return the target's columns, and raise unless there are `n_outputs` of them."""
+    if len(columns := split_outputs(y, label)) != n_outputs:
+        raise ValueError(
+            f"{label} has {len(columns)} column(s), but the model predicts {n_outputs}. Give one for each."
+        )
+    return columns
+
+
+def each_output(targets: np.ndarray) -> list[np.ndarray]:
+    """Return the columns of an array [row] or [row, output]."""
+    return [targets] if targets.ndim == 1 else list(targets.T)
+
+
+def side_by_side(targets: Sequence[np.ndarray]) -> np.ndarray:
+    """Stack the outputs as [row, output], or return the only one as it is."""
+    return targets[0] if len(targets) == 1 else np.column_stack(targets)
+
+
+# Reading and checking one column.
 
 
 def read_floats(array: Any, label: str, fix: str) -> np.ndarray:
-    """Numbers or booleans as float64, with NaN for the missing."""
+    """Return numbers or booleans as float64, with NaN for missing values. `fix` ends the error for text."""
     read = read_values(array, label)
     if isinstance(read, Numbers):
         if read.kind != "number":
@@ -119,6 +241,11 @@ def check_length(array: Any, n_rows: int, label: str, table: str) -> None:
 
 
 def _read_target(y: Any, n_rows: int, label: str, table: str) -> Any:
+    """Return one output as a flat NumPy or pandas array of the right length."""
+    if not n_rows:  # one of several processes may have none
+        if y is not None and np.ndim(y):
+            check_length(read_vector(y), 0, label, table)
+        return np.empty(0)
     if y is None:
         raise ValueError(f"This estimator requires {label} to be passed, but the target {label} is None.")
     if sparse.issparse(y):
@@ -145,7 +272,9 @@ def _read_target(y: Any, n_rows: int, label: str, table: str) -> Any:
 
 
 def _read_labels(array: Any, label: str) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's code, and the labels that the codes index. Some labels may have no row."""
+    """Return each row's code, and the labels that the codes index. Some labels may have no row."""
+    if not len(array):
+        return np.empty(0, np.int8), array
     is_numpy = isinstance(array, np.ndarray)
     if is_numpy and array.dtype.kind in "biuf":
         if array.dtype.kind == "f":
@@ -181,7 +310,7 @@ def _read_labels(array: Any, label: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _look_up(table: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """`table[codes]`, without widening all the codes to 64 bits at once."""
+    """Return `table[codes]`, without widening all the codes to 64 bits at once."""
     found = np.empty(len(codes), table.dtype)
     for start in range(0, len(codes), CHUNK):
         table.take(codes[start : start + CHUNK], out=found[start : start + CHUNK], mode="clip")
@@ -198,7 +327,7 @@ def _check_whole(values: np.ndarray, label: str) -> None:
 
 
 def _check_finite(values: np.ndarray, label: str) -> None:
-    if np.isfinite(values.min()) and np.isfinite(values.max()):
+    if np.isfinite(values.min(initial=0)) and np.isfinite(values.max(initial=0)):
         return
     if np.isnan(values).any():
         raise _missing_error(np.isnan(values), label)

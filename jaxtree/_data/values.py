@@ -1,4 +1,4 @@
-"""What one column holds: numbers, dates, durations or labels."""
+"""Read one column's values as numbers, dates, durations or category labels."""
 
 from __future__ import annotations
 
@@ -19,9 +19,8 @@ ColumnKind = Literal["number", "category", "datetime", "duration"]
 Category = bool | int | float | str
 HOLDS = {"number": "numbers", "category": "categories", "datetime": "dates", "duration": "durations"}
 
-_PROBE = 4_096  # rows
-# Before 3.1, a column of nothing but text is compared only up to a NUL or a lone surrogate.
-_PANDAS_CUTS_TEXT = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+# Before 3.1, pandas compares the strings of an all-text column only up to a NUL or a lone surrogate.
+_PANDAS_TRUNCATES_TEXT = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
 _NUMBER = numbers.Real | Decimal
 _BOOLEAN = bool | np.bool_
 _DATE = datetime.date | np.datetime64
@@ -29,7 +28,7 @@ _DURATION = datetime.timedelta | np.timedelta64
 
 
 class Numbers(NamedTuple):
-    """Dates count microseconds from 1970, and durations microseconds. NaN is missing."""
+    """A numeric column, with NaN for missing values. Dates (from 1970) and durations are in microseconds."""
 
     kind: ColumnKind
     values: np.ndarray  # floats, or integers where none is missing
@@ -38,41 +37,48 @@ class Numbers(NamedTuple):
 
     @classmethod
     def blank(cls, n_rows: int) -> Numbers:
+        """Return a column in which every value is missing."""
         return cls("number", np.full(n_rows, np.nan, np.float32))
 
     @property
     def is_blank(self) -> bool:
+        """Whether every value is missing."""
         return bool(np.isnan(self.values[:64]).all() and np.isnan(self.values).all())
 
 
 class Labels(NamedTuple):
-    codes: np.ndarray  # into `distinct`; -1 is missing
+    """A categorical column, as a code for each row and the values that the codes stand for."""
+
+    codes: np.ndarray  # [row]: indices into `distinct`, or -1 for a missing value
     distinct: list[Category]  # in no order; it can hold repeats, and values that no row has
 
     @property
     def is_blank(self) -> bool:
+        """Whether every value is missing."""
         return not (self.codes >= 0).any()
 
     def present(self) -> np.ndarray:
-        """Which of `distinct` are known values that some row has."""
+        """Return a mask of the `distinct` values that some row has, leaving out NaN."""
         counts = np.bincount(self.codes.astype(np.intp) + 1, minlength=len(self.distinct) + 1)
         return (counts[1:] > 0) & np.array([value == value for value in self.distinct], bool)
 
 
 def read_values(array: Any, title: str, as_labels: bool = False) -> Numbers | Labels:
-    """Read a NumPy or pandas array. `title` names it in errors."""
+    """Read a NumPy or pandas array, as labels if `as_labels` is set or its type is not numeric.
+
+    `title` names the column in errors.
+    """
     dtype = array.dtype
     if dtype.kind == "c":
         raise _complex_error(title)
     if isinstance(dtype, pd.ArrowDtype) and dtype.kind == "O" and hasattr(dtype.pyarrow_dtype, "index_type"):
-        import pyarrow  # this is Arrow's categorical
+        import pyarrow  # a dictionary array is Arrow's categorical
 
         chunks = [chunk.dictionary_decode() for chunk in array.__arrow_array__().chunks]
         values = pyarrow.chunked_array(chunks, dtype.pyarrow_dtype.value_type)
         return read_values(pd.arrays.ArrowExtensionArray(values), title, as_labels=True)
-    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith(
-        "extension<pandas."
-    ):  # periods, or intervals
+    if isinstance(dtype, pd.ArrowDtype) and str(dtype).startswith("extension<pandas."):
+        # pandas's periods or intervals, stored in Arrow
         return read_values(array.__arrow_array__().to_pandas().array, title, as_labels)
     if isinstance(dtype, pd.PeriodDtype):
         return read_values(array.to_timestamp(), title, as_labels)
@@ -91,7 +97,7 @@ def read_values(array: Any, title: str, as_labels: bool = False) -> Numbers | La
 
 
 def factorize(array: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's code, -1 where it is missing, and the values as objects."""
+    """Return each row's code, which is -1 for a missing value, and the distinct values as objects."""
     if isinstance(array, pd.Categorical):
         return array.codes, array.categories.to_numpy(object)
     if isinstance(array, np.ndarray):
@@ -103,31 +109,8 @@ def factorize(array: Any) -> tuple[np.ndarray, np.ndarray]:
             array = array.astype(np.float64, copy=False)
         elif not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder())
-        elif array.dtype == object and _shares_objects(array):
-            return _factorize_by_identity(array)
-    return _factorize_by_value(array)
-
-
-def _addresses(objects: np.ndarray) -> np.ndarray:
-    return np.frombuffer(objects.tobytes(), np.intp)
-
-
-def _shares_objects(objects: np.ndarray) -> bool:
-    return len(objects) > _PROBE and len(pd.unique(_addresses(objects[:_PROBE]))) < _PROBE // 2
-
-
-def _factorize_by_identity(objects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """File readers reuse one object for a repeated string, and an address hashes much faster than text."""
-    object_of_row, addresses = pd.factorize(_addresses(objects))
-    a_row = np.empty(len(addresses), np.intp)
-    a_row[object_of_row] = np.arange(len(objects))
-    codes, distinct = _factorize_by_value(objects[a_row])
-    return codes.take(object_of_row), distinct
-
-
-def _factorize_by_value(array: Any) -> tuple[np.ndarray, np.ndarray]:
     n_rows = len(array)
-    if _PANDAS_CUTS_TEXT and (array.dtype == object or isinstance(array, pd.arrays.StringArray)):
+    if _PANDAS_TRUNCATES_TEXT and (array.dtype == object or isinstance(array, pd.arrays.StringArray)):
         array = np.append(np.asarray(array, object), np.array(None))  # now it is not all text
     try:
         codes, distinct = pd.factorize(array)
@@ -144,7 +127,7 @@ def _as_hashable(item: object) -> object:
 
 
 def as_category(value: Any, title: str) -> Category:
-    """The one plain value that stands for all that equal it, so that 1 and 1.0 are one category."""
+    """Return the plain Python value that stands for a category, so that 1 and 1.0 are the same one."""
     if isinstance(value, _BOOLEAN):
         return bool(value)
     if isinstance(value, _DURATION):  # before integers, which NumPy's durations claim to be
@@ -175,7 +158,7 @@ def _as_numbers(array: Any) -> np.ndarray:
 
 
 def _read_objects(distinct: np.ndarray, types: set[type], title: str) -> Numbers | None:
-    """The distinct objects as floats, if they are all numbers, all dates or all durations."""
+    """Convert the distinct objects to floats if all are numbers, all dates or all durations."""
     if all(issubclass(kind, _DURATION) for kind in types):
         return _read_times(_as_times(distinct, pd.to_timedelta, pd.Timedelta))
     if all(issubclass(kind, _DATE) for kind in types):
@@ -201,7 +184,7 @@ def _as_times(objects: np.ndarray, convert_all: Callable[..., Any], convert_one:
 
 
 def microseconds(ticks: Any, unit: str) -> Any:
-    """Of an int or an array of them. Every unit gives the same float for the same moment."""
+    """Convert ticks, an int or an array, to microseconds. A moment gives the same float in every unit."""
     if unit == "ns":
         return ticks // 1000 + ticks % 1000 / 1000
     return ticks * {"s": 1e6, "ms": 1e3, "us": 1.0}[unit]

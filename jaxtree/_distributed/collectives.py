@@ -1,4 +1,4 @@
-"""The collectives that devices and processes take part in. JAX's runtime carries them."""
+"""Collectives over the devices of one or several processes, carried by JAX's runtime."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -18,20 +18,22 @@ _ONE_AT_A_TIME = Lock()  # two threads' collectives could each take some devices
 
 
 def add(part: jax.Array) -> jax.Array:
+    """Sum over the devices."""
     return lax.psum(part, _AXIS)
 
 
 def highest(part: jax.Array) -> jax.Array:
+    """Take the maximum over the devices."""
     return lax.pmax(part, _AXIS)
 
 
 def swap(part: jax.Array) -> jax.Array:
-    """Row i goes to device i, and comes from it."""
+    """Send row i to device i, and receive row i from it."""
     return lax.all_to_all(part, _AXIS, 0, 0, tiled=True)
 
 
-def run(devices: tuple[Any, ...], operation: Callable[..., Any], parts: Sequence[Any]) -> Any:
-    """Apply `operation` to a part from each of this process's devices, and give the first one's result."""
+def run(devices: tuple[jax.Device, ...], operation: Callable[..., Any], parts: Sequence[Any]) -> Any:
+    """Run `operation` on a part from each of this process's devices, and return the first one's result."""
     sharding, compiled = _prepare(devices, operation)
     local = [device for device in devices if is_local(device)]
     with jax.enable_x64(True):
@@ -51,14 +53,17 @@ def run(devices: tuple[Any, ...], operation: Callable[..., Any], parts: Sequence
 
 
 @cache
-def _meet_once(devices: tuple[Any, ...]) -> None:
-    """Devices connect at their first collective, and give up after 30 s. Reading a shard can take longer."""
+def _meet_once(devices: tuple[jax.Device, ...]) -> None:
+    """Wait for the other processes before the first collective.
+
+    Devices connect then, and give up after 30 s, but reading a shard can take longer.
+    """
     meet(sorted({device.process_index for device in devices}))
 
 
 @cache
 def _prepare(
-    devices: tuple[Any, ...], operation: Callable[..., Any]
+    devices: tuple[jax.Device, ...], operation: Callable[..., Any]
 ) -> tuple[NamedSharding, Callable[..., Any]]:
     mesh, rows = Mesh(np.array(devices), (_AXIS,)), PartitionSpec(_AXIS)
     mapped = jax.shard_map(operation, mesh=mesh, in_specs=rows, out_specs=rows)

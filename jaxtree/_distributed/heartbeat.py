@@ -1,7 +1,7 @@
-"""Waiting for the other processes, and noticing when one has ended.
+"""Wait for the other processes, and notice when one has ended.
 
 A collective gives up on a late process, and a barrier does not notice a dead one. So processes meet in the
-key-value store of JAX's distributed runtime, where each also shows a pulse and says when it leaves.
+key-value store of JAX's distributed runtime, where each also posts a heartbeat and says when it leaves.
 """
 
 from __future__ import annotations
@@ -21,9 +21,9 @@ if TYPE_CHECKING:
     from jax._src.distributed import State
     from jaxlib._jax import DistributedRuntimeClient
 
-_PATIENCE = 24 * 3600  # seconds, like the next two
-_PULSE = 0.5
-_SILENCE = 4.0
+_MAX_WAIT = 24 * 3600  # seconds, like the next two
+_BEAT_INTERVAL = 0.5
+_MAX_SILENCE = 4.0
 _LEFT = "left"
 
 _n_meetings: Counter[str] = Counter()  # by who meets
@@ -31,22 +31,23 @@ _is_leaving = threading.Event()
 
 
 def meet(process_indices: Sequence[int]) -> None:
-    """Return once these processes have all come here, or when the next collective will find one dead."""
-    _start_pulse()
-    state, party = _state(), ",".join(map(str, process_indices))
+    """Wait until these processes have all come here, or until one's heartbeat has stopped."""
+    _start_heartbeat()
+    state, members = _state(), ",".join(map(str, process_indices))
     assert state is not None
-    place, number = f"jaxtree/meeting/{party}", _n_meetings[party]
-    _n_meetings[party] += 1
+    prefix, number = f"jaxtree/meeting/{members}", _n_meetings[members]
+    _n_meetings[members] += 1
     with _reaching_store() as store:
-        store.key_value_set(f"{place}/{number}/{state.process_id}", "here")
+        store.key_value_set(f"{prefix}/{number}/{state.process_id}", "here")
         if number >= 2:  # everyone is past that one
-            store.key_value_delete(f"{place}/{number - 2}/{state.process_id}")
+            store.key_value_delete(f"{prefix}/{number - 2}/{state.process_id}")
     for other in process_indices:
         if other != state.process_id:
-            _wait_for(other, f"{place}/{number}/{other}")
+            _wait_for(other, f"{prefix}/{number}/{other}")
 
 
 def exchange_failed(evidence: str) -> RuntimeError:
+    """Return the error for a process that has gone, with the evidence."""
     return RuntimeError(
         "An exchange with the other processes failed, most likely because one of them has ended. "
         f"Look in their logs, and start them all again. {evidence}"
@@ -54,21 +55,22 @@ def exchange_failed(evidence: str) -> RuntimeError:
 
 
 def _wait_for(process: int, key: str) -> None:
-    pulse = None
+    heartbeat = None
     began = last_beat = time.monotonic()
-    while _read(key, _PULSE) is None:
-        latest, now = _read(f"jaxtree/pulse/{process}", _PULSE / 10), time.monotonic()
-        if latest == _LEFT and _read(key, _PULSE / 10) is None:
+    while _read(key, _BEAT_INTERVAL) is None:
+        latest, now = _read(f"jaxtree/heartbeat/{process}", _BEAT_INTERVAL / 10), time.monotonic()
+        if latest == _LEFT and _read(key, _BEAT_INTERVAL / 10) is None:
             raise exchange_failed(f"Process {process} is exiting.")
-        if latest != pulse:
-            pulse, last_beat = latest, now
-        if pulse is not None and now - last_beat > _SILENCE:
+        if latest != heartbeat:
+            heartbeat, last_beat = latest, now
+        if heartbeat is not None and now - last_beat > _MAX_SILENCE:
             return  # a collective tells a dead process, whose connection is closed, from a stalled one
-        if now - began > _PATIENCE:
+        if now - began > _MAX_WAIT:
             raise exchange_failed(f"Process {process} did not come within a day.")
 
 
 def _read(key: str, seconds: float) -> str | None:
+    """Return a key's value from the store, or None if it is not set within so many seconds."""
     with _reaching_store() as store:
         try:
             return store.blocking_key_value_get(key, int(1000 * seconds))
@@ -89,11 +91,11 @@ def _reaching_store() -> Iterator[DistributedRuntimeClient]:
 
 
 @cache
-def _start_pulse() -> None:
+def _start_heartbeat() -> None:
     def beat() -> None:
         for number in itertools.count():
-            _show(str(number))
-            if _is_leaving.wait(_PULSE):
+            _post_heartbeat(str(number))
+            if _is_leaving.wait(_BEAT_INTERVAL):
                 return
 
     def stop() -> None:
@@ -101,24 +103,24 @@ def _start_pulse() -> None:
         thread.join()
         say_goodbye()
 
-    thread = threading.Thread(target=beat, name="jaxtree-pulse", daemon=True)
+    thread = threading.Thread(target=beat, name="jaxtree-heartbeat", daemon=True)
     thread.start()
     atexit.register(stop)
 
 
 @atexit.register
 def say_goodbye() -> None:
-    """At its exit, JAX waits for the other processes, which may be waiting for this one."""
-    _show(_LEFT)
+    """Tell the others that this process is exiting. JAX waits for them then, and they may wait for it."""
+    _post_heartbeat(_LEFT)
 
 
-def _show(pulse: str) -> None:
+def _post_heartbeat(heartbeat: str) -> None:
     state = _state()
     if state is not None and (client := state.client) is not None:
         with suppress(RuntimeError):  # the store has gone with its process
-            client.key_value_set(f"jaxtree/pulse/{state.process_id}", pulse, allow_overwrite=True)
+            client.key_value_set(f"jaxtree/heartbeat/{state.process_id}", heartbeat, allow_overwrite=True)
 
 
 def _state() -> State | None:
-    """JAX has no public way to its store."""
+    """Return the state of JAX's distributed runtime, which has no public accessor."""
     return getattr(sys.modules.get("jax._src.distributed"), "global_state", None)

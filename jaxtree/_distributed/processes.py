@@ -1,6 +1,6 @@
-"""The processes that fit one model together, and what their hosts tell each other.
+"""The processes that fit one model together, and the host-side collectives between them.
 
-Every process must make the same calls in the same order. For a process alone, nothing is sent.
+Every process must make the same calls in the same order. A single process sends nothing.
 """
 
 from __future__ import annotations
@@ -10,13 +10,17 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from jaxtree._distributed.heartbeat import meet
 from jaxtree._runtime.arrays import round_up
 from jaxtree._runtime.runtime import Runtime
+
+if TYPE_CHECKING:
+    from jax import Device
+    from numpy.typing import ArrayLike
 
 # Messages are padded to a few sizes, and longer ones go in pieces.
 _LEAST_NUMBERS, _MOST_NUMBERS = 2**7, 2**17
@@ -25,13 +29,16 @@ _LEAST_BYTES, _MOST_BYTES = 2**10, 2**20
 
 @dataclass(frozen=True)
 class Processes:
-    leaders: tuple[Any, ...]  # each one's first device; none are named for a single device
-    rank: int  # this one's place among them
+    """The processes that take part in a fit, as seen from one of them."""
+
+    leaders: tuple[Device, ...]  # each process's first device; empty for a fit on one device
+    rank: int  # this process's index among them
 
     @classmethod
     def of(cls, runtime: Runtime) -> Processes:
+        """Return the processes that own the runtime's devices."""
         if not runtime.is_spread:
-            return cls((), 0)
+            return SINGLE_PROCESS
         first = {device.process_index: device for device in runtime.devices[::-1]}
         leaders = tuple(first[index] for index in sorted(first))
         return cls(leaders, leaders.index(runtime.device))
@@ -41,28 +48,37 @@ class Processes:
         return max(len(self.leaders), 1)
 
     def name(self, rank: int) -> str:
-        return f"process {self.leaders[rank].process_index}"
+        """Return the words for a process in a message, such as "process 1"."""
+        return f"process {self.leaders[rank].process_index if self.leaders else 0}"
 
-    def sum(self, values: Any) -> np.ndarray:
+    def sum(self, values: ArrayLike) -> np.ndarray:
+        """Return the element-wise sum over the processes."""
         return self._reduce("add", values)
 
-    def max(self, values: Any) -> np.ndarray:
+    def max(self, values: ArrayLike) -> np.ndarray:
+        """Return the element-wise maximum over the processes."""
         return self._reduce("highest", values)
 
     def any(self, flag: Any) -> bool:
-        return bool(self.sum(int(flag)))
+        """Return whether the flag is set in any process."""
+        return bool(flag if self.size == 1 else self.sum(int(flag)))
 
-    def each(self, number: Any) -> np.ndarray:
-        """Every process's number, in order."""
+    def each(self, number: ArrayLike) -> np.ndarray:
+        """Return every process's number, in order of rank."""
         return self.sum(np.where(np.arange(self.size) == self.rank, number, 0))
 
+    def offset(self, number: int) -> int:
+        """Return the sum of the earlier processes' numbers: where this one's rows start among all."""
+        return int(self.each(number)[: self.rank].sum())
+
     def gather(self, plain: Any) -> list[Any]:
-        """Every process's plain data, as JSON gives it back."""
+        """Return every process's plain data, in order of rank. It travels as JSON."""
         if self.size == 1:
             return [plain]
         return [json.loads(text) for text in self.exchange([json.dumps(plain).encode()] * self.size)]
 
     def gather_arrays(self, arrays: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+        """Return every process's arrays, in order of rank. Each must pass the same number of them."""
         if self.size == 1:
             return [list(arrays)]
         out = io.BytesIO()
@@ -72,7 +88,7 @@ class Processes:
         return [[np.load(file, allow_pickle=False) for _ in arrays] for file in files]
 
     def exchange(self, messages: Sequence[bytes]) -> list[bytes]:
-        """Send message i to process i, and give the message from each."""
+        """Send message i to process i, and return the message from each process."""
         outgoing = [b"" if rank == self.rank else message for rank, message in enumerate(messages)]
         # The first piece gives its message's length, and its sender's longest: all take the same steps.
         longest = max(map(len, outgoing))
@@ -92,7 +108,10 @@ class Processes:
 
     @contextmanager
     def failing_together(self) -> Iterator[None]:
-        """If the block fails in one process, all raise, so none is left waiting. It must send nothing."""
+        """Raise in every process if the block fails in one, so that none is left waiting.
+
+        The block itself must send nothing.
+        """
         try:
             yield
         except Exception as error:
@@ -103,7 +122,7 @@ class Processes:
                 raise ValueError(f"fit stopped because of an error in {self.name(rank)}. {failure}")
 
     def _meet_and_gather(self, failure: str | None) -> list[str | None]:
-        """One process may come hours after another, as at the start of each fit."""
+        """Wait for all the processes, which may be hours apart, and return each one's error or None."""
         if self.size > 1:
             meet([leader.process_index for leader in self.leaders])
         return self.gather(failure)
@@ -122,7 +141,7 @@ class Processes:
 
         return jax.device_get(collectives.run(self.leaders, getattr(collectives, operation), [part]))
 
-    def _reduce(self, operation: Literal["add", "highest"], values: Any) -> np.ndarray:
+    def _reduce(self, operation: Literal["add", "highest"], values: ArrayLike) -> np.ndarray:
         values = np.asarray(values)
         if self.size == 1:
             return values
@@ -133,3 +152,6 @@ class Processes:
             padded[: len(part)] = part
             part[:] = self._run(operation, padded)[: len(part)]
         return flat.reshape(values.shape)
+
+
+SINGLE_PROCESS = Processes((), 0)

@@ -17,8 +17,8 @@ from sklearn.model_selection import StratifiedKFold
 import jaxtree
 from jaxtree import DecisionTreeClassifier as Classifier
 from jaxtree import DecisionTreeRegressor as Regressor
-from jaxtree._data.batches import outline, room
-from jaxtree._data.binning import survey
+from jaxtree._data import batches as batches_module
+from jaxtree._data.binning import sketch
 from jaxtree._data.binning.streamed import StreamedMatrix
 from jaxtree._data.binning.table import bin_table
 from jaxtree._runtime.runtime import Runtime
@@ -27,7 +27,7 @@ from jaxtree._runtime.runtime import Runtime
 @pytest.fixture(autouse=True)
 def small_samples(monkeypatch):
     """So that a short table has values that its sample misses, and stays on NumPy."""
-    monkeypatch.setattr(survey, "SAMPLE_ROWS", 200)
+    monkeypatch.setattr(sketch, "SAMPLE_ROWS", 200)
     monkeypatch.setattr(jaxtree._runtime.costs, "compiling_pays", lambda *work: False)
 
 
@@ -159,7 +159,7 @@ def test_warm_start_scores_the_earlier_trees_on_the_real_values():
     assert_same_model(model, expected.fit(X, TABLE["amount"]))
 
 
-def with_own_types(frame):
+def with_guessed_types(frame):
     """As a reader of text gives them: by what the batch happens to hold, and in any order."""
     own = frame.assign(shop=frame["shop"].astype("category"), label=frame["label"].astype("category"))
     blank = {
@@ -169,7 +169,7 @@ def with_own_types(frame):
 
 
 @pytest.mark.parametrize(
-    "convert", [pl.from_pandas, pa.Table.from_pandas, pa.RecordBatch.from_pandas, with_own_types]
+    "convert", [pl.from_pandas, pa.Table.from_pandas, pa.RecordBatch.from_pandas, with_guessed_types]
 )
 def test_any_kind_of_batch(convert):
     table = TABLE.drop(columns="amount")
@@ -191,18 +191,18 @@ def test_numbered_columns_validation_rows_and_identifiers():
 
 
 @pytest.mark.parametrize(("backend", "n_devices"), [("loops", 1), ("loops", 2), ("arrays", 1)])
-def test_compiled_back_ends_get_the_same_codes(backend, n_devices):
+def test_compiled_back_ends_get_the_same_bin_indices(backend, n_devices):
     whole = TABLE[["price", "narrow", "mostly_zero"]].to_numpy()
     parts = [(rows, whole[rows]) for rows in (slice(0, 333), slice(333, 900))]
     runtime = Runtime.of(jax.devices("cpu")[:n_devices], backend=backend)
 
-    def codes_of(matrix):
+    def indices_of(matrix):
         table = bin_table(matrix, np.zeros(3, int), np.zeros(3, bool), None, 24, runtime)
         each = [shard.words for shard in table.shards] or [table.words]
         return table.has_missing, [(type(words), np.asarray(words)[: 900 // n_devices]) for words in each]
 
     np.testing.assert_equal(
-        codes_of(StreamedMatrix(parts.__iter__, whole.shape, whole.dtype)), codes_of(whole)
+        indices_of(StreamedMatrix(parts.__iter__, whole.shape, whole.dtype)), indices_of(whole)
     )
 
 
@@ -276,13 +276,13 @@ def test_a_forest_takes_no_validation_rows():
 
 
 def test_a_table_that_cannot_fit_is_refused_in_the_first_pass(monkeypatch):
-    assert 2**27 < room.memory_limit() < 2**50
-    monkeypatch.setattr(room, "_limits_of_the_machine", lambda: [10**6])
+    assert 2**27 < batches_module.memory_limit() < 2**50
+    monkeypatch.setattr(batches_module, "_limits_of_the_machine", lambda: [10**6])
     batch = pd.DataFrame(np.zeros((1000, 30))).assign(y=0)
     with pytest.raises(MemoryError, match=r"100,000 rows and 30 columns needs 5\.0 MB .* may use 1\.0 MB"):
         Classifier().fit_batches(in_turn(repeat(batch, 100)), "y")
     with pytest.raises(MemoryError, match=r"needs 1\.2 MB .* keep max_bins"):
         Classifier(max_bins=1000).fit_batches(in_turn(repeat(batch, 15)), "y")
-    monkeypatch.setattr(outline, "SECONDS_TO_COUNT", 0.01)
+    monkeypatch.setattr(batches_module, "SECONDS_TO_COUNT", 0.01)
     with pytest.raises(MemoryError, match="needs over"):
         Classifier().fit_batches(in_turn(repeat(batch)), "y")

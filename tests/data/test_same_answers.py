@@ -32,7 +32,7 @@ def two_values(first, second, **options):
 
 
 def printed_thresholds(model):
-    """The root's, from each export."""
+    """Return the root's threshold as each export prints it."""
     label = re.search(
         r'-> "1" \[label=" ≤ (.*?) \\n \d+% of', jaxtree.export_graphviz(model, missing_notes=True)
     )[1]
@@ -172,7 +172,7 @@ FILES = ("csv", "parquet")
 
 
 def awkward_table(seed, n_rows=90):
-    """Each column decides the class of some rows, so a tree tests them all."""
+    """Each column decides the class of some rows, so a tree splits on them all."""
     rng = np.random.default_rng(seed)
     bits = np.eye(10, 9, dtype=int)[np.arange(n_rows) % 10].T
     unit, step = ["s", "ms", "us", "ns"][seed % 4], [3_600, 1_500, 7, 900][seed % 4]
@@ -229,11 +229,11 @@ def test_fitted_from_any_form_and_predicted_from_any_other(seed, source, tmp_pat
         given = in_form(later, form, tmp_path)
         if form in FILES:
             command("predict", path, given, "--proba", "--output", tmp_path / "p.parquet")
-            shares = pd.read_parquet(tmp_path / "p.parquet").iloc[:, 1:]
+            probabilities = pd.read_parquet(tmp_path / "p.parquet").iloc[:, 1:]
         else:
             with warnings.catch_warnings(action="error"):
-                shares = jaxtree.load(path).predict_proba(given)
-        assert_allclose(shares, expected.predict_proba(later), atol=1e-12, err_msg=form)
+                probabilities = jaxtree.load(path).predict_proba(given)
+        assert_allclose(probabilities, expected.predict_proba(later), atol=1e-12, err_msg=form)
     assert "Warning" not in capsys.readouterr().err
 
 

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*rarest share one")
 
 
 def run_pair(command, folder, cwd):
-    """`command(address, rank)` in two processes. Gives their exit codes; their logs go in `folder`."""
+    """Run `command(address, rank)` in two processes, and return their exit codes. Logs go in `folder`."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{probe.getsockname()[1]}"

@@ -6,7 +6,7 @@ import pytest
 
 
 def mixed_frame(n_rows=200, seed=0):
-    """A frame with holes in every column, class labels and values that depend on it."""
+    """Return a frame with missing values in every column, and labels and values that depend on it."""
     random = np.random.default_rng(seed)
     seconds = pd.to_timedelta(random.integers(0, 10**7, n_rows), unit="s")
     frame = pd.DataFrame(

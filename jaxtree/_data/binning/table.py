@@ -1,46 +1,61 @@
-"""The binned table that trees grow on."""
+"""The binned table that trees grow on, and the choice of how to bin each kind of matrix."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from jaxtree._data.binning.bins import PADDING, last_not_above, midpoints, nearest_edges
-from jaxtree._data.binning.encode import encode, packed, write_by_columns
-from jaxtree._data.binning.exact import bin_exactly
-from jaxtree._data.binning.joint_survey import MOST_ROWS_FOR_JOINT_EXACT_BINS, survey_jointly
-from jaxtree._data.binning.shards import Shard, encode_shards
-from jaxtree._data.binning.stored import SparseBins, bin_stored
-from jaxtree._data.binning.streamed import StreamedMatrix, encode_stream, survey_stream
-from jaxtree._data.binning.survey import survey
+from jaxtree._data.binning.bins import (
+    PADDING,
+    BinningParams,
+    TableBins,
+    last_not_above,
+    midpoints,
+    nearest_edges,
+)
+from jaxtree._data.binning.encode import bin_exactly, empty_indices, encode, pack, placed, write_by_columns
+from jaxtree._data.binning.sketch import find_dense_bins
+from jaxtree._data.binning.sparse import SparseBins, bin_sparse
+from jaxtree._data.binning.streamed import StreamedMatrix, encode_streamed, find_streamed_bins
 from jaxtree._distributed.processes import Processes
 from jaxtree._runtime.arrays import Array, on_host
 from jaxtree._runtime.runtime import Runtime
 
-MISSING = 0  # the code of a missing value; a known value's code is one more than its bin
-_MOST_ROWS_FOR_EXACT_BINS = 10_000
+MISSING = 0  # the bin index of a missing value
 _DEFAULT_BINS = 255
-_COLUMN_MULTIPLE = 4  # codes are fetched in whole words
-_NUMPY_SECONDS_PER_CELL = 8e-9
-_LEAST_CELLS_TO_SHARE = 2**17  # fewer are done before a thread would wake
+_MAX_ROWS_FOR_EXACT_BINS = 10_000  # with max_bins="auto"
+_MAX_ROWS_FOR_DISTRIBUTED_EXACT_BINS = 1_000_000  # every process keeps every distinct value
+_FEATURE_MULTIPLE = 4  # bin indices are fetched in whole words
+_NUMPY_SECONDS_PER_VALUE = 8e-9
+_MIN_VALUES_FOR_THREADS = 2**17  # fewer are done before a thread would wake
+
+
+class Shard(NamedTuple):
+    """The bin indices of one device's rows."""
+
+    runtime: Runtime
+    words: Any
+    rows: slice  # among this process's rows
+    first_row: int  # among the rows of all the processes
 
 
 @dataclass(frozen=True)
 class BinnedTable:
-    """Codes for the columns that vary, in *slots*: the numeric ones, then the categorical ones."""
+    """The bin indices of the features, which are the columns that vary: numeric first, then categorical."""
 
-    # The slots' codes packed into uint32 [row capacity, word], or SparseBins. They are on the device for
+    # The bin indices packed into uint32 [row capacity, word], or SparseBins. They are on the device for
     # the "arrays" back end, and otherwise NumPy's, in aligned memory.
     words: Any
     n_rows: int
     has_missing: bool
-    feature_column: np.ndarray  # PADDING in the slots that fill a word
+    feature_column: np.ndarray  # the column of each feature; PADDING for those that only fill a word
     n_numeric_features: int
-    # The rest have an entry for each column of the user's table.
+    # The rest have an item for each column of the user's table.
     n_categories: np.ndarray  # 0 for a numeric column
     n_bins: np.ndarray
     first_bin: np.ndarray  # into `upper`
@@ -61,7 +76,7 @@ class BinnedTable:
         return np.dtype(f"u{4 * self.words.shape[1] // len(self.feature_column)}")
 
     def thresholds(self, column: np.ndarray, low_code: np.ndarray, high_code: np.ndarray) -> np.ndarray:
-        """The thresholds of cuts between codes that are neighbours in their nodes."""
+        """Return the threshold of each split, from the nearest occupied bin indices on its two sides."""
         low, high = self.first_bin[column] + low_code - 1, self.first_bin[column] + high_code - 1
         below, above = self.upper[low].astype(np.float64), self.upper[high].astype(np.float64)
         thresholds = midpoints(below, above, self.is_float32[column])
@@ -80,92 +95,148 @@ def bin_table(
     n_categories: np.ndarray,
     is_float32: np.ndarray,
     weights: np.ndarray | None,
-    max_bins: int | Literal["auto"] | None,
+    max_bins: int | str | None,
     runtime: Runtime,
     thresholds_on_values: bool = False,
 ) -> BinnedTable:
-    """Bin a float matrix, where NaN is missing and a category its index. Rows of weight 0 shape no bin."""
-    runtime = runtime.select_backend("fit", matrix.size * _NUMPY_SECONDS_PER_CELL, "binning")
-    if matrix.size < _LEAST_CELLS_TO_SHARE:
+    """Bin a float matrix, in which NaN is missing and a category is its code. Rows of weight 0 add no bin."""
+    runtime = runtime.select_backend("fit", matrix.size * _NUMPY_SECONDS_PER_VALUE, "binning")
+    if matrix.size < _MIN_VALUES_FOR_THREADS:
         runtime = replace(runtime, n_threads=1)
-    if sparse.issparse(matrix):
-        if runtime.is_spread:
-            raise ValueError(
-                "Sparse X cannot be fitted on a list of devices. Pass one device, or a dense table."
-            )
-    elif not isinstance(matrix, StreamedMatrix) and (runtime.is_spread or runtime.backend != "arrays"):
-        matrix = on_host(matrix)
     processes = Processes.of(runtime)
     n_rows = int(processes.sum(matrix.shape[0]))
-    n_categories, is_float32 = np.asarray(n_categories), np.asarray(is_float32) | (matrix.dtype == np.float32)
     n_present = n_rows if weights is None else int(processes.sum(np.count_nonzero(weights)))
-    limit = most_bins(max_bins, n_present)
-    if processes.size > 1 and limit > MOST_ROWS_FOR_JOINT_EXACT_BINS:
+    params = BinningParams(
+        np.asarray(n_categories),
+        np.asarray(is_float32) | (matrix.dtype == np.float32),
+        resolve_max_bins(max_bins, n_present),
+        thresholds_on_values,
+    )
+    if processes.size > 1 and params.max_bins > _MAX_ROWS_FOR_DISTRIBUTED_EXACT_BINS:
         raise ValueError(
-            f"Across processes, max_bins=None takes at most {MOST_ROWS_FOR_JOINT_EXACT_BINS:,} rows, since "
-            f"each keeps every distinct value, and there are {n_present:,}. Set max_bins to an int or 'auto'."
+            f"Across processes, max_bins=None takes at most {_MAX_ROWS_FOR_DISTRIBUTED_EXACT_BINS:,} rows, "
+            f"since each keeps every distinct value, and there are {n_present:,}. "
+            "Set max_bins to an int or 'auto'."
         )
-    shards: tuple[Shard, ...] = ()
-    words: Array | SparseBins
     if sparse.issparse(matrix):
-        bins, stored = bin_stored(matrix, is_float32, weights, limit, thresholds_on_values, runtime)
-        slots, n_numeric_features = np.arange(matrix.shape[1], dtype=np.int32), matrix.shape[1]
-        words, has_missing = stored, not stored.code.all()  # they grow on NumPy
+        bins, features, encoded = _bin_sparse(matrix, weights, params, runtime)
     elif isinstance(matrix, StreamedMatrix):
-        bins, is_varied = survey_stream(
-            matrix, n_categories, is_float32, weights, limit, thresholds_on_values, runtime
-        )
-        slots, n_numeric_features = _lay_out_slots(is_varied, n_categories)
-        words, has_missing, shards = encode_stream(matrix, slots, bins, weights, runtime)
-    elif limit >= n_present == n_rows and not runtime.is_spread:
-        bins, is_varied, codes_of = bin_exactly(on_host(matrix), n_categories, runtime)
-        slots, n_numeric_features = _lay_out_slots(is_varied, n_categories)
-        words, has_missing = packed(partial(write_by_columns, codes_of, slots), n_rows, slots, bins, runtime)
+        bins, features, encoded = _bin_streamed(matrix, weights, params, runtime)
+    elif params.max_bins >= n_present == n_rows and not runtime.is_spread:
+        bins, features, encoded = _bin_by_sorting(on_host(matrix), params, runtime)
     else:
-        find_bins = survey if processes.size == 1 else survey_jointly
-        bins, is_varied = find_bins(
-            matrix, n_categories, is_float32, weights, limit, thresholds_on_values, runtime
-        )
-        slots, n_numeric_features = _lay_out_slots(is_varied, n_categories)
-        if runtime.is_spread:
-            shards, has_missing = encode_shards(
-                len(matrix), lambda rows, own: encode(matrix[rows], slots, bins, own), runtime
-            )
-            words = shards[0].words
-        else:
-            words, has_missing = encode(matrix, slots, bins, runtime)
+        bins, features, encoded = _bin_dense(matrix, weights, params, runtime)
     return BinnedTable(
-        words=words,
+        words=encoded.words,
         n_rows=n_rows,
-        has_missing=has_missing,
-        feature_column=slots,
-        n_numeric_features=n_numeric_features,
-        n_categories=n_categories,
+        has_missing=encoded.has_missing,
+        feature_column=features.columns,
+        n_numeric_features=features.n_numeric,
+        n_categories=params.n_categories,
         n_bins=bins.n_bins,
         first_bin=bins.first,
         is_exact=bins.is_exact,
-        is_float32=is_float32,
+        is_float32=params.is_float32,
         upper=bins.upper,
         thresholds_on_values=thresholds_on_values,
-        shards=shards,
+        shards=encoded.shards,
     )
 
 
-def most_bins(max_bins: int | str | None, n_present: int) -> int:
-    """What the parameter allows a column, in a table with so many rows of positive weight."""
+def resolve_max_bins(max_bins: int | str | None, n_present: int) -> int:
+    """Return the most bins that the parameter allows a column, given the rows of positive weight."""
     if max_bins == "auto":
-        return n_present if n_present <= _MOST_ROWS_FOR_EXACT_BINS else _DEFAULT_BINS
+        return n_present if n_present <= _MAX_ROWS_FOR_EXACT_BINS else _DEFAULT_BINS
     return n_present if max_bins is None else int(max_bins)
 
 
-def _lay_out_slots(is_varied: np.ndarray, n_categories: np.ndarray) -> tuple[np.ndarray, int]:
-    """The column of each slot, and how many of the slots are numeric."""
+class _Features(NamedTuple):
+    columns: np.ndarray  # the column of each feature, or PADDING
+    n_numeric: int
+
+
+class _Encoded(NamedTuple):
+    words: Array | SparseBins
+    has_missing: bool
+    shards: tuple[Shard, ...] = ()
+
+
+_Binned = tuple[TableBins, _Features, _Encoded]
+
+
+def _bin_dense(matrix: Array, weights: np.ndarray | None, params: BinningParams, runtime: Runtime) -> _Binned:
+    if runtime.is_spread or runtime.backend != "arrays":
+        matrix = on_host(matrix)
+    bins, is_varied = find_dense_bins(matrix, weights, params, runtime)
+    features = _lay_out_features(is_varied, params.n_categories)
+    if not runtime.is_spread:
+        return bins, features, _Encoded(*encode(matrix, features.columns, bins, runtime))
+
+    def encode_shard(rows: slice, on_device: Runtime) -> tuple[Array, bool]:
+        return encode(matrix[rows], features.columns, bins, on_device)
+
+    return bins, features, _encode_shards(len(matrix), encode_shard, runtime)
+
+
+def _bin_by_sorting(matrix: np.ndarray, params: BinningParams, runtime: Runtime) -> _Binned:
+    """The fast path for a bin for every value, which needs no sketch and no search."""
+    bins, is_varied, indices_of = bin_exactly(matrix, params.n_categories, runtime)
+    features = _lay_out_features(is_varied, params.n_categories)
+    write = partial(write_by_columns, indices_of, features.columns, runtime=runtime)
+    return bins, features, _Encoded(*pack(write, len(matrix), features.columns, bins, runtime))
+
+
+def _bin_sparse(
+    matrix: sparse.csr_array, weights: np.ndarray | None, params: BinningParams, runtime: Runtime
+) -> _Binned:
+    if runtime.is_spread:
+        raise ValueError("Sparse X cannot be fitted on a list of devices. Pass one device, or a dense table.")
+    bins, indices = bin_sparse(matrix, weights, params, runtime)
+    features = _Features(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape[1])
+    return bins, features, _Encoded(indices, has_missing=not indices.code.all())
+
+
+def _bin_streamed(
+    matrix: StreamedMatrix, weights: np.ndarray | None, params: BinningParams, runtime: Runtime
+) -> _Binned:
+    bins, is_varied = find_streamed_bins(matrix, weights, params, runtime)
+    features = _lay_out_features(is_varied, params.n_categories)
+    indices, has_missing = encode_streamed(matrix, features.columns, bins, weights, runtime)
+    if not runtime.is_spread:
+        return bins, features, _Encoded(placed(indices.view(np.uint32), runtime), has_missing)
+
+    def copy_shard(rows: slice, on_device: Runtime) -> tuple[Array, bool]:
+        shard = empty_indices(rows.stop - rows.start, features.columns, bins, on_device)
+        shard[: rows.stop - rows.start] = indices[rows]
+        return placed(shard.view(np.uint32), on_device), has_missing
+
+    return bins, features, _encode_shards(matrix.shape[0], copy_shard, runtime)
+
+
+def _lay_out_features(is_varied: np.ndarray, n_categories: np.ndarray) -> _Features:
+    """Make a feature of each column that varies: numeric, then categorical, each padded to whole words."""
+
+    def padded(columns: np.ndarray) -> np.ndarray:
+        return np.append(columns, np.full(-len(columns) % _FEATURE_MULTIPLE, PADDING))
+
     if not is_varied.any():
-        return np.full(_COLUMN_MULTIPLE, PADDING, np.int32), _COLUMN_MULTIPLE
-    numeric = _padded(np.flatnonzero(is_varied & (n_categories == 0)))
-    categorical = _padded(np.flatnonzero(is_varied & (n_categories > 0)))
-    return np.concatenate([numeric, categorical]).astype(np.int32), len(numeric)
+        return _Features(np.full(_FEATURE_MULTIPLE, PADDING, np.int32), _FEATURE_MULTIPLE)
+    numeric = padded(np.flatnonzero(is_varied & (n_categories == 0)))
+    categorical = padded(np.flatnonzero(is_varied & (n_categories > 0)))
+    return _Features(np.concatenate([numeric, categorical]).astype(np.int32), len(numeric))
 
 
-def _padded(columns: np.ndarray) -> np.ndarray:
-    return np.append(columns, np.full(-len(columns) % _COLUMN_MULTIPLE, PADDING))
+def _encode_shards(
+    n_rows: int, encode_rows: Callable[[slice, Runtime], tuple[Array, bool]], runtime: Runtime
+) -> _Encoded:
+    """Give each of this process's devices an equal part of its rows."""
+    processes, runtimes = Processes.of(runtime), runtime.each_device()
+    offset = processes.offset(n_rows)
+
+    def encode_shard(index: int) -> tuple[Shard, bool]:
+        rows = slice(n_rows * index // len(runtimes), n_rows * (index + 1) // len(runtimes))
+        words, has_missing = encode_rows(rows, runtimes[index])
+        return Shard(runtimes[index], words, rows, offset + rows.start), has_missing
+
+    shards, has_missing = zip(*runtime.map_devices(encode_shard), strict=True)
+    return _Encoded(shards[0].words, processes.any(any(has_missing)), shards)

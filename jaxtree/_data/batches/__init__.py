@@ -1,1 +1,0 @@
-"""Read a table that arrives in batches."""

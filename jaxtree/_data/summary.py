@@ -1,0 +1,373 @@
+"""Learn a schema from a summary of each column.
+
+A table in memory has one summary for each column. Batches and processes each summarise their own rows, and
+the summaries are merged, so the rules for types, categories and identifiers are the same for every source.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxtree._data.schema import MAX_CATEGORIES, Column, Schema, map_columns
+from jaxtree._data.table import Name, Table, float_type, position_of, title_of
+from jaxtree._data.values import HOLDS, Category, ColumnKind, Labels, Numbers, as_category, read_values
+from jaxtree._distributed.processes import SINGLE_PROCESS, Processes
+from jaxtree._runtime.arrays import is_jax_array, on_host
+from jaxtree._runtime.runtime import Runtime
+
+IDENTIFIER_ROWS = 15  # in a shorter table, values that all differ are no sign of anything
+IDENTIFIER_SHARE = 0.95  # the fraction of an identifier's values that are distinct, at least
+
+Orders = Mapping[int, list[Category]]  # from a column's position to its categories, lowest first
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnSummary:
+    """All that the schema needs to know about some rows of one column."""
+
+    name: Name
+    origin: str  # the rows that gave the column its kind, for messages: "batch 3" or "process 1"
+    kind: ColumnKind
+    is_blank: bool  # every value is missing, so the kind is an accident
+    is_float32: bool = True  # no number needs float64
+    time_zone: str | None = None
+    has_nanoseconds: bool = False
+    consecutive: range | None = None  # set if the values are these integers, each once
+    order: list[Category] | None = None  # of an ordered categorical
+    category_weights: Mapping[Category, float] = field(default_factory=dict)
+    n_known: int = 0  # rows of positive weight that have a category
+
+    @classmethod
+    def from_values(
+        cls, name: Name, values: Numbers | Labels, origin: str = "", order: list[Category] | None = None
+    ) -> ColumnSummary:
+        """Summarise the values' type. Categories are added by `count_categories`, which needs the weights."""
+        if isinstance(values, Labels):
+            return cls(name, origin, "category", values.is_blank, order=order)
+        return cls(
+            name,
+            origin,
+            values.kind,
+            values.is_blank,
+            is_float32=bool(float_type(values.values.dtype) == np.float32),
+            time_zone=values.time_zone,
+            has_nanoseconds=values.has_nanoseconds,
+            consecutive=_consecutive_range(name, values.values) if values.kind == "number" else None,
+        )
+
+    def count_categories(self, labels: Labels, weights: np.ndarray | None) -> ColumnSummary:
+        """Return the summary with each category's total weight. Rows of weight 0 add no category."""
+        codes = labels.codes.astype(np.intp, copy=False) + 1  # so that missing is 0
+        totals = np.bincount(codes, weights, len(labels.distinct) + 1)[1:]
+        category_weights: dict[Category, float] = {}
+        for value, total in zip(labels.distinct, totals.tolist(), strict=True):
+            if total > 0 and value == value:
+                category_weights[value] = category_weights.get(value, 0) + total
+        n_known = int(np.count_nonzero(codes if weights is None else codes[weights > 0]))
+        return replace(self, category_weights=category_weights, n_known=n_known)
+
+    def merge(self, other: ColumnSummary, title: str) -> ColumnSummary:
+        """Return the summary of these rows followed by the other's. Errors call the column `title`."""
+        self.check_compatible(other, title)
+        # The first part with a known value decides the kind; failing that, the first numeric one.
+        typed = min(self, other, key=lambda part: (part.is_blank, part.kind == "category"))
+        category_weights = Counter(self.category_weights)
+        category_weights.update(other.category_weights)
+        return replace(
+            typed,
+            is_float32=self.is_float32 and other.is_float32,
+            has_nanoseconds=self.has_nanoseconds or other.has_nanoseconds,
+            consecutive=_join_ranges(self.consecutive, other.consecutive),
+            order=self.order or other.order,
+            category_weights=category_weights,
+            n_known=self.n_known + other.n_known,
+        )
+
+    def check_compatible(self, other: ColumnSummary, title: str) -> None:
+        """Raise unless two batches or processes agree on the column's kind and its order of categories."""
+        part = other.origin.partition(" ")[0]  # "batch" or "process"
+        if self.order and other.order and self.order != other.order:
+            raise ValueError(
+                f"The columns differ between {part}es: {title} has another order of categories in "
+                f"{other.origin}. Give ordered_features a dict that holds it."
+            )
+        if not self.is_blank and not other.is_blank and self._holds != other._holds:
+            raise ValueError(
+                f"The columns differ between {part}es: {title} holds {self._holds} in {self.origin}, but "
+                f"{other._holds} in {other.origin}. Give it one type in every {part}."
+            )
+
+    @property
+    def _holds(self) -> str:
+        return HOLDS[self.kind] + (" with a time zone" if self.time_zone is not None else "")
+
+    def to_plain(self) -> dict[str, Any]:
+        """Return the summary as data that JSON keeps."""
+        bounds = self.consecutive and [self.consecutive.start, self.consecutive.stop]
+        return {**vars(self), "consecutive": bounds, "category_weights": list(self.category_weights.items())}
+
+    @classmethod
+    def from_plain(cls, plain: dict[str, Any]) -> ColumnSummary:
+        """Rebuild a summary from `to_plain`."""
+        consecutive = plain["consecutive"] and range(*plain["consecutive"])
+        return cls(
+            **plain | {"consecutive": consecutive, "category_weights": dict(plain["category_weights"])}
+        )
+
+
+def learn_schema(
+    table: Table,
+    weights: np.ndarray | None,
+    categorical_features: Any,
+    max_categories: int,
+    runtime: Runtime | None = None,
+    ordered_features: Any = None,
+) -> tuple[Schema, Any]:
+    """Return the schema of all the processes' rows, and this process's table encoded by it."""
+    processes = SINGLE_PROCESS if runtime is None else Processes.of(runtime)
+    origin = processes.name(processes.rank)
+
+    def summarize(j: int) -> tuple[Numbers | Labels, ColumnSummary]:
+        name = table.names[j]
+        values = read_values(table.column(j), f"{title_of(name, j)} of X", bool(is_categorical[j]))
+        summary = ColumnSummary.from_values(name, values, origin, orders.get(j))
+        return values, summary.count_categories(values, weights) if isinstance(values, Labels) else summary
+
+    _check_same_names(table.names, processes)
+    with processes.failing_together():
+        orders = find_orders(ordered_features, table)
+        is_categorical = categorical_mask(categorical_features, orders, table)
+        if table.block is not None and not is_categorical.any() and processes.size == 1:
+            return _learn_numeric_schema(table)
+        if table.is_sparse:
+            raise ValueError(
+                f"{'ordered' if orders else 'categorical'}_features cannot be used with sparse X, whose "
+                "columns are all numeric. Leave it out, or pass a dense table."
+            )
+        values, summaries = zip(*map_columns(summarize, table.n_rows, table.n_columns, runtime), strict=True)
+    schema = make_schema(_merge_processes(summaries, processes), max_categories)
+    if table.block is not None and schema.all_numbers:
+        return schema, on_host(table.matrix()).astype(schema.training_dtype, copy=False)
+    return schema, schema.assemble(values, table.n_rows, schema.training_dtype, runtime)
+
+
+def _learn_numeric_schema(table: Table) -> tuple[Schema, Any]:
+    """The fast path for one array of numbers, which may be sparse or on a device. It is not copied."""
+    matrix = table.matrix()
+    if is_jax_array(matrix) and hasattr(matrix.sharding, "mesh"):  # the kernels know nothing of a user's mesh
+        matrix = on_host(matrix)
+    is_float32 = bool(matrix.dtype == np.float32)
+    by_name = {name: Column(name, "number", is_float32) for name in set(table.names)}  # one, if unnamed
+    columns = [by_name[name] for name in table.names]
+    if isinstance(matrix, np.ndarray):
+        for j in np.flatnonzero(np.isnan(matrix[0])).tolist():
+            columns[j] = replace(columns[j], is_blank=Numbers("number", matrix[:, j]).is_blank)
+    if isinstance(table.names[0], str):
+        for j, name in enumerate(table.names):
+            if consecutive := _consecutive_range(name, table.column(j)):
+                _warn_if_identifier(ColumnSummary(name, "", "number", False, consecutive=consecutive), j)
+    return Schema(tuple(columns)), matrix
+
+
+def _check_same_names(names: Sequence[Name], processes: Processes) -> None:
+    """Raise unless every process has the same columns in the same order."""
+    if processes.size == 1:
+        return
+    first, *others = processes.gather([name if isinstance(name, str) else None for name in names])
+    for rank, other in enumerate(others, 1):
+        if other == first:
+            continue
+        here, there = processes.name(0), processes.name(rank)
+        if len(other) != len(first):
+            difference = f"X has {len(first):,} columns in {here}, but {len(other):,} in {there}"
+        else:
+            j = next(j for j, name in enumerate(other) if name != first[j])
+            expected, found = ("unnamed" if name is None else repr(name) for name in (first[j], other[j]))
+            difference = f"column {j} of X is {expected} in {here}, but {found} in {there}"
+        raise ValueError(
+            f"The columns differ between processes: {difference}. Pass the same columns, in the same order."
+        )
+
+
+def _merge_processes(local: Sequence[ColumnSummary], processes: Processes) -> Sequence[ColumnSummary]:
+    """Merge each column's summaries from all the processes."""
+    if processes.size == 1:
+        return local
+    merged = []
+    for j, gathered in enumerate(zip(*processes.gather([one.to_plain() for one in local]), strict=True)):
+        parts = list(map(ColumnSummary.from_plain, gathered))
+        # A process that has no value, or no rows, has no say in the precision either.
+        summary, *others = [part for part in parts if not part.is_blank] or parts[:1]
+        for other in others:
+            summary = summary.merge(other, f"{title_of(local[j].name, j)} of X")
+        merged.append(replace(summary, name=local[j].name))
+    return merged
+
+
+# From summaries to columns.
+
+
+def make_schema(summaries: Iterable[ColumnSummary], max_categories: int) -> Schema:
+    """Return the schema that follows from the summaries, and warn of identifiers and pooled categories."""
+    columns = []
+    for j, summary in enumerate(summaries):
+        columns.append(column := _make_column(summary, j, max_categories))
+        if not column.is_ordered:
+            _warn_if_identifier(summary, j)
+        if column.is_rare is not None:
+            warnings.warn(
+                f"In X, {title_of(column.name, j)} has {len(column.is_rare):,} categories, more than "
+                f"max_categories={max_categories}, so its {column.is_rare.sum():,} rarest share one. "
+                "Raise max_categories to keep them apart.",
+                stacklevel=2,
+            )
+    return Schema(tuple(columns))
+
+
+def _make_column(summary: ColumnSummary, index: int, max_categories: int) -> Column:
+    name, weights = summary.name, summary.category_weights
+    if summary.kind != "category":
+        return Column(
+            name,
+            summary.kind,
+            summary.is_float32,
+            summary.time_zone,
+            has_nanoseconds=summary.has_nanoseconds,
+            is_blank=summary.is_blank,
+        )
+    if summary.order is None:
+        text = sorted(value for value in weights if isinstance(value, str))
+        categories = [*sorted(value for value in weights if not isinstance(value, str)), *text]
+        is_rare = find_rare_categories([weights[value] for value in categories], max_categories)
+        return Column(name, "category", categories=np.array(categories, object), is_rare=is_rare)
+    column = Column(name, "category", categories=np.array(summary.order, object), is_ordered=True)
+    for value, code in zip(weights, column.codes_of(list(weights)), strict=True):
+        if np.isnan(code):
+            raise ValueError(
+                f"In X, {title_of(name, index)} holds {value!r:.40}, which its order in ordered_features "
+                "lacks. Add it to the order, or make those values missing."
+            )
+    return column
+
+
+def find_rare_categories(weights: Sequence[float], max_categories: int) -> np.ndarray | None:
+    """Return a mask of the categories to pool into one, from their weights, or None if all are kept apart."""
+    if len(weights) <= max_categories:
+        return None
+    commonest_first = np.argsort(np.negative(weights), kind="stable")
+    is_rare = np.ones(len(weights), bool)
+    is_rare[commonest_first[: max_categories - 1]] = False
+    return is_rare
+
+
+# Identifiers.
+
+
+def is_identifier(n_distinct: int, n_known: int) -> bool:
+    """Return whether so many distinct values, among so many known ones, suggest that they name the rows.
+
+    Measurements all differ too, so count only values that could be names: text, or serial numbers.
+    """
+    return n_distinct >= max(IDENTIFIER_ROWS, IDENTIFIER_SHARE * n_known)
+
+
+def _warn_if_identifier(summary: ColumnSummary, index: int) -> None:
+    if summary.kind == "category":
+        n_distinct = sum(isinstance(value, str) for value in summary.category_weights)
+        n_known, sign = summary.n_known, "its text is nearly all different"
+    else:
+        n_distinct = n_known = len(summary.consecutive or ())
+        sign = "it counts the rows"
+    if is_identifier(n_distinct, n_known):
+        warnings.warn(
+            f"In X, {title_of(summary.name, index)} looks like an identifier: {sign}. "
+            "A tree can use it to memorise rows, so drop it unless it has a meaning.",
+            stacklevel=2,
+        )
+
+
+def _consecutive_range(name: Name, values: np.ndarray) -> range | None:
+    """Return the range of integers that a named column holds, if it holds each one once, in any order."""
+    n_rows = len(values)
+    if not isinstance(name, str) or not n_rows or not float(values[0]).is_integer():
+        return None
+    probe = values[:: max(n_rows // 1024, 1)]  # a few values rule out most columns
+    if len(np.unique(probe)) < len(probe):
+        return None
+    lowest = float(values.min())
+    if float(values.max()) - lowest != n_rows - 1:
+        return None
+    offsets = values.astype(np.float64) - lowest
+    is_seen = np.zeros(n_rows, bool)
+    is_seen[offsets.astype(np.intp)] = True
+    if not is_seen.all() or (offsets != np.floor(offsets)).any():
+        return None
+    return range(int(lowest), int(lowest) + n_rows)
+
+
+def _join_ranges(one: range | None, other: range | None) -> range | None:
+    """Return the union of two ranges if one starts where the other stops."""
+    if one is None or other is None or (one.stop != other.start and other.stop != one.start):
+        return None
+    return range(min(one.start, other.start), max(one.stop, other.stop))
+
+
+# The `categorical_features` and `ordered_features` parameters.
+
+
+def categorical_mask(categorical_features: Any, orders: Orders, table: Table) -> np.ndarray:
+    """Return a mask of the columns that the parameters make categorical, whatever their type."""
+    mask = np.zeros(table.n_columns, bool)
+    if categorical_features is None or isinstance(categorical_features, str):
+        mask[:] = categorical_features == "all"
+    else:
+        items = [item.item() if hasattr(item, "item") else item for item in categorical_features]
+        if not items or not all(isinstance(item, bool) for item in items):
+            mask[[position_of(item, table.names, "categorical_features") for item in items]] = True
+        elif len(items) == len(mask):
+            mask[:] = items
+        else:
+            raise ValueError(
+                f"categorical_features is a mask of length {len(items)}, but X has {len(mask)} columns. "
+                "Give one boolean for each column."
+            )
+    mask[list(orders)] = True
+    return mask
+
+
+def find_orders(ordered_features: Any, table: Table) -> Orders:
+    """Return the ordered categorical columns with their orders: from a dict, or from the columns' types."""
+    if ordered_features is None:
+        return {}
+    if isinstance(ordered_features, Mapping):
+        positions = (position_of(key, table.names, "ordered_features") for key in ordered_features)
+        given = dict(zip(positions, ordered_features.values(), strict=True))
+    else:
+        n_columns = table.n_columns if table.block is None else 0  # an array of numbers has no order
+        given = {j: _order_from_dtype(table.column(j)) for j in range(n_columns)}
+    return {
+        j: _read_order(order, title_of(table.names[j], j)) for j, order in given.items() if order is not None
+    }
+
+
+def _order_from_dtype(array: Any) -> list[Any] | None:
+    if isinstance(array.dtype, pd.ArrowDtype) and getattr(array.dtype.pyarrow_dtype, "ordered", False):
+        return array.__arrow_array__().combine_chunks().dictionary.to_pandas().tolist() or None
+    return array.categories.tolist() or None if getattr(array, "ordered", False) else None
+
+
+def _read_order(values: Iterable[Any], title: str) -> list[Category]:
+    order = [as_category(value, title) for value in values]
+    if not 0 < len(set(order)) == len(order) <= MAX_CATEGORIES or any(value != value for value in order):
+        raise ValueError(
+            f"In ordered_features, the order of {title} must hold from 1 to {MAX_CATEGORIES:,} categories, "
+            "each once and none missing. List them from the lowest to the highest."
+        )
+    return order
