@@ -116,10 +116,10 @@ class ColumnSummary:
     @classmethod
     def from_plain(cls, plain: dict[str, Any]) -> ColumnSummary:
         """Rebuild a summary from `to_plain`."""
-        consecutive = plain["consecutive"] and range(*plain["consecutive"])
-        return cls(
-            **plain | {"consecutive": consecutive, "category_weights": dict(plain["category_weights"])}
-        )
+        fields = dict(plain)
+        fields["consecutive"] = plain["consecutive"] and range(*plain["consecutive"])
+        fields["category_weights"] = dict(plain["category_weights"])
+        return cls(**fields)
 
 
 def learn_schema(
