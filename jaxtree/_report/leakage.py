@@ -9,7 +9,7 @@ import shlex
 import numpy as np
 import pandas as pd
 
-from jaxtree._data import IDENTIFIER_ROWS, IDENTIFIER_SHARE
+from jaxtree._data import is_identifier
 from jaxtree._io.messages import quoted
 from jaxtree._io.training import ColumnProfile, TrainingData
 
@@ -46,7 +46,7 @@ def check_leakage(data: TrainingData) -> list[str]:
 
 def _identifier_reason(profile: ColumnProfile, values: pd.Index, n_known: int) -> str | None:
     """Return why a feature with these distinct values looks like an identifier, or None."""
-    if len(values) < max(IDENTIFIER_ROWS, IDENTIFIER_SHARE * n_known):
+    if not is_identifier(len(values), n_known):
         return None
     if profile.kind == "category":
         return "its values are nearly all different"

@@ -201,7 +201,7 @@ def _pruning_chart(model: Model) -> Markup | None:
     error = np.nan_to_num(path["validation_se"].to_numpy())
     chart = Chart(
         Axis("leaves", _log_ticks(leaves.max()), np.log),
-        Axis(loss_name(model), _linear_ticks((loss - error).min(), (loss + error).max())),
+        Axis(loss_name(fitted_model(model)), _linear_ticks((loss - error).min(), (loss + error).max())),
     )
     chosen = np.abs(leaves - fitted_model(model).trees[0].n_leaves).argmin()
     lines = [

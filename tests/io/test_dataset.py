@@ -68,6 +68,6 @@ def test_a_terminal_shows_the_progress(cli, in_batches, monkeypatch):
 
 def test_a_table_whose_bins_cannot_fit_is_refused_with_its_size(cli, monkeypatch):
     orders(200).to_parquet("a.parquet")
-    monkeypatch.setattr("jaxtree._data.batches.room.memory_limit", lambda: 1_000)
+    monkeypatch.setattr("jaxtree._data.batches.memory_limit", lambda: 1_000)
     result = cli("fit a.parquet --target late", status=1)
     assert "200 rows and 4 columns needs" in result.err and not result.out
