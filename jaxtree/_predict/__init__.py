@@ -1,7 +1,7 @@
-"""Send rows through trees. Only the compiled back ends' modules, and `function`, import JAX."""
+"""Sending samples through fitted trees. Only `compiled`, `loops`, `arrays` and `function` import JAX."""
 
-from jaxtree._predict.chunks import Link
-from jaxtree._predict.nodes import Nodes
 from jaxtree._predict.predictor import Predictor
+from jaxtree._predict.router import HostRouter, Samples
+from jaxtree._predict.walker import HostTable, Nodes
 
-__all__ = ["Link", "Nodes", "Predictor"]
+__all__ = ["HostRouter", "HostTable", "Nodes", "Predictor", "Samples"]

@@ -1,4 +1,7 @@
-"""Trees as a pure JAX function."""
+"""Trees as a pure JAX function.
+
+A traced function cannot hand its fractional samples to the router, so each row keeps a stack of them.
+"""
 
 from __future__ import annotations
 
@@ -13,35 +16,35 @@ from jax.typing import ArrayLike
 
 from jaxtree._predict.arrays import descend
 from jaxtree._predict.compiled import for_kernels
-from jaxtree._predict.nodes import Nodes
+from jaxtree._predict.walker import Nodes
 from jaxtree._runtime.arrays import round_up
-from jaxtree._tree.arrays import Tree
-from jaxtree._tree.walk import DIVIDED, NODE, SplitArrays
+from jaxtree._tree.traversal import DIVIDED, NODE, SplitArrays
+from jaxtree._tree.tree import Tree
 
 
 class _Search(NamedTuple):
-    """Each row's depth-first search through one tree."""
+    """The state of each row's depth-first search through one tree."""
 
-    sums: Array  # [row, class or 1]
+    sums: Array  # [row, value]
     is_active: Array  # [row]
-    node: Array  # [row]: where the current fragment starts
+    node: Array  # [row]: where the current fractional sample starts
     fraction: Array  # [row]
-    height: Array  # [row]: how many divisions still have a child to visit
-    next_child: Array  # [row, division]
-    parent_fraction: Array  # [row, division]
+    height: Array  # [row]: of the stack of fractional splits that still have a child to visit
+    next_child: Array  # [row, stack]
+    parent_fraction: Array  # [row, stack]
 
 
 def as_jax_function(trees: Sequence[Tree]) -> Callable[[ArrayLike], Array]:
-    """A function from encoded rows [..., column] to their class shares or means [..., class or 1].
+    """Return a function from encoded rows [..., feature] to their probabilities or means [..., value].
 
-    It works under the caller's settings: values are compared at their own precision, and added at JAX's
-    default one.
+    It works under the caller's JAX settings: features are compared at their own precision, and values are
+    added at JAX's default one.
     """
     nodes = Nodes(trees)
 
     @jax.jit
     def predict(X: Array) -> Array:
-        if X.ndim == 0 or X.shape[-1] < max(nodes.n_columns_needed, 1):
+        if X.ndim == 0 or X.shape[-1] < max(nodes.n_features_needed, 1):
             raise ValueError(
                 f"X has shape {X.shape}, but its last axis must hold the columns, "
                 f"at least {max(nodes.n_columns_needed, 1)} of them."
@@ -63,19 +66,19 @@ def _mean_values(nodes: Nodes, X: Array) -> Array:
     sums = jnp.zeros((n_rows, nodes.value.shape[1]))
     if not n_rows:
         return sums
-    tests = jax.tree.map(jnp.asarray, for_kernels(SplitArrays.of(nodes.trees, X.dtype), round_up))
+    splits = jax.tree.map(jnp.asarray, for_kernels(SplitArrays.of(nodes.trees, X.dtype), round_up))
     value, share = jnp.asarray(nodes.value, sums.dtype), jnp.asarray(nodes.share, sums.dtype)
     first_child = jnp.asarray(nodes.first_child, jnp.uint32)
     last_children = (nodes.first_child + nodes.n_children - 1)[nodes.n_children > 0]
     is_last_child = jnp.asarray(np.isin(np.arange(nodes.n_nodes), last_children))
 
-    def follow_fragment(search: _Search) -> _Search:
+    def follow_sample(search: _Search) -> _Search:
         sums, is_active, start, fraction, height, next_child, parent_fraction = search
-        places = descend(tests, lambda columns: X[rows, columns], start)
-        end, has_divided = places & NODE, is_active & (places >= DIVIDED)
+        positions = descend(splits, lambda features: X[rows, features], start)
+        end, has_divided = positions & NODE, is_active & (positions >= DIVIDED)
         sums += jnp.where((is_active & ~has_divided)[:, None], fraction[:, None] * value[end], 0)
 
-        # The division is written above the stack's top in any case, and kept only if it happened.
+        # The split is always written above the top of the stack, and kept only if it is fractional.
         next_child = next_child.at[rows, height].set(first_child[end])
         parent_fraction = parent_fraction.at[rows, height].set(fraction)
         height += has_divided
@@ -98,6 +101,6 @@ def _mean_values(nodes: Nodes, X: Array) -> Array:
             next_child=jnp.zeros(stack, jnp.uint32),
             parent_fraction=jnp.zeros(stack),
         )
-        return lax.while_loop(lambda search: search.is_active.any(), follow_fragment, search).sums, None
+        return lax.while_loop(lambda search: search.is_active.any(), follow_sample, search).sums, None
 
     return lax.scan(add_tree, sums, jnp.asarray(nodes.roots, jnp.uint32))[0] / len(nodes.roots)

@@ -1,4 +1,4 @@
-"""The "loops" back end: each kernel is one CPU routine, which takes a tile of rows down at a time."""
+"""The "loops" back end: each kernel is one CPU routine that walks a tile of rows at a time."""
 
 from __future__ import annotations
 
@@ -10,13 +10,12 @@ import numpy as np
 from jax import lax
 
 from jaxtree._data import Cells, Reader
-from jaxtree._predict.chunks import Capacity, Link, padded
-from jaxtree._predict.compiled import CompiledChunk, room_for
+from jaxtree._predict.compiled import Capacity, CompiledChunk, Link, padded, room_for
 from jaxtree._runtime.arrays import Array
 from jaxtree._runtime.jax_namespace import JAX
 from jaxtree._runtime.kernel import kernel
 from jaxtree._runtime.xla import native, put, stretch, take
-from jaxtree._tree.walk import DIVIDED, NODE, STOPPED, SplitArrays, ends_of, step
+from jaxtree._tree.traversal import DIVIDED, NODE, STOPPED, SplitArrays, ends_of, step
 
 # A few dozen rows are enough for a core to overlap their cache misses, and few enough that they seldom wait
 # long for the deepest of them.
@@ -25,6 +24,8 @@ STEPS_BETWEEN_CHECKS = 2
 
 
 class LoopChunk(CompiledChunk):
+    """A chunk that CPU kernels read in place."""
+
     capacities = Capacity(2**12, 2**7), Capacity(2**21, 2**16)
     on_host = True
 
@@ -33,44 +34,53 @@ class LoopChunk(CompiledChunk):
         return 2 * sums_per_row
 
     def ends(self) -> Iterator[np.ndarray]:
-        entries = _all_rows(self.link, self.capacity.entries)
+        samples = _all_rows(self.link, self.capacity.samples)
         for root in self.nodes.roots:
-            yield self._find_ends(*entries, self.n_rows, root, self.nodes.usual_depth)
+            yield self._find_ends(*samples, self.n_rows, root, self.nodes.mean_depth)
 
-    def walk_entries(self, rows: Array, starts: Array, count: int) -> np.ndarray:
+    def walk_padded(self, rows: Array, starts: Array, count: int) -> np.ndarray:
         return self._find_ends(rows, starts, count, 0, STEPS_BETWEEN_CHECKS)
 
     def sums(self) -> np.ndarray:
         link, nodes, n_trees = self.link, self.nodes, len(self.nodes.roots)
-        roots = self.walker.keep(
+        roots = self.walker.on_device(
             link, "roots", lambda: padded(nodes.roots.astype(np.uint32), room_for(n_trees))
         )
-        task = link.numbers(self.n_rows, n_trees, nodes.usual_depth, nodes.max_depth)
-        summands, n_entries = self.walker.summands(link), self.capacity.entries
-        return link.call(sum_values, self.tests, self.cells, roots, summands, task, n_entries)[: self.n_rows]
+        sizes = link.numbers(self.n_rows, n_trees, nodes.mean_depth, nodes.max_depth)
+        summands, n_samples = self.walker.summands(link), self.capacity.samples
+        return link.call(sum_values, self.splits, self.cells, roots, summands, sizes, n_samples)[
+            : self.n_rows
+        ]
 
-    def _find_ends(self, rows: Array, starts: Array, count: int, offset: int, usual_steps: int) -> np.ndarray:
-        task = self.link.numbers(count, offset, usual_steps, self.nodes.max_depth)
-        return self.link.call(find_ends, self.tests, self.cells, rows, starts, task)[:count]
+    def _find_ends(
+        self, rows: Array, starts: Array, count: int, offset: int, unchecked_steps: int
+    ) -> np.ndarray:
+        sizes = self.link.numbers(count, offset, unchecked_steps, self.nodes.max_depth)
+        return self.link.call(find_ends, self.splits, self.cells, rows, starts, sizes)[:count]
 
 
 @lru_cache(maxsize=32)
-def _all_rows(link: Link, n_entries: int) -> tuple[Array, Array]:
-    """The entries that send each row of a chunk from node 0."""
-    return link.entries(np.arange(n_entries), 0, n_entries)
+def _all_rows(link: Link, n_samples: int) -> tuple[Array, Array]:
+    """Return the samples that start each row of a chunk at node 0."""
+    return link.samples(np.arange(n_samples), 0, n_samples)
 
 
 @kernel()
-def find_ends(tests: SplitArrays, cells: Cells, rows: Array, starts: Array, task: Array) -> Array:
-    """`task` holds the number of entries, an offset for all the starts, and the usual and the most steps."""
+def find_ends(splits: SplitArrays, cells: Cells, rows: Array, starts: Array, sizes: Array) -> Array:
+    """Return the end of each sample.
+
+    `sizes` holds the number of samples, an offset for the start nodes, and the step counts of `_descend`.
+    """
 
     def find() -> Array:
-        count, offset, usual_steps, most_steps = task
+        count, offset, unchecked_steps, max_steps = sizes
 
         def walk(first: Array, tile: int, ends: Array) -> Array:
             read = cells.reader(JAX, stretch(rows, first, tile))
-            places = _descend(tests, read, stretch(starts, first, tile) + offset, usual_steps, most_steps)
-            return put(ends, ends_of(JAX, places), first)
+            positions = _descend(
+                splits, read, stretch(starts, first, tile) + offset, unchecked_steps, max_steps
+            )
+            return put(ends, ends_of(JAX, positions), first)
 
         return _over_tiles(count, walk, jnp.zeros(len(rows), jnp.int32))
 
@@ -79,20 +89,23 @@ def find_ends(tests: SplitArrays, cells: Cells, rows: Array, starts: Array, task
 
 @kernel("n_rows")
 def sum_values(
-    tests: SplitArrays, cells: Cells, roots: Array, summands: Array, task: Array, n_rows: int
+    splits: SplitArrays, cells: Cells, roots: Array, summands: Array, sizes: Array, n_rows: int
 ) -> Array:
-    """`task` holds the numbers of rows and of trees, and the usual and the most steps."""
+    """Return each row's summands added over the trees; see `Chunk.sums`.
+
+    `sizes` holds the numbers of rows and of trees, and the step counts of `_descend`.
+    """
 
     def add() -> Array:
-        count, n_trees, usual_steps, most_steps = task
+        count, n_trees, unchecked_steps, max_steps = sizes
 
         def add_tree(tree: Array, sums: Array) -> Array:
             def walk(first: Array, tile: int, sums: Array) -> Array:
                 read = cells.reader(JAX, first + jnp.arange(tile, dtype=jnp.uint32))
-                places = _descend(
-                    tests, read, jnp.full(tile, JAX.fetch(roots, tree)), usual_steps, most_steps
+                positions = _descend(
+                    splits, read, jnp.full(tile, JAX.fetch(roots, tree)), unchecked_steps, max_steps
                 )
-                found = jnp.where((places >= DIVIDED)[:, None], jnp.nan, take(summands, places & NODE))
+                found = jnp.where((positions >= DIVIDED)[:, None], jnp.nan, take(summands, positions & NODE))
                 return put(sums, stretch(sums, first, tile) + found, first)
 
             return _over_tiles(count, walk, sums)
@@ -103,20 +116,25 @@ def sum_values(
 
 
 def _over_tiles(count: Array, work: Callable[[Array, int, Array], Array], out: Array) -> Array:
+    """Fold `work` over the tiles that cover `count` samples."""
     tile = min(TILE, max(len(out) // 8, 16))  # a few rows should not carry much padding
     return JAX.loop((count + (tile - 1)) // tile, lambda index, out: work(index * tile, tile, out), out)
 
 
-def _descend(tests: SplitArrays, read: Reader, places: Array, usual_steps: Array, most_steps: Array) -> Array:
-    """Step until every row has stopped. The first `usual_steps` are taken without looking."""
+def _descend(
+    splits: SplitArrays, read: Reader, positions: Array, unchecked_steps: Array, max_steps: Array
+) -> Array:
+    """Step until every sample has stopped. The first `unchecked_steps` are taken without checking."""
 
     def is_unfinished(state: tuple[Array, Array, Array]) -> Array:
-        places, n_done, _ = state
-        return (n_done < most_steps) & (places.min() < STOPPED)
+        positions, n_done, _ = state
+        return (n_done < max_steps) & (positions.min() < STOPPED)
 
     def advance(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        places, n_done, until = state
-        places = lax.fori_loop(n_done, until, lambda _, places: step(JAX, tests, read, places), places)
-        return places, until, until + STEPS_BETWEEN_CHECKS
+        positions, n_done, until = state
+        positions = lax.fori_loop(
+            n_done, until, lambda _, positions: step(JAX, splits, read, positions), positions
+        )
+        return positions, until, until + STEPS_BETWEEN_CHECKS
 
-    return JAX.loop_while(is_unfinished, advance, (places, jnp.uint32(0), usual_steps))[0]
+    return JAX.loop_while(is_unfinished, advance, (positions, jnp.uint32(0), unchecked_steps))[0]

@@ -1,76 +1,76 @@
-"""Batch prediction for a tree or a forest, above the back ends that walk the rows."""
+"""Batch prediction for a tree or a forest, on any back end."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from jaxtree._data import Matrix
-from jaxtree._predict import fragments
-from jaxtree._predict.host import HostWalker, numpy_seconds
-from jaxtree._predict.nodes import Nodes
-from jaxtree._predict.walker import Chunk, Walker
+from jaxtree._predict import router
+from jaxtree._predict.walker import Chunk, HostWalker, Nodes, Result, Walker, numpy_seconds
 from jaxtree._runtime.arrays import first_largest, is_jax_array
 from jaxtree._runtime.runtime import Runtime
-from jaxtree._tree.arrays import Tree
+from jaxtree._tree.tree import Tree
 
-Result = TypeVar("Result")
-Answer = Callable[[np.ndarray], np.ndarray]  # from rows' class shares or means to what the caller wants
+Transform = Callable[[np.ndarray], np.ndarray]  # from probabilities or means to the caller's result
 
 
 class Predictor:
-    """Sends encoded tables through trees. It keeps the trees on the devices, and threads can share it."""
+    """Predicts from encoded tables. It keeps the trees on the devices, and threads can share it.
 
-    def __init__(self, trees: Sequence[Tree], runtime: Runtime, choose: Answer = first_largest) -> None:
-        """`choose` gives the indices of the classes to predict."""
+    `choose` maps class probabilities to the indices of the classes to predict.
+    """
+
+    def __init__(self, trees: Sequence[Tree], runtime: Runtime, choose: Transform = first_largest) -> None:
         self._nodes, self._n_trees, self._runtime, self._choose = Nodes(trees), len(trees), runtime, choose
         self._walkers: dict[Runtime, Walker] = {}
 
     def values(self, matrix: Matrix) -> np.ndarray:
-        """Float64 [row, class or 1]: class shares or means, averaged over the trees."""
+        """Return float64 [row, value]: class probabilities or means, averaged over the trees."""
         values = np.empty((matrix.shape[0], self._nodes.width))
         if self._n_trees == 1:
             return self._look_up(matrix, self._nodes.value, lambda sums: sums, values)
         return self._average(matrix, lambda means: means, values)
 
     def classes(self, matrix: Matrix, labels: np.ndarray) -> np.ndarray:
-        """The label of each row's chosen class."""
+        """Return the label of each row's predicted class."""
         classes = np.empty(matrix.shape[0], labels.dtype)
 
-        def largest(shares: np.ndarray) -> np.ndarray:
-            return labels[self._choose(shares)]
+        def label_of(probabilities: np.ndarray) -> np.ndarray:
+            return labels[self._choose(probabilities)]
 
         if self._n_trees > 1:
-            return self._average(matrix, largest, classes)
+            return self._average(matrix, label_of, classes)
         if len(classes) < self._nodes.n_nodes:  # labelling every node would cost more than labelling the rows
             indices = np.empty(len(classes), np.intp)
             return labels[self._look_up(matrix, self._node_classes, self._choose, indices)]
-        return self._look_up(matrix, labels[self._node_classes], largest, classes)
+        return self._look_up(matrix, labels[self._node_classes], label_of, classes)
 
     def apply(self, matrix: Matrix) -> np.ndarray:
-        """[row, tree]: the node where the largest part of the row ends."""
+        """Return [row, tree]: the node where the largest fraction of each row ends."""
         nodes = np.empty((matrix.shape[0], self._n_trees), np.intp)
 
         def work(chunk: Chunk) -> None:
             for tree, (root, ends) in enumerate(zip(self._nodes.roots, chunk.ends(), strict=True)):
                 column = np.subtract(ends, root, out=nodes[chunk.rows, tree])
-                if len(divided := np.flatnonzero(ends < 0)):
-                    column[divided] = fragments.heaviest_ends(self._nodes, chunk.walk, divided, tree) - root
+                if len(fractional := np.flatnonzero(ends < 0)):
+                    column[fractional] = (
+                        router.heaviest_ends(self._nodes, chunk.walk, fractional, tree) - root
+                    )
 
         self._for_chunks(matrix, work)
         return nodes
 
     def visits(self, matrix: Matrix, tree: int = 0) -> sparse.csr_matrix:
-        """Float64 [row, node]: the fraction of the row that reaches each node of one tree."""
+        """Return float64 [row, node]: the fraction of each row that reaches each node of one tree."""
         n_nodes = self._nodes.trees[tree].n_nodes
 
         def work(chunk: Chunk) -> tuple[int, sparse.csr_matrix]:
             n_rows = chunk.rows.stop - chunk.rows.start
-            row, node, fraction = fragments.visited(self._nodes, chunk.walk, n_rows, tree)
+            row, node, fraction = router.visited(self._nodes, chunk.walk, n_rows, tree)
             return chunk.rows.start, sparse.csr_matrix((fraction, (row, node)), (n_rows, n_nodes))
 
         blocks = dict(self._for_chunks(matrix, work))
@@ -80,28 +80,30 @@ class Predictor:
     def _node_classes(self) -> np.ndarray:
         return self._choose(self._nodes.value)
 
-    def _look_up(self, matrix: Matrix, answers: np.ndarray, answer: Answer, out: np.ndarray) -> np.ndarray:
-        """For one tree: the answer of the node where a row ends, or that of its sum if it divides."""
+    def _look_up(
+        self, matrix: Matrix, node_results: np.ndarray, transform: Transform, out: np.ndarray
+    ) -> np.ndarray:
+        """Predict with one tree: look up each row's node, or transform its sum if it is fractional."""
 
         def work(chunk: Chunk) -> None:
             (ends,) = chunk.ends()
-            part = answers.take(ends, axis=0, out=out[chunk.rows], mode="clip")
+            part = node_results.take(ends, axis=0, out=out[chunk.rows], mode="clip")
             if ends.min() < 0:
-                divided, size = np.flatnonzero(ends < 0), fragments.batch_for(self._nodes.width)
-                for rows in np.split(divided, range(size, len(divided), size)):
-                    part[rows] = answer(fragments.weighted_sums(self._nodes, chunk.walk, rows))
+                fractional, size = np.flatnonzero(ends < 0), router.batch_size_for(self._nodes.width)
+                for rows in np.split(fractional, range(size, len(fractional), size)):
+                    part[rows] = transform(router.weighted_sums(self._nodes, chunk.walk, rows))
 
         self._for_chunks(matrix, work)
         return out
 
-    def _average(self, matrix: Matrix, answer: Answer, out: np.ndarray) -> np.ndarray:
-        """For a forest: the answer to each row's mean over the trees."""
+    def _average(self, matrix: Matrix, transform: Transform, out: np.ndarray) -> np.ndarray:
+        """Predict with a forest: transform each row's mean over the trees."""
 
         def work(chunk: Chunk) -> None:
             means = chunk.sums() / self._n_trees
-            if len(divided := np.flatnonzero(np.isnan(means[:, 0]))):
-                means[divided] = fragments.weighted_sums(self._nodes, chunk.walk, divided) / self._n_trees
-            out[chunk.rows] = answer(means)
+            if len(fractional := np.flatnonzero(np.isnan(means[:, 0]))):
+                means[fractional] = router.weighted_sums(self._nodes, chunk.walk, fractional) / self._n_trees
+            out[chunk.rows] = transform(means)
 
         self._for_chunks(matrix, work, sums_per_row=self._nodes.width)
         return out
@@ -110,15 +112,15 @@ class Predictor:
         self, matrix: Matrix, work: Callable[[Chunk], Result], sums_per_row: int = 0
     ) -> list[Result]:
         # The walks check no bounds, so a narrower table would be misread in silence.
-        if matrix.shape[1] < (needed := self._nodes.n_columns_needed):
-            raise ValueError(f"X has {matrix.shape[1]} columns, but the trees test column {needed - 1}.")
+        if matrix.shape[1] < (needed := self._nodes.n_features_needed):
+            raise ValueError(f"X has {matrix.shape[1]} columns, but the trees split on column {needed - 1}.")
         if is_jax_array(matrix) and not matrix.is_fully_addressable:  # type: ignore[union-attr]
-            raise ValueError("X is spread over several processes. Give each process its own rows to predict.")
+            raise ValueError("X is spread over several processes. Pass each process only its own rows.")
         return self._walker_for(matrix).map(work, matrix, sums_per_row)
 
     def _walker_for(self, matrix: Matrix) -> Walker:
         nodes, is_sparse = self._nodes, sparse.issparse(matrix)
-        kernels_needed = matrix.dtype.char, is_sparse, nodes.has_lists, self._n_trees > 1
+        kernels_needed = matrix.dtype.char, is_sparse, nodes.has_categories, self._n_trees > 1
         runtime = self._runtime.select_backend(
             "predict", numpy_seconds(nodes, matrix.shape[0], is_sparse), kernels_needed
         )

@@ -1,10 +1,17 @@
 """Pruning, on a tree's arrays and a level at a time. It knows nothing of the grower or the estimators."""
 
 from jaxtree._prune.cost_complexity import Path, choose_step, cut_at_alpha, weakest_link_path
-from jaxtree._prune.losses import PLAIN, Loss, NodeLosses, node_losses
 from jaxtree._prune.pessimistic import collapse, prune_pessimistically
 from jaxtree._prune.raising import prune_with_raising
-from jaxtree._prune.validation import PrePruner, reduce_error
+from jaxtree._prune.validation import (
+    PLAIN,
+    Loss,
+    NodeLosses,
+    PrePruner,
+    node_losses,
+    reduce_error,
+    shrinkage_predictions,
+)
 
 __all__ = [
     "PLAIN",
@@ -19,5 +26,6 @@ __all__ = [
     "prune_pessimistically",
     "prune_with_raising",
     "reduce_error",
+    "shrinkage_predictions",
     "weakest_link_path",
 ]

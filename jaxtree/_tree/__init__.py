@@ -1,16 +1,12 @@
-"""The fitted tree on the host, and its file. It knows nothing of how it was grown."""
+"""The fitted tree on the host, and its file. It knows nothing of how the tree was grown."""
 
-from jaxtree._tree.arrays import FRACTIONAL, SplitKind, Tree
-from jaxtree._tree.budget import PER_ROW, sample_budget
-from jaxtree._tree.check import check_tree
-from jaxtree._tree.container import VERSION, is_model_file, refusing_damage, require
+from jaxtree._tree.check import check_tree, require
 from jaxtree._tree.header import write_parameters, write_schema
-from jaxtree._tree.model import FittedModel
-from jaxtree._tree.model_file import read_model, write_model
-from jaxtree._tree.node import FittedTree, Node
-from jaxtree._tree.shrinkage import shrunk_values
+from jaxtree._tree.model import FittedModel, FittedTree, HasFittedModel, Node, fitted_model
+from jaxtree._tree.model_file import VERSION, is_model_file, read_model, refusing_damage, write_model
+from jaxtree._tree.traversal import DIVIDED, PER_ROW, STOPPED, SplitArrays, sample_budget, step
+from jaxtree._tree.tree import FRACTIONAL, SplitKind, Tree, shrunk_values
 from jaxtree._tree.user_criterion import AbsentCriterion, Criterion
-from jaxtree._tree.walk import DIVIDED, STOPPED, SplitArrays, step
 
 __all__ = [
     "DIVIDED",
@@ -22,11 +18,13 @@ __all__ = [
     "Criterion",
     "FittedModel",
     "FittedTree",
+    "HasFittedModel",
     "Node",
     "SplitArrays",
     "SplitKind",
     "Tree",
     "check_tree",
+    "fitted_model",
     "is_model_file",
     "read_model",
     "refusing_damage",

@@ -1,4 +1,4 @@
-"""Parameters, columns and classes as JSON, and back. What is read is checked."""
+"""The JSON header of a model file: parameters, schema, classes and results. What is read is validated."""
 
 from __future__ import annotations
 
@@ -21,38 +21,41 @@ from jaxtree._data import (
     as_category,
     as_name,
 )
-from jaxtree._tree.container import require
+from jaxtree._tree.check import require
 from jaxtree._tree.user_criterion import AbsentCriterion, Criterion
 
 SCALARS = (bool, int, float, str)
-NUMBER_TYPES = {np.dtype(code).name for code in "?bBhHiIqQefd"}
+NUMBER_TYPES = {np.dtype(char).name for char in "?bBhHiIqQefd"}
 PATH_COLUMNS = ("alpha", "n_leaves", "train_cost", "validation_loss", "validation_se")
 MAX_PADDED_TEXT = 1 << 24  # characters; NumPy pads every label of a text array to the longest
 
 
 def write_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that are plain data. The rest (devices, splitters, generators, functions) load as defaults."""
+    """Return the parameters that are plain data, as JSON.
+
+    The others (devices, cross-validators, generators and functions) are left out, and load as defaults.
+    """
     written: dict[str, Any] = {}
     for name, value in parameters.items():
-        if value is None or isinstance(_plain(value), SCALARS):
-            written[name] = _plain(value)
+        if value is None or isinstance(_python_scalar(value), SCALARS):
+            written[name] = _python_scalar(value)
         elif name == "categorical_features":
             written[name] = [_label(item) for item in value]
         elif name == "class_weight" and isinstance(value, Mapping):
             written[name] = _pairs(value, float)
         elif name == "class_weight":
-            written[name] = {"outputs": [_pairs(own, float) for own in value]}
+            written[name] = {"outputs": [_pairs(item, float) for item in value]}
         elif name == "monotonic_cst":
             is_by_name = isinstance(value, Mapping | pd.Series)
-            written[name] = {"pairs": _pairs(value, int)} if is_by_name else [int(own) for own in value]
+            written[name] = {"pairs": _pairs(value, int)} if is_by_name else [int(item) for item in value]
         elif name == "ordered_features":
             written[name] = {
-                "pairs": _pairs(value, lambda order: [as_category(own, "an order") for own in order])
+                "pairs": _pairs(value, lambda order: [as_category(item, "an order") for item in order])
             }
         elif name == "cost_matrix":
             written[name] = np.asarray(value, np.float64).tolist()
             if isinstance(value, pd.DataFrame):
-                index, columns = ([_label(own) for own in axis] for axis in value.axes)
+                index, columns = ([_label(item) for item in axis] for axis in value.axes)
                 written[name] = {"index": index, "columns": columns, "data": written[name]}
         elif isinstance(value, Criterion):
             written[name] = {
@@ -62,12 +65,13 @@ def write_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _pairs(mapping: Any, convert: Callable[[Any], Any]) -> list[list[Any]]:
-    """JSON's own keys are text."""
+    """Return a mapping as [key, value] pairs, since JSON would turn its keys into text."""
     return [[_label(key), convert(value)] for key, value in mapping.items()]
 
 
 def _label(value: Any) -> Any:
-    return _plain(value) if isinstance(_plain(value), SCALARS) else as_name(value)
+    """Return a feature name or class label as a JSON scalar."""
+    return _python_scalar(value) if isinstance(_python_scalar(value), SCALARS) else as_name(value)
 
 
 def read_parameters(written: Any) -> dict[str, Any]:
@@ -80,18 +84,18 @@ def _read_parameter(name: str, value: Any) -> Any:
     match value:
         case list() if name == "class_weight":
             return dict(value)
-        case {"outputs": each}:
-            return [dict(pairs) for pairs in each]
+        case {"outputs": per_output}:
+            return [dict(pairs) for pairs in per_output]
         case {"pairs": pairs}:
             return dict(pairs)
         case {"index": list(index), "columns": list(columns), "data": list(data)}:
             return pd.DataFrame(data, index, columns)
-        case {"user": str(title)}:
-            return AbsentCriterion(title)
+        case {"user": str(criterion_name)}:
+            return AbsentCriterion(criterion_name)
     return value
 
 
-def _plain(value: Any) -> Any:
+def _python_scalar(value: Any) -> Any:
     if isinstance(value, Decimal):
         return float(value)
     return value.item() if isinstance(value, np.generic) else value
@@ -119,7 +123,7 @@ def read_schema(written: Any) -> Schema:
     require(columns, "it has no columns")
     names = [column.name for column in columns]
     are_text = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
-    require(are_text or set(names) == {None} or names == [*range(len(names))], "column names repeat or lack")
+    require(are_text or set(names) == {None} or names == [*range(len(names))], "its column names are invalid")
     return Schema(columns)
 
 
@@ -159,6 +163,7 @@ def _is_zone_name(name: Any) -> bool:
 
 
 def _is_ascending(values: Any) -> bool:
+    """Return whether this is a list of distinct scalars in order, with numbers before text."""
     if not isinstance(values, list) or not all(isinstance(v, SCALARS) and v == v for v in values):
         return False
     return all(before < after for before, after in pairwise(map(_sort_key, values)))
@@ -169,18 +174,19 @@ def _sort_key(value: Any) -> tuple[bool, Any]:
 
 
 def write_classes(classes: Classes) -> Any:
+    """Return the class labels with their dtype: a list of them for several outputs, None for regression."""
     if not isinstance(classes, np.ndarray):
-        return classes and [write_classes(own) for own in classes]
+        return classes and [write_classes(item) for item in classes]
     if classes.dtype.kind == "f" and classes.dtype.name not in NUMBER_TYPES:
         classes = classes.astype(np.float64)
     dtype = "str" if classes.dtype.kind == "U" else classes.dtype.name
-    return {"dtype": dtype, "values": [_plain(label) for label in classes.tolist()]}
+    return {"dtype": dtype, "values": [_python_scalar(label) for label in classes.tolist()]}
 
 
 def read_classes(written: Any) -> Classes:
     if isinstance(written, list):
         require(len(written) > 1, "its list of outputs has fewer than two")
-        return [_read_labels(own) for own in written]
+        return [_read_labels(item) for item in written]
     return None if written is None else _read_labels(written)
 
 
@@ -200,28 +206,30 @@ def _read_labels(written: Any) -> np.ndarray:
 def read_class_weights(written: Any, outputs: Outputs) -> np.ndarray | None:
     counts = outputs.n_classes
     shape = (len(counts), max(counts)) if len(counts) > 1 else counts or (-1,)
-    return _read_amounts(written, shape, "its class weights are invalid")
+    return _read_nonnegative(written, shape, "its class weights are invalid")
 
 
 def read_costs(written: Any, classes: Classes) -> np.ndarray | None:
     size = len(classes) if isinstance(classes, np.ndarray) else -1
-    return _read_amounts(written, (size, size), "its costs are invalid")
+    return _read_nonnegative(written, (size, size), "its costs are invalid")
 
 
 def read_shrinkage(written: Any, n_trees: int) -> list[float]:
-    strengths = _read_amounts(written, (n_trees,), "its shrinkage is invalid")
+    strengths = _read_nonnegative(written, (n_trees,), "its shrinkage is invalid")
     return [0.0] * n_trees if strengths is None else strengths.tolist()
 
 
-def _read_amounts(written: Any, shape: tuple[int, ...], fault: str) -> np.ndarray | None:
+def _read_nonnegative(written: Any, shape: tuple[int, ...], fault: str) -> np.ndarray | None:
+    """Return an array of finite, non-negative numbers of the given shape, or None if none was written."""
     if written is None:
         return None
-    amounts = np.array(written, np.float64)
-    require(amounts.shape == shape and (np.isfinite(amounts) & (amounts >= 0)).all(), fault)
-    return amounts
+    array = np.array(written, np.float64)
+    require(array.shape == shape and (np.isfinite(array) & (array >= 0)).all(), fault)
+    return array
 
 
 def write_results(results: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the fitted attributes that do not follow from the trees, as JSON."""
     return {
         name: value.to_dict("list") if isinstance(value, pd.DataFrame) else float(value)
         for name, value in results.items()

@@ -1,4 +1,4 @@
-"""The class that a user extends to write a criterion."""
+"""The base class for a user's own split criterion."""
 
 from __future__ import annotations
 
@@ -10,17 +10,25 @@ import numpy as np
 
 
 class Criterion(ABC):
-    """A criterion of your own: what each row adds to some sums, and an impurity and a value from those sums.
+    """Base class for a split criterion of your own.
 
-    Pass an instance as the `criterion` of a CART tree or a forest. A test's gain is its node's impurity
-    less the weighted mean of its branches', and the highest gain wins.
+    A criterion says what each sample adds to a few sums, and how to compute an impurity and a prediction
+    from those sums. Pass an instance as the `criterion` of a CART tree or a forest. The gain of a split is
+    the impurity of its node minus the weighted mean of its children's, and the highest gain wins.
 
-    `impurity` and `value` are given the sums of many sets of rows at once. They must be elementwise, take
-    their functions from `xp`, which is `numpy` or `jax.numpy`, and depend on nothing but their arguments
-    and the instance's attributes.
+    See Also
+    --------
+    DecisionTreeClassifier : A CART classifier.
+    DecisionTreeRegressor : A CART regressor.
+
+    Notes
+    -----
+    `impurity` and `value` receive the sums of many sets of samples at once. They must be elementwise, take
+    their functions from `xp`, and depend only on their arguments and the instance's attributes.
 
     Examples
     --------
+    >>> from jaxtree import Criterion, DecisionTreeRegressor
     >>> class Variance(Criterion):
     ...     def sums(self, y):
     ...         return [y**0, y, y**2]
@@ -28,33 +36,59 @@ class Criterion(ABC):
     ...         return sums[2] / sums[0] - (sums[1] / sums[0]) ** 2
     ...     def value(self, sums, xp):
     ...         return sums[1] / sums[0]
+    >>> model = DecisionTreeRegressor(criterion=Variance(), max_depth=1)
+    >>> model.fit([[0], [1], [2], [3]], [1, 1, 5, 5]).predict([[0], [3]])
+    array([1., 5.])
     """
 
     @abstractmethod
     def sums(self, y: np.ndarray) -> Sequence[np.ndarray] | np.ndarray:
-        """Give, for each sum, what every row adds to it. The rows' weights are applied afterwards.
+        """Return what each sample adds to each sum. Sample weights are applied afterwards.
 
         Parameters
         ----------
         y : ndarray of shape (n_samples,) or (n_samples, n_columns)
             In a classifier, indices into `classes_`. In a regressor, the target as floats.
+
+        Returns
+        -------
+        array-like of shape (n_sums, n_samples)
+            One row for each sum.
         """
 
     @abstractmethod
     def impurity(self, sums: np.ndarray, xp: ModuleType) -> np.ndarray:
-        """Give the impurity for each unit of weight: at least 0, and 0 where nothing is left to learn.
-
-        A test is not taken if it gives a branch NaN or infinity.
+        """Return the impurity, per unit of weight, of each set of samples.
 
         Parameters
         ----------
         sums : array of shape (n_sums, n_sets)
+            The weighted sums of each set.
         xp : module
+            `numpy` or `jax.numpy`.
+
+        Returns
+        -------
+        array of shape (n_sets,)
+            At least 0, and 0 for a pure set. A split that gives a child NaN or infinity is not taken.
         """
 
     @abstractmethod
     def value(self, sums: np.ndarray, xp: ModuleType) -> Sequence[np.ndarray] | np.ndarray:
-        """Give the prediction: each class's share in a classifier; one number or several in a regressor."""
+        """Return the prediction for each set of samples.
+
+        Parameters
+        ----------
+        sums : array of shape (n_sums, n_sets)
+            The weighted sums of each set.
+        xp : module
+            `numpy` or `jax.numpy`.
+
+        Returns
+        -------
+        array-like of shape (n_sets,) or (n_values, n_sets)
+            In a classifier, the probability of each class. In a regressor, one number or several.
+        """
 
     def __repr__(self) -> str:
         attributes = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
@@ -62,15 +96,15 @@ class Criterion(ABC):
 
 
 class AbsentCriterion(Criterion):
-    """Stands for a user's criterion in a model that was loaded from a file."""
+    """A placeholder for a user's criterion in a model that was loaded from a file."""
 
     def __init__(self, name: str) -> None:
         self.name = name
 
     def sums(self, *_: object, **__: object) -> np.ndarray:
         raise ValueError(
-            f"This model was grown with the criterion {self.name!r:.60}, whose code a model file does not "
-            "hold. It can predict as it is. To fit or score tests, call set_params(criterion=...) first."
+            f"This model was grown with the criterion {self.name!r:.60}, and a model file does not store "
+            "its code. It can still predict. To fit or score splits, call set_params(criterion=...) first."
         )
 
     impurity = value = sums

@@ -28,21 +28,35 @@ def load_watermelon(*, missing: bool = False, language: str = "en") -> tuple[pd.
     Parameters
     ----------
     missing : bool, default=False
-        False gives the book's set 3.0: six categorical columns, then density and sugar content.
-        Its first six columns are set 2.0. True gives set 2.0α: those six, with missing values.
+        False gives the book's set 3.0: six categorical features, then density and sugar content.
+        Its first six features are set 2.0. True gives set 2.0α: those six, with missing values.
     language : {"en", "zh"}, default="en"
         The language of the names and values. The book's own are the Chinese ones.
 
     Returns
     -------
-    X : DataFrame
-        Indexed by the book's row numbers, 1 to 17.
-    y : Series
+    X : DataFrame of shape (17, 8) or (17, 6)
+        The features, indexed by the book's row numbers, 1 to 17.
+    y : Series of shape (17,)
         Whether the melon is ripe.
+
+    See Also
+    --------
+    load_play_tennis : Quinlan's table, with categorical features only.
 
     References
     ----------
     Zhou Zhihua (周志华), *Machine Learning* (机器学习), 2016, chapter 4.
+
+    Examples
+    --------
+    >>> from jaxtree.datasets import load_watermelon
+    >>> X, y = load_watermelon()
+    >>> list(X.columns)
+    ['color', 'root', 'sound', 'texture', 'navel', 'surface', 'density', 'sugar']
+    >>> X, y = load_watermelon(missing=True)
+    >>> X.shape, int(X.isna().sum().sum())
+    ((17, 6), 13)
     """
     if language not in ("en", "zh"):
         raise ValueError(f"language must be 'en' or 'zh', not {language!r}.")
@@ -61,15 +75,28 @@ def load_play_tennis() -> tuple[pd.DataFrame, pd.Series]:
 
     Returns
     -------
-    X : DataFrame
-        Four categorical columns, indexed by day, 1 to 14.
-    y : Series
-        "yes" or "no".
+    X : DataFrame of shape (14, 4)
+        Four categorical features, indexed by day, 1 to 14.
+    y : Series of shape (14,)
+        Whether tennis was played: "yes" or "no".
+
+    See Also
+    --------
+    load_watermelon : A table that also has numeric features and missing values.
 
     References
     ----------
     J. R. Quinlan, "Induction of Decision Trees", 1986; with the names that T. Mitchell gives it in
     *Machine Learning*, 1997.
+
+    Examples
+    --------
+    >>> from jaxtree.datasets import load_play_tennis
+    >>> X, y = load_play_tennis()
+    >>> X.shape
+    (14, 4)
+    >>> y.value_counts().to_dict()
+    {'yes': 9, 'no': 5}
     """
     table = _read("play_tennis.csv")
     return table.iloc[:, :-1].copy(), table.iloc[:, -1].copy()

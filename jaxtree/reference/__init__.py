@@ -1,7 +1,7 @@
 """A plain, recursive, pure-Python learner for jaxtree's rules.
 
-It is for study, and is the tests' oracle and the benchmarks' baseline. It shares no code with the
-kernels, gives every value its own bin, and is outside the compatibility promise.
+It is written to be read, and it is the oracle of the tests and the baseline of the benchmarks. It shares no
+code with the grower, does not bin values, and is outside the compatibility promise.
 """
 
 from jaxtree.reference._fit import fit

@@ -1,4 +1,4 @@
-"""The criteria: what a row adds to some sums, and what a node or a branch is worth."""
+"""The split criteria: what a sample adds to a few sums, and the impurity and value that follow from them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,38 +10,42 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-Weighted = list[tuple[Any, float]]  # targets, each with its weight
-Key = Callable[[float, list[float]], float]  # of a weight and its sums
+WeightedTargets = list[tuple[Any, float]]  # targets, each with its weight
+SortKey = Callable[[float, list[float]], float]  # of a category, from its weight and sums
 
 
-class Summary(NamedTuple):
+class NodeStats(NamedTuple):
     impurity: float
     value: list[float]
     is_pure: bool
 
 
 class Criterion(Protocol):
-    """Sums may be taken about a node's `value`."""
+    """What the learner asks of a criterion. Its sums may be centred on the node's value."""
 
     @property
     def n_sums(self) -> int: ...
 
     def terms(self, y: Any, value: list[float]) -> list[tuple[int, float]]:
-        """The sums that a row of weight 1 adds to, and how much."""
+        """Return (index, amount) for each sum that a sample of weight 1 adds to."""
 
     def cost(self, weight: float, sums: list[float]) -> float:
-        """Weight times impurity, give or take what no test changes. NaN where there may be no branch."""
+        """Return weight × impurity, up to a term that no split changes. NaN forbids the branch."""
 
-    def summarise(self, rows: Weighted) -> Summary: ...
+    def summarise(self, rows: WeightedTargets) -> NodeStats:
+        """Return the impurity and value of a node with these samples."""
 
-    def value(self, weight: float, sums: list[float], about: list[float]) -> list[float]: ...
+    def value(self, weight: float, sums: list[float], node_value: list[float]) -> list[float]:
+        """Return the prediction of a branch with these sums."""
 
-    def line_ups(self, node: Summary) -> list[Key]:
-        """The orders of categories whose cuts are tried."""
+    def category_orders(self, node: NodeStats) -> list[SortKey]:
+        """Return sort keys for the categories. Every prefix of each order is tried as a subset."""
 
 
 @dataclass
-class Classes:
+class ClassImpurity:
+    """Gini impurity or entropy. The sums are the weights of the classes."""
+
     measure: Callable[[list[float]], float]
     factors: list[float]  # on each class's weight: all 1 without a cost matrix
 
@@ -56,22 +60,24 @@ class Classes:
         counts = [count * factor for count, factor in zip(sums, self.factors, strict=True)]
         return sum(counts) * self.measure(counts)
 
-    def summarise(self, rows: Weighted) -> Summary:
+    def summarise(self, rows: WeightedTargets) -> NodeStats:
         counts, weight = [0.0] * self.n_sums, fsum(w for _, w in rows)
         for y, w in rows:
             counts[y] += w
         impurity = self.cost(weight, counts) / weight
-        return Summary(impurity, self.value(weight, counts, []), impurity == 0)
+        return NodeStats(impurity, self.value(weight, counts, []), impurity == 0)
 
-    def value(self, weight: float, sums: list[float], about: list[float]) -> list[float]:
+    def value(self, weight: float, sums: list[float], node_value: list[float]) -> list[float]:
         return [count / weight for count in sums]
 
-    def line_ups(self, node: Summary) -> list[Key]:
+    def category_orders(self, node: NodeStats) -> list[SortKey]:
         classes = range(self.n_sums) if self.n_sums > 2 else [self.n_sums - 1]
         return [partial(lambda c, weight, sums: sums[c] / weight, c) for c in classes]
 
 
 class SquaredError:
+    """The variance. The sums are those of the deviations from the node's mean, and of their squares."""
+
     n_sums = 2
 
     def terms(self, y: float, value: list[float]) -> list[tuple[int, float]]:
@@ -80,21 +86,23 @@ class SquaredError:
     def cost(self, weight: float, sums: list[float]) -> float:
         return sums[1] - sums[0] * (sums[0] / weight)
 
-    def summarise(self, rows: Weighted) -> Summary:
+    def summarise(self, rows: WeightedTargets) -> NodeStats:
         # Measured from one of the targets, so that equal targets give their exact value and no variance.
         origin, weight = max(rows, key=lambda row: row[1])[0], fsum(w for _, w in rows)
         offset = fsum(w * (y - origin) for y, w in rows) / weight
         variance = fsum(w * (y - origin - offset) ** 2 for y, w in rows) / weight
-        return Summary(variance, [origin + offset], variance == 0)
+        return NodeStats(variance, [origin + offset], variance == 0)
 
-    def value(self, weight: float, sums: list[float], about: list[float]) -> list[float]:
-        return [about[0] + sums[0] / weight]
+    def value(self, weight: float, sums: list[float], node_value: list[float]) -> list[float]:
+        return [node_value[0] + sums[0] / weight]
 
-    def line_ups(self, node: Summary) -> list[Key]:
+    def category_orders(self, node: NodeStats) -> list[SortKey]:
         return [lambda weight, sums: sums[0] / weight / sqrt(node.impurity)]
 
 
 class Poisson:
+    """Half the Poisson deviance. The sums are the observed total, and the total that the node predicts."""
+
     n_sums = 2
 
     def terms(self, y: float, value: list[float]) -> list[tuple[int, float]]:
@@ -104,89 +112,108 @@ class Poisson:
         found, expected = sums
         return found - expected - found * log(found / expected) if found > 0 else nan
 
-    def summarise(self, rows: Weighted) -> Summary:
+    def summarise(self, rows: WeightedTargets) -> NodeStats:
         _, (mean,), is_pure = SquaredError().summarise(rows)
         deviance = fsum(w * y * log(y / mean) for y, w in rows if y) / fsum(w for _, w in rows)
-        return Summary(deviance, [mean], is_pure)
+        return NodeStats(deviance, [mean], is_pure)
 
-    def value(self, weight: float, sums: list[float], about: list[float]) -> list[float]:
+    def value(self, weight: float, sums: list[float], node_value: list[float]) -> list[float]:
         return [sums[0] / weight]
 
-    def line_ups(self, node: Summary) -> list[Key]:
+    def category_orders(self, node: NodeStats) -> list[SortKey]:
         return [lambda weight, sums: squash(sums[0] / weight, node.value[0])]
 
 
-class Several:
-    """The mean of a criterion for each output. Their sums lie end to end, and so do their values."""
+class MultiOutput:
+    """The mean of one criterion for each output. Their sums are concatenated, and so are their values."""
 
-    def __init__(self, each: list[Any]) -> None:
-        self.n_sums = sum(own.n_sums for own in each)
-        widths = [own.n_sums if isinstance(own, Classes) else 1 for own in each]
-        self.parts = list(zip(each, slices([own.n_sums for own in each]), slices(widths), strict=True))
+    def __init__(self, per_output: list[Any]) -> None:
+        self.n_sums = sum(criterion.n_sums for criterion in per_output)
+        widths = [criterion.n_sums if isinstance(criterion, ClassImpurity) else 1 for criterion in per_output]
+        self.parts = list(
+            zip(
+                per_output,
+                slices([criterion.n_sums for criterion in per_output]),
+                slices(widths),
+                strict=True,
+            )
+        )
 
     def terms(self, y: tuple[Any, ...], value: list[float]) -> list[tuple[int, float]]:
         return [
             (sums.start + index, amount)
-            for own_y, (own, sums, values) in zip(y, self.parts, strict=True)
-            for index, amount in own.terms(own_y, value[values])
+            for target, (criterion, sums, values) in zip(y, self.parts, strict=True)
+            for index, amount in criterion.terms(target, value[values])
         ]
 
     def cost(self, weight: float, sums: list[float]) -> float:
-        return fmean(own.cost(weight, sums[part]) for own, part, _ in self.parts)
+        return fmean(criterion.cost(weight, sums[part]) for criterion, part, _ in self.parts)
 
-    def summarise(self, rows: Weighted) -> Summary:
-        each = [own.summarise([(y[k], w) for y, w in rows]) for k, (own, _, _) in enumerate(self.parts)]
-        value = [number for own in each for number in own.value]
-        return Summary(fmean(own.impurity for own in each), value, all(own.is_pure for own in each))
+    def summarise(self, rows: WeightedTargets) -> NodeStats:
+        stats = [
+            criterion.summarise([(y[k], w) for y, w in rows])
+            for k, (criterion, _, _) in enumerate(self.parts)
+        ]
+        value = [number for output in stats for number in output.value]
+        return NodeStats(fmean(s.impurity for s in stats), value, all(s.is_pure for s in stats))
 
-    def value(self, weight: float, sums: list[float], about: list[float]) -> list[float]:
-        return [x for own, part, values in self.parts for x in own.value(weight, sums[part], about[values])]
+    def value(self, weight: float, sums: list[float], node_value: list[float]) -> list[float]:
+        return [
+            x
+            for criterion, part, values in self.parts
+            for x in criterion.value(weight, sums[part], node_value[values])
+        ]
 
-    def line_ups(self, node: Summary) -> list[Key]:
+    def category_orders(self, node: NodeStats) -> list[SortKey]:
         return [
             partial(lambda key, part, weight, sums: key(weight, sums[part]), key, part)
-            for own, part, values in self.parts
-            for key in own.line_ups(Summary(node.impurity * len(self.parts), node.value[values], False))
+            for criterion, part, values in self.parts
+            for key in criterion.category_orders(
+                NodeStats(node.impurity * len(self.parts), node.value[values], False)
+            )
         ]
 
 
 @dataclass
-class UsersOwn:
-    """A `jaxtree.Criterion`, asked about one set of rows at a time."""
+class UserCriterion:
+    """A user's `jaxtree.Criterion`, called for one set of samples at a time."""
 
     user: Any
-    amounts: dict[Any, list[float]]  # of a row, by its target
+    terms_of: dict[Any, list[float]]  # of a sample, by its target
     n_classes: int
 
     @classmethod
-    def of(cls, user: Any, targets: list[Any], n_classes: int) -> "UsersOwn":
-        amounts = np.array(user.sums(np.array(targets)), float).T.tolist()
-        return cls(user, dict(zip(targets, amounts, strict=True)), n_classes)
+    def from_targets(cls, user: Any, targets: list[Any], n_classes: int) -> "UserCriterion":
+        terms_of = np.array(user.sums(np.array(targets)), float).T.tolist()
+        return cls(user, dict(zip(targets, terms_of, strict=True)), n_classes)
 
     @property
     def n_sums(self) -> int:
-        return len(next(iter(self.amounts.values())))
+        return len(next(iter(self.terms_of.values())))
 
-    def ask(self, method: Any, sums: list[float]) -> list[float]:
+    def call(self, method: Any, sums: list[float]) -> list[float]:
         with np.errstate(all="ignore"):
             return np.ravel(method(np.array(sums)[:, None], np)).tolist()
 
     def terms(self, y: Any, value: list[float]) -> list[tuple[int, float]]:
-        return list(enumerate(self.amounts[y]))
+        return list(enumerate(self.terms_of[y]))
 
     def cost(self, weight: float, sums: list[float]) -> float:
-        (impurity,) = self.ask(self.user.impurity, sums)
+        (impurity,) = self.call(self.user.impurity, sums)
         return weight * impurity if isfinite(impurity) else nan
 
-    def summarise(self, rows: Weighted) -> Summary:
-        sums = [fsum(w * self.amounts[y][k] for y, w in rows) for k in range(self.n_sums)]
-        impurity, are_alike = max(self.cost(1, sums), 0), len({tuple(self.amounts[y]) for y, _ in rows}) == 1
-        return Summary(impurity, self.ask(self.user.value, sums), are_alike or impurity == 0)
+    def summarise(self, rows: WeightedTargets) -> NodeStats:
+        sums = [fsum(w * self.terms_of[y][k] for y, w in rows) for k in range(self.n_sums)]
+        impurity, has_one_target = (
+            max(self.cost(1, sums), 0),
+            len({tuple(self.terms_of[y]) for y, _ in rows}) == 1,
+        )
+        return NodeStats(impurity, self.call(self.user.value, sums), has_one_target or impurity == 0)
 
-    def value(self, weight: float, sums: list[float], about: list[float]) -> list[float]:
-        return self.ask(self.user.value, sums)
+    def value(self, weight: float, sums: list[float], node_value: list[float]) -> list[float]:
+        return self.call(self.user.value, sums)
 
-    def line_ups(self, node: Summary) -> list[Key]:
+    def category_orders(self, node: NodeStats) -> list[SortKey]:
         def key(index: int, weight: float, sums: list[float]) -> float:
             return squash(self.value(weight, sums, [])[index], node.value[index])
 
@@ -194,12 +221,13 @@ class UsersOwn:
 
 
 def slices(sizes: list[int]) -> list[slice]:
+    """Return consecutive slices of these sizes."""
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
-def squash(value: float, usual: float) -> float:
-    """It rises with the value, within ±1."""
-    return value / (abs(value) + (abs(usual) or 1)) if isfinite(value) else 0.0
+def squash(value: float, scale: float) -> float:
+    """Map a value into (-1, 1), keeping the order."""
+    return value / (abs(value) + (abs(scale) or 1)) if isfinite(value) else 0.0
 
 
 # Neither impurity subtracts from 1: in a nearly pure node that rounding would reach the tie tolerance.

@@ -1,4 +1,4 @@
-"""From a table and parameters to a grown and pruned tree."""
+"""The entry point: read the table and the parameters, then grow and prune a tree."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -10,18 +10,17 @@ import pandas as pd
 
 from jaxtree.reference import _prune
 from jaxtree.reference._criteria import (
-    Classes,
+    ClassImpurity,
     Criterion,
+    MultiOutput,
     Poisson,
-    Several,
     SquaredError,
-    UsersOwn,
+    UserCriterion,
     entropy,
     gini,
 )
+from jaxtree.reference._data import Outputs, Parameters, Table, find_columns, read_cells, sort_values
 from jaxtree.reference._grow import grow
-from jaxtree.reference._settings import Settings
-from jaxtree.reference._table import Outputs, Table, find_columns, in_order, read_cells
 from jaxtree.reference._tree import Tree
 
 
@@ -35,114 +34,140 @@ def fit(
     sample_weight_val: Any = None,
     **parameters: Any,
 ) -> Tree:
-    """Grow and prune a tree in plain Python.
+    """Grow and prune a decision tree in plain Python.
+
+    This is the recursive algorithm of the textbooks. It tries every distinct value as a threshold, and is far
+    slower than the estimators, whose trees it reproduces.
 
     Parameters
     ----------
-    X : pandas DataFrame, array or list of rows
-    y : sequence of classes or numbers, or a table with a column for each output
-    sample_weight : sequence of float, optional
-    X_val, y_val, sample_weight_val : optional
-        Validation data, which ``"pre"``, ``"reduced_error"`` and ``"cost_complexity"`` need:
-        the reference holds out no rows.
-    **parameters
-        The estimators' parameters, with `DecisionTreeClassifier`'s defaults, apart from those for
-        bins, devices, `max_features` and ``shrinkage="auto"``.
-        ``criterion="squared_error"`` or ``"poisson"`` is regression,
-        and so is a `jaxtree.Criterion` with ``is_regression=True``.
-        ``criterion="j48", pruning="pessimistic"`` is J48, and ``collapse=False`` leaves out its collapse.
+    X : DataFrame, array or list of rows, of shape (n_samples, n_features)
+        The training samples. None and NaN are missing values.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The class labels or target values.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weight of each sample. None gives equal weights.
+    X_val, y_val, sample_weight_val : array-like, default=None
+        Validation data. Pruning by ``"pre"``, ``"reduced_error"`` or ``"cost_complexity"`` needs it, since
+        the reference learner holds out no samples itself.
+    **parameters : dict
+        The estimators' parameters, with the defaults of `DecisionTreeClassifier`. Those for bins and devices,
+        `max_features` and ``shrinkage="auto"`` are not supported. ``criterion="squared_error"`` or
+        ``"poisson"`` selects regression, as does a `jaxtree.Criterion` with ``is_regression=True``.
+        ``criterion="j48", pruning="pessimistic"`` is J48, and ``collapse=False`` skips its collapsing step.
 
     Returns
     -------
-    tree
-        It has `predict`, `predict_proba`, `classes`, and a `root` that can be walked.
+    Tree
+        The fitted tree. It has `predict`, `predict_proba`, `classes`, and a `root` that can be walked.
+
+    See Also
+    --------
+    jaxtree.DecisionTreeClassifier : The fast classifier with the same rules.
+    jaxtree.DecisionTreeRegressor : The fast regressor with the same rules.
+
+    Examples
+    --------
+    >>> from jaxtree import reference
+    >>> from jaxtree.datasets import load_play_tennis
+    >>> X, y = load_play_tennis()
+    >>> tree = reference.fit(X, y, criterion="entropy", categorical_split="multiway")
+    >>> len(tree.root.leaves())
+    5
+    >>> tree.predict(X.head(3))
+    ['no', 'no', 'yes']
     """
-    settings = Settings(**parameters)
-    if (settings.pruning in ("pre", "reduced_error", "cost_complexity")) != (X_val is not None):
+    params = Parameters(**parameters)
+    if (params.pruning in ("pre", "reduced_error", "cost_complexity")) != (X_val is not None):
         need = "needs" if X_val is None else "takes no"
-        raise ValueError(f"pruning={settings.pruning!r} {need} X_val and y_val.")
-    columns = find_columns(X, settings.categorical_features, settings.ordered_features)
-    class_weights = [] if settings.is_regression else _weigh_outputs(*_lists(y, sample_weight), settings)
-    outputs = Outputs([list(own) for own in class_weights])
-    if settings.cost_matrix is not None:
-        costs, classes = settings.cost_matrix, outputs.classes[0]
+        raise ValueError(f"pruning={params.pruning!r} {need} X_val and y_val.")
+    columns = find_columns(X, params.categorical_features, params.ordered_features)
+    class_weights = (
+        []
+        if params.is_regression
+        else _class_weights_by_output(*_labels_and_weights(y, sample_weight), params)
+    )
+    outputs = Outputs([list(output) for output in class_weights])
+    if params.cost_matrix is not None:
+        costs, classes = params.cost_matrix, outputs.classes[0]
         costs = costs.loc[classes, :].reindex(columns=classes) if isinstance(costs, pd.DataFrame) else costs
         outputs.costs = np.array(costs, float).tolist()
-    if isinstance(named := settings.monotonic_cst, dict):
-        settings.monotonic_cst = [named.get(own.name, named.get(j, 0)) for j, own in enumerate(columns)]
+    if isinstance(named := params.monotonic_cst, dict):
+        params.monotonic_cst = [named.get(col.name, named.get(j, 0)) for j, col in enumerate(columns)]
 
     def read(X: Any, y: Any, sample_weight: Any) -> Table:
-        labels, weights = _lists(y, sample_weight)
+        labels, weights = _labels_and_weights(y, sample_weight)
         cells = read_cells(X, columns)
         if any(len(values) != len(labels[0]) for values in [weights, *cells]):
             raise ValueError("X, y and the weights must have the same number of rows.")
-        each: list[list[Any]] = [] if class_weights else [list(map(float, own)) for own in labels]
-        for own, weight_of in zip(labels, class_weights, strict=False):
-            weights = [w * weight_of.get(label, 1.0) for label, w in zip(own, weights, strict=True)]
+        per_output: list[list[Any]] = [] if class_weights else [list(map(float, output)) for output in labels]
+        for output, weight_of in zip(labels, class_weights, strict=False):
+            weights = [w * weight_of.get(label, 1.0) for label, w in zip(output, weights, strict=True)]
             index_of = {label: index for index, label in enumerate(weight_of)}
-            each.append([index_of.get(label, -1) for label in own])
-        targets = each[0] if len(each) == 1 else list(zip(*each, strict=True))
-        return Table(columns, cells, outputs, _criterion(settings, outputs, targets), targets, weights)
+            per_output.append([index_of.get(label, -1) for label in output])
+        targets = per_output[0] if len(per_output) == 1 else list(zip(*per_output, strict=True))
+        return Table(columns, cells, outputs, _criterion(params, outputs, targets), targets, weights)
 
     table = read(X, y, sample_weight)
     validation = (
         replace(table, targets=[], weights=[]) if X_val is None else read(X_val, y_val, sample_weight_val)
     )
     for name in ("min_samples_split", "min_samples_leaf"):
-        if isinstance(limit := getattr(settings, name), float):
-            setattr(settings, name, ceil(limit * len(table.entries)))
+        if isinstance(limit := getattr(params, name), float):
+            setattr(params, name, ceil(limit * len(table.samples)))
 
-    root = grow(table, settings, validation)
-    if settings.ccp_alpha > 0:
-        root = _prune.cut_at_alpha(root, outputs, settings)
-    if settings.collapse and (settings.criterion == "j48" or settings.pruning == "pessimistic"):
+    root = grow(table, params, validation)
+    if params.ccp_alpha > 0:
+        root = _prune.cut_at_alpha(root, outputs, params)
+    if params.collapse and (params.criterion == "j48" or params.pruning == "pessimistic"):
         _prune.collapse(root)
-    if settings.pruning == "reduced_error":
-        _prune.reduce_error(root, validation, validation.entries, settings)
-    elif settings.pruning == "cost_complexity":
-        root = _prune.best_of_sequence(root, validation, settings)
-    elif settings.pruning == "pessimistic":
-        root = _prune.prune_pessimistically(root, table, table.entries, settings)
-    if settings.shrinkage:
-        _prune.shrink(root, root.value, settings.shrinkage)
+    if params.pruning == "reduced_error":
+        _prune.reduce_error(root, validation, validation.samples, params)
+    elif params.pruning == "cost_complexity":
+        root = _prune.best_of_sequence(root, validation, params)
+    elif params.pruning == "pessimistic":
+        root = _prune.prune_pessimistically(root, table, table.samples, params)
+    if params.shrinkage:
+        _prune.shrink(root, root.value, params.shrinkage)
     return Tree(root, columns, outputs)
 
 
-def _criterion(settings: Settings, outputs: Outputs, targets: list[Any]) -> Criterion:
-    if not isinstance(settings.criterion, str):
-        return UsersOwn.of(settings.criterion, targets, sum(map(len, outputs.classes)))
-    measure = gini if settings.criterion == "gini" else entropy
-    each: list[Any] = [Classes(measure, [1.0] * len(own)) for own in outputs.classes]
+def _criterion(params: Parameters, outputs: Outputs, targets: list[Any]) -> Criterion:
+    if not isinstance(params.criterion, str):
+        return UserCriterion.from_targets(params.criterion, targets, sum(map(len, outputs.classes)))
+    measure = gini if params.criterion == "gini" else entropy
+    per_output: list[Any] = [ClassImpurity(measure, [1.0] * len(output)) for output in outputs.classes]
     if outputs.costs is not None:
         totals = [sum(row) for row in outputs.costs]
-        each = [Classes(measure, [total / min(totals) for total in totals])]
-    elif settings.is_regression:
-        each = [Poisson() if settings.criterion == "poisson" else SquaredError()] * np.size(targets[0])
-    return each[0] if len(each) == 1 else Several(each)
+        per_output = [ClassImpurity(measure, [total / min(totals) for total in totals])]
+    elif params.is_regression:
+        per_output = [Poisson() if params.criterion == "poisson" else SquaredError()] * np.size(targets[0])
+    return per_output[0] if len(per_output) == 1 else MultiOutput(per_output)
 
 
-def _lists(y: Any, sample_weight: Any) -> tuple[list[list[Any]], list[float]]:
-    """Each output's labels, and the weights."""
-    labels = [own.tolist() for _, own in pd.DataFrame(y).items()]
+def _labels_and_weights(y: Any, sample_weight: Any) -> tuple[list[list[Any]], list[float]]:
+    """Return the labels of each output, and the sample weights, as lists."""
+    labels = [output.tolist() for _, output in pd.DataFrame(y).items()]
     return labels, [1.0] * len(labels[0]) if sample_weight is None else [float(w) for w in sample_weight]
 
 
-def _weigh_outputs(
-    labels: list[list[Any]], weights: list[float], settings: Settings
+def _class_weights_by_output(
+    labels: list[list[Any]], weights: list[float], params: Parameters
 ) -> list[dict[Any, float]]:
-    given = settings.class_weight
-    each = given if isinstance(given, list) else [given] * len(labels)
+    given = params.class_weight
+    by_output = given if isinstance(given, list) else [given] * len(labels)
     return [
-        _class_weights(own, weights, class_weight) for own, class_weight in zip(labels, each, strict=True)
+        _class_weights(output, weights, class_weight)
+        for output, class_weight in zip(labels, by_output, strict=True)
     ]
 
 
 def _class_weights(labels: list[Any], weights: list[float], class_weight: Any) -> dict[Any, float]:
-    """For the classes that have weight, in order."""
+    """Return the weight of each class that has training weight, in sorted order."""
     totals: dict[Any, float] = defaultdict(float)
     for label, weight in zip(labels, weights, strict=True):
         totals[label] += weight
-    classes = in_order(label for label, total in totals.items() if total > 0)
+    classes = sort_values(label for label, total in totals.items() if total > 0)
     if not classes:
         raise ValueError("There is no row of positive weight to fit on.")
     if class_weight == "balanced":

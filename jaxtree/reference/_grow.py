@@ -1,4 +1,4 @@
-"""Growing: choose a column's test, divide the rows, and do the same in each branch."""
+"""Growing a tree: choose a node's best split, partition its samples, and do the same in each child."""
 
 from dataclasses import replace
 from math import inf
@@ -7,83 +7,87 @@ from typing import NamedTuple
 
 from numpy.random import RandomState
 
-from jaxtree.reference._chance import mix
-from jaxtree.reference._correction import charge
+from jaxtree.reference._chance import chance_gain
+from jaxtree.reference._data import TOLERANCE, Parameters, Samples, Table, at_least
 from jaxtree.reference._prune import loss
-from jaxtree.reference._settings import TOLERANCE, Settings, reaches
-from jaxtree.reference._split import ColumnSearch, Split
-from jaxtree.reference._table import Entries, Table
+from jaxtree.reference._split import Candidate, FeatureSplitter, splitmix64
 from jaxtree.reference._tree import Node, make_leaf
 
 
-class Place(NamedTuple):
+class OpenNode(NamedTuple):
     """A node that has yet to be split."""
 
     node: Node
-    entries: Entries
-    columns: list[int]  # that it may test
+    samples: Samples
+    columns: list[int]  # the features that it may split on
     depth: int
 
 
-def grow(table: Table, settings: Settings, validation: Table) -> Node:
-    def extend(place: Place, held_out: Entries) -> None:
-        node, ranked = place.node, ranked_splits(place, table, settings)
+def grow(table: Table, params: Parameters, validation: Table) -> Node:
+    """Grow a tree depth first, and return its root."""
+
+    def extend(current: OpenNode, validation_samples: Samples) -> None:
+        node, ranked = current.node, ranked_splits(current, table, params)
         if not ranked:
             return
-        split = look_ahead(place, ranked, table, settings) if settings.lookahead > 1 else ranked[0]
-        below = places_below(place, split, table, settings)
-        children = [own.node for own in below]
-        held_parts, stopped = split.test.divide(validation, held_out)
-        if settings.pruning == "pre":
-            ends = zip([node, *children], [stopped, *held_parts], strict=True)
-            after = sum(loss(end, validation, part, settings) for end, part in ends)
-            if reaches(after, loss(node, validation, held_out, settings)):
+        split = look_ahead(current, ranked, table, params) if params.lookahead > 1 else ranked[0]
+        opened = open_children(current, split, table, params)
+        children = [child.node for child in opened]
+        validation_parts, stopped = split.test.partition_samples(validation, validation_samples)
+        if params.pruning == "pre":  # the split must lower the validation loss
+            ends = zip([node, *children], [stopped, *validation_parts], strict=True)
+            after = sum(loss(end, validation, part, params) for end, part in ends)
+            if at_least(after, loss(node, validation, validation_samples, params)):
                 return
         node.test, node.gain, node.children = split.test, split.gain, children
-        for own, held_part in zip(below, held_parts, strict=True):
-            extend(own, held_part)
+        for child, validation_part in zip(opened, validation_parts, strict=True):
+            extend(child, validation_part)
 
-    root = make_leaf(table, table.entries)
-    root.path = mix(
-        0 if settings.random_state is None else int(RandomState(settings.random_state).randint(2**31))
-    )
-    extend(Place(root, table.entries, list(range(len(table.columns))), 0), validation.entries)
-    if settings.max_leaf_nodes is not None:
-        keep_best_splits(root, settings.max_leaf_nodes)
+    root = make_leaf(table, table.samples)
+    seed = 0 if params.random_state is None else int(RandomState(params.random_state).randint(2**31))
+    root.path_hash = splitmix64(seed)
+    extend(OpenNode(root, table.samples, list(range(len(table.columns))), 0), validation.samples)
+    if params.max_leaf_nodes is not None:
+        keep_best_splits(root, params.max_leaf_nodes)
     return root
 
 
-def places_below(place: Place, split: Split, table: Table, settings: Settings) -> list[Place]:
-    parts, _ = split.test.divide(table, place.entries)
+def open_children(current: OpenNode, split: Candidate, table: Table, params: Parameters) -> list[OpenNode]:
+    """Return the children that a split would give a node."""
+    parts, _ = split.test.partition_samples(table, current.samples)
     children = [make_leaf(table, part) for part in parts]
-    if settings.monotonic_cst is not None:
-        constrain(place.node, children, settings.monotonic_cst[split.test.column])
+    if params.monotonic_cst is not None:
+        apply_bounds(current.node, children, params.monotonic_cst[split.test.column])
     for branch, child in enumerate(children):
-        child.path = mix(place.node.path + branch)
-    columns = [column for column in place.columns if settings.reuse_features or column != split.test.column]
-    return [Place(child, part, columns, place.depth + 1) for child, part in zip(children, parts, strict=True)]
+        child.path_hash = splitmix64(current.node.path_hash + branch)
+    columns = [column for column in current.columns if params.reuse_features or column != split.test.column]
+    depth = current.depth + 1
+    return [OpenNode(child, part, columns, depth) for child, part in zip(children, parts, strict=True)]
 
 
-def search(place: Place, column: int, table: Table, settings: Settings) -> Split | None:
-    split = ColumnSearch(table, settings, place.node, place.entries, column).best()
-    return split and split._replace(charge=charge(split.test, place.node, place.entries, table, settings))
+def best_split_on(current: OpenNode, column: int, table: Table, params: Parameters) -> Candidate | None:
+    """Return a node's best split on one feature, with its penalty for chance."""
+    split = FeatureSplitter(table, params, current.node, current.samples, column).best()
+    if split is None:
+        return None
+    return split._replace(penalty=chance_gain(split.test, current.node, current.samples, table, params))
 
 
-def ranked_splits(place: Place, table: Table, settings: Settings) -> list[Split]:
-    """The columns' tests, from the greedy one down. None if the node is a leaf."""
-    node = place.node
-    if place.depth == settings.max_depth or node.is_pure or is_too_small(node, settings):
+def ranked_splits(current: OpenNode, table: Table, params: Parameters) -> list[Candidate]:
+    """Return the best split on each feature, best first. The list is empty if the node must be a leaf."""
+    node = current.node
+    if current.depth == params.max_depth or node.is_pure or is_too_small(node, params):
         return []
-    splits = [split for column in place.columns if (split := search(place, column, table, settings))]
-    scores = scores_of(splits, node, table, settings) if splits else []
-    if not reaches(max(scores, default=-inf), 1e-6 if settings.criterion == "j48" else settings.epsilon):
+    splits = [split for column in current.columns if (split := best_split_on(current, column, table, params))]
+    scores = scores_of(splits, node, table, params) if splits else []
+    if not at_least(max(scores, default=-inf), 1e-6 if params.criterion == "j48" else params.epsilon):
         return []
-    ranked = [splits[i] for i in by_score(scores, TOLERANCE * node.impurity)]
-    return ranked if is_worthwhile(ranked[0], node, table, settings) else []
+    ranked = [splits[i] for i in rank_scores(scores, TOLERANCE * node.impurity)]
+    return ranked if is_worthwhile(ranked[0], node, table, params) else []
 
 
-def by_score(scores: list[float], tolerance: float) -> list[int]:
-    """Their indices. The first that ties with the best of the rest is next."""
+def rank_scores(scores: list[float], tolerance: float) -> list[int]:
+    """Return the indices of the scores from the highest down. Near ties keep their order."""
     left, order = list(range(len(scores))), []
     while left:
         top = max(scores[i] for i in left)
@@ -92,84 +96,93 @@ def by_score(scores: list[float], tolerance: float) -> list[int]:
     return order
 
 
-def is_worthwhile(split: Split, node: Node, table: Table, settings: Settings) -> bool:
-    return reaches(node.weight / table.total_weight * split.gain, settings.min_impurity_decrease)
+def is_worthwhile(split: Candidate, node: Node, table: Table, params: Parameters) -> bool:
+    """Return whether a split meets `min_impurity_decrease`."""
+    return at_least(node.weight / table.total_weight * split.gain, params.min_impurity_decrease)
 
 
-def look_ahead(place: Place, ranked: list[Split], table: Table, settings: Settings) -> Split:
-    node, max_depth = place.node, settings.max_depth or 0
-    if place.depth + 1 == max_depth:
+def look_ahead(current: OpenNode, ranked: list[Candidate], table: Table, params: Parameters) -> Candidate:
+    """Return the candidate whose greedy subtree has the lowest cost.
+
+    Where more than two levels remain, the candidates are first narrowed down by their two-level subtrees.
+    """
+    node, max_depth = current.node, params.max_depth or 0
+    if current.depth + 1 == max_depth:
         return ranked[0]
-    offers, tolerance = [], TOLERANCE * node.weight * node.impurity
-    for best in ranked[: max(2 * settings.lookahead, 32)]:
-        offers += [best, *middle_cut(place, best, table, settings)]
-    offers = [split for split in offers if is_worthwhile(split, node, table, settings)]
-    if place.depth + 2 < max_depth:
-        two_levels = replace(settings, max_depth=place.depth + 2)
-        scores = [inf] + [-cost_with(place, split, table, two_levels) for split in offers[1:]]
-        offers = [offers[i] for i in sorted(by_score(scores, tolerance)[: settings.lookahead])]
-    return offers[by_score([-cost_with(place, split, table, settings) for split in offers], tolerance)[0]]
+    candidates, tolerance = [], TOLERANCE * node.weight * node.impurity
+    for best in ranked[: max(2 * params.lookahead, 32)]:
+        candidates += [best, *middle_split(current, best, table, params)]
+    candidates = [split for split in candidates if is_worthwhile(split, node, table, params)]
+    if current.depth + 2 < max_depth:
+        two_levels = replace(params, max_depth=current.depth + 2)
+        scores = [inf] + [-cost_with(current, split, table, two_levels) for split in candidates[1:]]
+        candidates = [candidates[i] for i in sorted(rank_scores(scores, tolerance)[: params.lookahead])]
+    scores = [-cost_with(current, split, table, params) for split in candidates]
+    return candidates[rank_scores(scores, tolerance)[0]]
 
 
-def middle_cut(place: Place, best: Split, table: Table, settings: Settings) -> list[Split]:
-    """On the column of `best`, if it has one that parts the known values in another way."""
+def middle_split(current: OpenNode, best: Candidate, table: Table, params: Parameters) -> list[Candidate]:
+    """Return the split at the middle of `best`'s feature, if it partitions the known values differently."""
     if best.test.kind != "numeric":
         return []
-    middle = search(place, best.test.column, table, replace(settings, splitter="middle"))
+    middle = best_split_on(current, best.test.column, table, replace(params, splitter="middle"))
     if middle is None or middle.test.threshold == inf:
         return []
-    known = {table.cells[best.test.column][row] for row, _ in place.entries} - {None}
+    known = {table.cells[best.test.column][row] for row, _ in current.samples} - {None}
     return [middle] if any(middle.test.branches(x) != best.test.branches(x) for x in known) else []
 
 
-def cost_with(place: Place, split: Split, table: Table, settings: Settings) -> float:
-    """The weighted impurity of the leaves, and the tests' charges, if all the tests below are greedy."""
-    cost = place.node.weight * split.charge
-    for own in places_below(place, split, table, settings):
-        ranked = ranked_splits(own, table, settings)
-        cost += cost_with(own, ranked[0], table, settings) if ranked else own.node.weight * own.node.impurity
+def cost_with(current: OpenNode, split: Candidate, table: Table, params: Parameters) -> float:
+    """Return the weighted impurity of the leaves, plus the penalties, if all the splits below are greedy."""
+    cost = current.node.weight * split.penalty
+    for child in open_children(current, split, table, params):
+        if ranked := ranked_splits(child, table, params):
+            cost += cost_with(child, ranked[0], table, params)
+        else:
+            cost += child.node.weight * child.node.impurity
     return cost
 
 
-def constrain(node: Node, children: list[Node], direction: int) -> None:
-    """Give the children their bounds, and bring their values within them."""
+def apply_bounds(node: Node, children: list[Node], direction: int) -> None:
+    """Give the children their monotonic bounds, and clip their values to them."""
     low, high = node.bounds
     bounds = [node.bounds] * len(children)
     if direction:
         middle = fmean(min(max(child.value[-1], low), high) for child in children)
         bounds = [(low, middle), (middle, high)][:: int(direction)]
     for child, (low, high) in zip(children, bounds, strict=True):
-        level = min(max(child.value[-1], low), high)
+        value = min(max(child.value[-1], low), high)
         child.bounds = low, high
-        if level != child.value[-1]:
-            child.value = [1 - level, level] if len(child.value) == 2 else [level]
+        if value != child.value[-1]:
+            child.value = [1 - value, value] if len(child.value) == 2 else [value]
 
 
-def is_too_small(node: Node, settings: Settings) -> bool:
-    if settings.criterion == "j48":
-        return not reaches(node.weight, 2 * settings.min_objects)
-    return not reaches(node.n_samples, settings.min_samples_split)
+def is_too_small(node: Node, params: Parameters) -> bool:
+    if params.criterion == "j48":
+        return not at_least(node.weight, 2 * params.min_objects)
+    return not at_least(node.n_samples, params.min_samples_split)
 
 
-def scores_of(splits: list[Split], node: Node, table: Table, settings: Settings) -> list[float]:
-    """By which the columns compete. One that may not win has -inf."""
-    if settings.correct_for_chance:
-        if all(split.gain - split.charge <= TOLERANCE * node.impurity for split in splits):
-            return [split.gain - split.charge + node.impurity for split in splits]
-        splits = [split.after_charge() for split in splits]
+def scores_of(splits: list[Candidate], node: Node, table: Table, params: Parameters) -> list[float]:
+    """Return the score by which each feature competes: gain or gain ratio; -inf if it is not eligible."""
+    if params.correct_for_chance:
+        if all(split.gain - split.penalty <= TOLERANCE * node.impurity for split in splits):
+            return [split.gain - split.penalty + node.impurity for split in splits]
+        splits = [split.penalized() for split in splits]
     eligible = splits
-    if settings.criterion == "j48":
+    if params.criterion == "j48":
         eligible = eligible_for_j48(splits, table)
-    elif settings.criterion == "gain_ratio":
+    elif params.criterion == "gain_ratio":
         mean = fmean(split.gain for split in splits)
         eligible = [split for split in splits if split.gain > mean * (1 + TOLERANCE)] or splits
-    by_ratio = settings.criterion in ("gain_ratio", "j48")
+    by_ratio = params.criterion in ("gain_ratio", "j48")
     return [-inf if split not in eligible else split.ratio if by_ratio else split.gain for split in splits]
 
 
-def eligible_for_j48(splits: list[Split], table: Table) -> list[Split]:
+def eligible_for_j48(splits: list[Candidate], table: Table) -> list[Candidate]:
+    """Return the splits of at least average gain. Features with many categories stay out of the average."""
     has_many_categories = [
-        column.is_categorical and reaches(len(values), 0.3 * table.total_weight)
+        column.is_categorical and at_least(len(values), 0.3 * table.total_weight)
         for column, values in zip(table.columns, table.distinct, strict=True)
     ]
     gains = [s.gain for s in splits if all(has_many_categories) or not has_many_categories[s.test.column]]
@@ -177,8 +190,8 @@ def eligible_for_j48(splits: list[Split], table: Table) -> list[Split]:
 
 
 def keep_best_splits(root: Node, max_leaves: int) -> None:
-    """Cut the tree back to what taking the best split first would have grown."""
-    level_order = {node: place for place, node in enumerate(root.nodes())}
+    """Prune the tree back to what best-first growth with `max_leaves` would have given."""
+    level_order = {node: index for index, node in enumerate(root.nodes())}
     tolerance = TOLERANCE * root.weight * root.impurity
     waiting, n_leaves = [root], 1
     while waiting := [node for node in waiting if node.children]:

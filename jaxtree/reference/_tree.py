@@ -1,4 +1,4 @@
-"""A tree of linked nodes, and how rows go through it."""
+"""A tree of linked nodes, and how samples go down it."""
 
 from __future__ import annotations
 
@@ -7,20 +7,22 @@ from dataclasses import dataclass, field
 from math import fsum, inf
 from typing import Any
 
-from jaxtree.reference._table import Column, Entries, Outputs, Table, read_cells
+from jaxtree.reference._data import Column, Outputs, Samples, Table, read_cells
 
 
 @dataclass
-class Test:
+class SplitRule:
+    """The split of a node: the rule that sends each value of one feature to a branch."""
+
     kind: str  # "numeric", "multiway", "one_vs_rest" or "subset"
     column: int
-    shares: list[float]  # each branch's part of the weight that the test placed
+    shares: list[float]  # each branch's fraction of the weight that the split assigned to a branch
     threshold: float | None = None
     branch_of: dict[Any, int] = field(default_factory=dict)  # for the categories that the node saw
     missing_branch: int | None = None  # None: a missing value goes down every branch
 
     def branches(self, x: Any) -> list[tuple[int, float]]:
-        """Where a value goes, and what fraction of it. Nowhere, if it stops at the node."""
+        """Return (branch, fraction) for each branch that a value takes; none if it stops at the node."""
         if x is None or (self.kind == "subset" and x not in self.branch_of):
             return list(enumerate(self.shares)) if self.missing_branch is None else [(self.missing_branch, 1)]
         if self.kind == "numeric":
@@ -29,11 +31,11 @@ class Test:
             return [(self.branch_of[x], 1)]
         return [(1, 1)] if self.kind == "one_vs_rest" else []
 
-    def divide(self, table: Table, entries: Entries) -> tuple[list[Entries], Entries]:
-        """The entries of each branch, and those that stop."""
-        parts: list[Entries] = [[] for _ in self.shares]
+    def partition_samples(self, table: Table, samples: Samples) -> tuple[list[Samples], Samples]:
+        """Return the samples of each branch, and those that stop at the node."""
+        parts: list[Samples] = [[] for _ in self.shares]
         stopped = []
-        for row, fraction in entries:
+        for row, fraction in samples:
             branches = self.branches(table.cells[self.column][row])
             for branch, share in branches:
                 parts[branch].append((row, fraction * share))
@@ -47,19 +49,19 @@ class Node:
     n_samples: float
     weight: float
     impurity: float
-    value: list[float]  # class shares, or the mean alone
-    test: Test | None = None
+    value: list[float]  # the class probabilities, or the mean alone
+    test: SplitRule | None = None  # None in a leaf
     children: list[Node] = field(default_factory=list)
-    gain: float = 0.0  # of the test, when it was chosen
+    gain: float = 0.0  # of the split, when it was chosen
     is_pure: bool = False
     bounds: tuple[float, float] = (-inf, inf)  # on the last of its values, under monotonic constraints
-    path: int = 0  # a hash, for random cuts
+    path_hash: int = 0  # of the seed and the branches that lead here, for random splits
 
     def make_leaf(self) -> None:
         self.test, self.children = None, []
 
     def nodes(self) -> list[Node]:
-        """This node and those below it, in level order."""
+        """Return this node and its descendants, in breadth-first order."""
         found = [self]
         for node in found:
             found.extend(node.children)
@@ -69,7 +71,7 @@ class Node:
         return [node for node in self.nodes() if not node.children]
 
     def ends(self, row: tuple[Any, ...], fraction: float = 1.0) -> Iterator[tuple[Node, float]]:
-        """The nodes where the parts of a row end."""
+        """Yield each node where a fraction of the row ends, with that fraction."""
         branches = self.test.branches(row[self.test.column]) if self.test else []
         if not branches:
             yield self, fraction
@@ -87,11 +89,11 @@ class Tree:
 
     @property
     def classes(self) -> list[Any]:
-        each = self.outputs.classes
-        return each[0] if len(each) == 1 else each
+        classes = self.outputs.classes
+        return classes[0] if len(classes) == 1 else classes
 
     def predict_proba(self, X: Any) -> list[list[float]]:
-        """Each row's class shares; for regression, its mean alone. Several outputs' lie side by side."""
+        """Return each row's class probabilities, or its mean alone. Several outputs are concatenated."""
         values = []
         for row in zip(*read_cells(X, self.columns), strict=True):
             parts = [[fraction * v for v in node.value] for node, fraction in self.root.ends(row)]
@@ -99,12 +101,13 @@ class Tree:
         return values
 
     def predict(self, X: Any) -> list[Any]:
-        """Each row's class or mean; with several outputs, a list of them."""
-        answers = map(self.outputs.answers, self.predict_proba(X))
-        return [own[0] if len(own) == 1 else own for own in answers]
+        """Return each row's class or mean; a list of them for several outputs."""
+        rows = map(self.outputs.predictions, self.predict_proba(X))
+        return [row[0] if len(row) == 1 else row for row in rows]
 
 
-def make_leaf(table: Table, entries: Entries) -> Node:
-    rows = [(table.targets[row], fraction * table.weights[row]) for row, fraction in entries]
+def make_leaf(table: Table, samples: Samples) -> Node:
+    """Return a leaf with the statistics of these samples."""
+    rows = [(table.targets[row], fraction * table.weights[row]) for row, fraction in samples]
     impurity, value, is_pure = table.criterion.summarise(rows)
-    return Node(fsum(f for _, f in entries), fsum(w for _, w in rows), impurity, value, is_pure=is_pure)
+    return Node(fsum(f for _, f in samples), fsum(w for _, w in rows), impurity, value, is_pure=is_pure)

@@ -12,11 +12,11 @@ def test_watermelon_has_the_books_rows():
     assert (y.name, list(y)) == ("好瓜", ["是"] * 8 + ["否"] * 9)
 
 
-def test_the_table_with_holes_agrees_with_the_full_one_elsewhere():
+def test_the_table_with_missing_values_agrees_with_the_full_one_elsewhere():
     full, _ = load_watermelon()
-    holed, _ = load_watermelon(missing=True)
-    assert list(holed.isna().sum()) == [3, 2, 2, 2, 2, 2]
-    assert (holed.isna() | (holed == full.iloc[:, :6])).all(axis=None)
+    incomplete, _ = load_watermelon(missing=True)
+    assert list(incomplete.isna().sum()) == [3, 2, 2, 2, 2, 2]
+    assert (incomplete.isna() | (incomplete == full.iloc[:, :6])).all(axis=None)
 
 
 @pytest.mark.parametrize("missing", [False, True])

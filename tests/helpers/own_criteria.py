@@ -26,7 +26,7 @@ class Variance(jaxtree.Criterion):
 
 
 class Uplift(jaxtree.Criterion):
-    """y has two columns of 0 and 1: whether the row was treated, and its outcome."""
+    """y has two columns of 0 and 1: whether the sample was treated, and its outcome."""
 
     def __init__(self, least=5):
         self.least = least

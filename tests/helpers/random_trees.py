@@ -1,4 +1,4 @@
-"""Random trees with every kind of test, tables to send through them, and a plain walker as the oracle."""
+"""Random trees with every kind of split, tables to send through them, and a plain walker as the oracle."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ N_CATEGORIES = (0, 0, 0, 5, 40)  # 0: a numeric column
 
 
 def build_tree(nodes):
-    """From a dict for each node, in level order. `listed` maps categories to branches."""
+    """Build a tree from a dict for each node, breadth first. `listed` maps categories to branches."""
 
     def column(name, default, dtype):
         return np.array([node.get(name, default) for node in nodes], dtype)
@@ -33,13 +33,13 @@ def build_tree(nodes):
 
 
 def random_tree(rng, max_depth=6, n_categories=N_CATEGORIES, learned=0.3, width=3):
-    """`learned` is the chance that a test sends missing values down one branch."""
+    """Return a random tree. `learned` is the chance that a split sends missing values down one branch."""
     nodes = [{"depth": 0, "n_samples": 1000}]
     for node in nodes:  # the list grows as it is read
         node["value"] = rng.dirichlet(np.ones(width)) if width > 1 else rng.normal(size=1)
         if node["depth"] == max_depth or (node["depth"] > 1 and rng.random() < 0.2):
             continue
-        node.update(_random_test(rng, n_categories))
+        node.update(_random_split(rng, n_categories))
         if rng.random() < learned:
             node["missing_branch"] = rng.integers(node["n_children"])
         for share in rng.dirichlet(np.ones(node["n_children"])):
@@ -47,7 +47,7 @@ def random_tree(rng, max_depth=6, n_categories=N_CATEGORIES, learned=0.3, width=
     return build_tree(nodes)
 
 
-def _random_test(rng, n_categories):
+def _random_split(rng, n_categories):
     feature = rng.integers(len(n_categories))
     if not n_categories[feature]:
         threshold = np.inf if rng.random() < 0.03 else rng.integers(-15, 15) / 10
@@ -64,7 +64,7 @@ def _random_test(rng, n_categories):
 
 
 def random_table(rng, n_rows, n_categories=N_CATEGORIES, missing=0.15, dtype=np.float64):
-    """Numbers often fall on a threshold, and some categories are unseen."""
+    """Return an encoded table whose numbers often fall on a threshold, with some unseen categories."""
     columns = [rng.integers(-1, n, n_rows) if n else rng.normal(size=n_rows).round(1) for n in n_categories]
     table = np.column_stack(columns).astype(dtype)
     table[rng.random(table.shape) < missing] = np.nan
@@ -72,7 +72,7 @@ def random_table(rng, n_rows, n_categories=N_CATEGORIES, missing=0.15, dtype=np.
 
 
 def walk_row(tree, row):
-    """The fraction of the row that reaches each node, and the fraction that ends in each."""
+    """Return the fraction of the row that reaches each node, and the fraction that ends in each."""
     reached, ended = np.zeros(tree.n_nodes), np.zeros(tree.n_nodes)
     waiting = [(0, 1.0)]
     while waiting:
@@ -102,13 +102,13 @@ def _branch(tree, node, row):
     branches = tree.listed_branch[listed][tree.listed_category[listed] == value]
     if len(branches):
         return branches[0]
-    return {SplitKind.MULTIWAY: None, SplitKind.ONE_VS_REST: 1, SplitKind.SUBSET: tree.missing_branch[node]}[
-        kind
-    ]
+    if kind == SplitKind.SUBSET:
+        return tree.missing_branch[node]
+    return 1 if kind == SplitKind.ONE_VS_REST else None
 
 
 def walk_table(trees, table):
-    """Mean values [row, class], heaviest ends [row, tree], and each tree's visits [row, node]."""
+    """Return mean values [row, class], heaviest ends [row, tree], and each tree's visits [row, node]."""
     values, ends, visits = 0, [], []
     for tree in trees:
         reached, ended = map(np.array, zip(*(walk_row(tree, row) for row in table), strict=True))

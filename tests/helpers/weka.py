@@ -30,7 +30,7 @@ COUNTS = {
 
 
 def load_table(name: str) -> tuple[pd.DataFrame, pd.Series]:
-    """Nominal columns come as categoricals that hold all the declared values."""
+    """Load an example table. Nominal columns are categoricals that hold all the declared values."""
     path = EXAMPLES / f"{name}.arff"
     if not path.exists():
         pytest.skip("weka is not installed")
@@ -49,13 +49,13 @@ def load_table(name: str) -> tuple[pd.DataFrame, pd.Series]:
         is_nominal = kind.startswith("{")
         columns[column] = pd.Categorical(values, fields(kind[1:-1])) if is_nominal else values.astype(float)
     table = pd.DataFrame(columns)
-    if name == "glass":  # Weka ignores cuts between values under 1e-5 apart
+    if name == "glass":  # Weka puts no threshold between values under 1e-5 apart
         table["RI"] *= 1e5
     return table.iloc[:, :-1], table.iloc[:, -1]
 
 
 def j48_probabilities(X, y, X_test, folder: Path, options=()) -> np.ndarray:
-    """Class shares to three decimals, with the classes in sorted order.
+    """Return J48's class probabilities to three decimals, with the classes in sorted order.
 
     Weka is told of the categories and classes that the training rows hold, in sorted order. A test row
     must hold no others.
@@ -84,7 +84,7 @@ def j48_probabilities(X, y, X_test, folder: Path, options=()) -> np.ndarray:
 
 
 def halves(X, y, seed):
-    """Half of the rows to train on, and all the rows to test on, with unseen categories made missing."""
+    """Return half of the rows to train on, and all of them to test on, with unseen categories missing."""
     train = np.sort(np.random.default_rng(seed).permutation(len(X))[: len(X) // 2])
     X_test = X.copy()
     for name in X.select_dtypes("category"):

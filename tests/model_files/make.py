@@ -1,4 +1,4 @@
-"""Write a small file of the present format for each kind of model, with the predictions it gives.
+"""Write a small file of the current format for each kind of model, with the predictions it gives.
 
 Run it once for each new format version: `python -m tests.model_files.make`. Files of earlier versions
 stay as they are, to show that they still load.

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -13,14 +14,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from jaxtree._predict import arrays, chunks, fragments, host, loops
+from jaxtree._predict import arrays, compiled, loops, router, walker
 from jaxtree._predict.function import as_jax_function
 from jaxtree._predict.predictor import Predictor
 from jaxtree._runtime.arrays import aligned_empty, first_largest
 from jaxtree._runtime.kernel import recording
 from jaxtree._runtime.runtime import Runtime
-from jaxtree._tree import walk
-from jaxtree._tree.arrays import SplitKind
+from jaxtree._tree import SplitArrays, SplitKind
 from tests.helpers.lowering import assert_lower_for_cuda
 from tests.helpers.random_trees import build_tree, random_table, random_tree, walk_table
 
@@ -30,12 +30,12 @@ BACKENDS = ["numpy", "loops", "arrays"]
 
 @pytest.fixture
 def use_small_chunks(monkeypatch):
-    """Once it is called, a few hundred rows are many chunks."""
+    """A function that shrinks the chunks, so that a few hundred rows fill many."""
 
     def use():
-        monkeypatch.setattr(host, "WALKS_AT_ONCE", 64)
+        monkeypatch.setattr(walker, "WALKS_AT_ONCE", 64)
         for chunk in loops.LoopChunk, arrays.ArrayChunk:
-            monkeypatch.setattr(chunk, "capacities", (chunks.Capacity(512, 64),))
+            monkeypatch.setattr(chunk, "capacities", (compiled.Capacity(512, 64),))
 
     return use
 
@@ -45,7 +45,7 @@ def predictor(trees, backend="numpy", n_jobs=2):
 
 
 def assert_matches_walker(trees, table, given=None):
-    """On every back end, with the same bits."""
+    """Check every back end against the plain walker, and against each other bit for bit."""
     given = table if given is None else given
     values, ends, visits = walk_table(trees, table)
     on_numpy = predictor(trees).values(given)
@@ -65,12 +65,12 @@ def assert_matches_walker(trees, table, given=None):
 
 
 def stump(threshold):
-    test = {"kind": SplitKind.NUMERIC, "feature": 0, "threshold": threshold, "n_children": 2}
-    return build_tree([test, {"value": [0], "share": 0.5}, {"value": [1], "share": 0.5}])
+    split = {"kind": SplitKind.NUMERIC, "feature": 0, "threshold": threshold, "n_children": 2}
+    return build_tree([split, {"value": [0], "share": 0.5}, {"value": [1], "share": 0.5}])
 
 
 def chain(depth):
-    """Each level parts one whole number from those above it."""
+    """Return a tree in which each level separates one integer from those above it."""
     nodes = [{}]
     for level in range(depth):
         nodes[-1].update(kind=SplitKind.NUMERIC, feature=0, threshold=level + 0.5, n_children=2)
@@ -82,7 +82,7 @@ def chain(depth):
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("n_trees", [1, 3])
-def test_every_kind_of_test_matches_the_walker(seed, dtype, n_trees):
+def test_every_kind_of_split_matches_the_walker(seed, dtype, n_trees):
     rng = np.random.default_rng(seed)
     trees = [random_tree(rng, learned=seed / 3) for _ in range(n_trees)]
     table = random_table(rng, 150, dtype=dtype)
@@ -104,10 +104,10 @@ def test_sparse_rows_match_the_walker(n_trees, use_small_chunks):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_a_sparse_table_is_not_made_dense(backend):
     n_rows, n_columns = 200_000, 1_000_000  # 1.6 TB if it were
-    test = {"kind": SplitKind.NUMERIC, "feature": n_columns - 1, "threshold": 0.5, "n_children": 2}
+    split = {"kind": SplitKind.NUMERIC, "feature": n_columns - 1, "threshold": 0.5, "n_children": 2}
     is_set = np.arange(n_rows) % 3 == 0
     table = sparse.csr_array((np.ones(n_rows), n_columns - 2 + is_set, np.arange(n_rows + 1)))
-    assert_array_equal(predictor([build_tree([test, {}, {}])], backend).apply(table)[:, 0], 1 + is_set)
+    assert_array_equal(predictor([build_tree([split, {}, {}])], backend).apply(table)[:, 0], 1 + is_set)
 
 
 @pytest.mark.parametrize("n_trees", [1, 3])
@@ -117,7 +117,7 @@ def test_the_bits_depend_on_nothing_but_the_row(n_trees, use_small_chunks, monke
     expected = predictor(trees, n_jobs=1).values(table)
     assert_array_equal([predictor(trees).values(row[None])[0] for row in table[:20]], expected[:20])
     assert_array_equal(predictor(trees).values(table[::-1]), expected[::-1])
-    monkeypatch.setattr(fragments, "BATCH", 20)
+    monkeypatch.setattr(router, "BATCH_SIZE", 20)
     use_small_chunks()
     for backend in BACKENDS:
         assert_array_equal(predictor(trees, backend, n_jobs=3).values(table), expected)
@@ -137,12 +137,12 @@ def test_many_trees_are_added_in_their_order():
         assert predictor(trees, backend).values(np.zeros((1, 1))) == leaves.cumsum()[-1] / 40
 
 
-def test_a_column_too_far_along_to_be_packed_with_its_node():
+def test_a_feature_index_too_large_to_be_packed_with_its_node():
     rng, n_columns = np.random.default_rng(0), 2**22
     tree, table = random_tree(rng, 8, NUMERIC), random_table(rng, 50, NUMERIC)
     far = replace(tree, feature=np.where(tree.is_leaf, -1, tree.feature + n_columns - 5))
-    assert walk.SplitArrays.of([tree], table.dtype).packed().question is None
-    assert walk.SplitArrays.of([far], table.dtype).packed().question is not None
+    assert SplitArrays.of([tree], table.dtype).packed().feature_key is None
+    assert SplitArrays.of([far], table.dtype).packed().feature_key is not None
     wide = sparse.hstack([sparse.csr_array((50, n_columns - 5)), sparse.csr_array(table)], "csr")
     for backend in BACKENDS:
         assert_array_equal(predictor([far], backend).apply(wide), walk_table([tree], table)[1])
@@ -168,8 +168,8 @@ def test_any_memory_layout_gives_the_same_ends(n_columns, backend, use_small_chu
 
 def test_a_large_table_is_read_in_place():
     table = np.zeros((200_000, 28), np.float32)[1:]
-    link, capacity = chunks.Link(jax.devices("cpu")[0], on_host=True), loops.LoopChunk.capacities[-1]
-    pieces = chunks.cut(table, [link], lambda *sizes: capacity, most_rows=len(table))
+    link, capacity = compiled.Link(jax.devices("cpu")[0], on_host=True), loops.LoopChunk.capacities[-1]
+    pieces = compiled.split_table(table, [link], lambda *sizes: capacity, max_rows=len(table))
     assert sum(len(table[piece.rows]) for piece in pieces) == len(table)
     copied = [piece for piece in pieces if not np.shares_memory(piece.load().values, table)]
     assert sum(len(table[piece.rows]) for piece in copied) <= 2
@@ -193,13 +193,13 @@ def test_values_are_compared_exactly_and_subnormals_are_zero(dtype):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_a_column_with_the_most_categories(backend):
+def test_a_feature_with_the_most_categories(backend):
     rng = np.random.default_rng(3)
     listed = np.flatnonzero(rng.random(65_535) < 0.9)
-    test = {"kind": SplitKind.MULTIWAY, "feature": 0, "n_children": len(listed)}
-    test["listed"] = {category: branch for branch, category in enumerate(listed)}
+    split = {"kind": SplitKind.MULTIWAY, "feature": 0, "n_children": len(listed)}
+    split["listed"] = {category: branch for branch, category in enumerate(listed)}
     leaves = [{"value": [category], "share": 1 / len(listed)} for category in listed]
-    model = predictor([build_tree([{**test, "value": [-5]}, *leaves])], backend)
+    model = predictor([build_tree([{**split, "value": [-5]}, *leaves])], backend)
     categories = np.arange(-1, 65_535)
     values = model.values(np.r_[categories, np.nan, np.nan].astype(np.float32)[:, None])[:, 0]
     assert_array_equal(values[:-2], np.where(np.isin(categories, listed), categories, -5))
@@ -208,7 +208,7 @@ def test_a_column_with_the_most_categories(backend):
 
 @pytest.mark.parametrize("n_trees", [1, 2])
 @pytest.mark.parametrize("backend", ["numpy", "loops"])  # a GPU's chunk is larger than this table
-def test_the_most_classes_need_no_shares_for_all_rows_at_once(n_trees, backend):
+def test_the_most_classes_need_no_probabilities_for_all_rows_at_once(n_trees, backend):
     rng = np.random.default_rng(9)
     trees = [random_tree(rng, 2, NUMERIC, learned=0, width=4096) for _ in range(n_trees)]
     table, model = random_table(rng, 8000, NUMERIC, missing=0.5), predictor(trees, backend, n_jobs=1)
@@ -229,7 +229,7 @@ def test_a_tree_of_depth_1199(backend):
 
 
 def test_rows_that_miss_everything_are_followed_in_bounded_batches(monkeypatch):
-    monkeypatch.setattr(fragments, "BATCH", 500)
+    monkeypatch.setattr(router, "BATCH_SIZE", 500)
     tree = random_tree(np.random.default_rng(4), 8, NUMERIC, learned=0)
     batches, real = [], loops.LoopChunk.walk
     monkeypatch.setattr(
@@ -255,9 +255,9 @@ def test_single_leaves_and_empty_tables():
         assert shapes == [(0, 2), (0,), (0, 1), (0, 1)]
 
 
-def test_a_table_without_a_tested_column_is_refused():
+def test_a_table_without_a_split_feature_is_refused():
     tree = random_tree(np.random.default_rng(0))
-    with pytest.raises(ValueError, match="has 2 columns, but the trees test column 4"):
+    with pytest.raises(ValueError, match="has 2 columns, but the trees split on column 4"):
         predictor([tree]).values(np.zeros((3, 2)))
     with pytest.raises(ValueError, match="at least 5"):
         as_jax_function([tree])(np.zeros((3, 2)))
@@ -313,8 +313,8 @@ def test_rows_are_spread_over_devices_and_device_arrays_stay_put():
     def devices_used(allowed, backend, given):
         model = Predictor(trees, Runtime(allowed, 1, backend))
         assert_array_equal(model.values(given), expected)
-        (walker,) = model._walkers.values()
-        return {device for device, _ in walker._placed}
+        (used,) = model._walkers.values()
+        return {device for device, _ in used._placed}
 
     assert devices_used(devices, "loops", table) == devices_used(devices, "arrays", table) == set(devices)
     by_rows = jax.NamedSharding(jax.sharding.Mesh(np.array(devices), "rows"), jax.P("rows"))
@@ -365,11 +365,12 @@ def test_the_jax_function_matches_the_walker_under_jit_and_vmap(n_trees, x64):
     expected, function = walk_table(trees, table)[0], as_jax_function(trees)
     with jax.enable_x64(x64), jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
         for result in [function(table), jax.jit(jax.vmap(function))(table)]:
-            assert result.dtype == table.dtype
+            chex.assert_type(result, table.dtype)
+            chex.assert_shape(result, expected.shape)
             assert_allclose(result, expected, rtol=1e-12 if x64 else 1e-5)
 
 
-def test_the_jax_function_takes_whole_numbers_any_shape_and_gradients():
+def test_the_jax_function_takes_integers_any_shape_and_gradients():
     function = as_jax_function([stump(0.5)])
     assert_array_equal(function(np.array([[[0], [1]]])), [[[0], [1]]])
     assert function(np.empty((0, 1))).shape == (0, 1)

@@ -57,8 +57,8 @@ def test_j48s_parameters_are_wekas_options(options, parameters, tmp_path):
 
 
 @pytest.mark.parametrize(("n_last", "is_seen"), [(604, False), (605, True)])
-def test_weka_keeps_the_lower_cut_unless_a_higher_gains_a_millionth_more(n_last, is_seen, tmp_path):
-    """The cut above 1 gains 0.96e-6 bits more than the one below it, or with one more row, 1.2e-6."""
+def test_weka_keeps_the_lower_threshold_unless_a_higher_gains_a_millionth_more(n_last, is_seen, tmp_path):
+    """The split above 1 gains 0.96e-6 bits more than the one below it, or with one more row, 1.2e-6."""
     counts = [600, 400, 1, 1, 400, n_last]
     X, y = pd.DataFrame({"x": np.repeat([0.0, 0, 1, 1, 2, 2], counts)}), np.repeat(list("ababab"), counts)
     values = pd.DataFrame({"x": [0.0, 1, 2]})
@@ -66,7 +66,7 @@ def test_weka_keeps_the_lower_cut_unless_a_higher_gains_a_millionth_more(n_last,
     assert weka.j48_probabilities(X, y, values, tmp_path).argmax(axis=1).tolist() == [0, not is_seen, 1]
 
 
-def test_weka_ignores_cuts_between_close_values(tmp_path):
+def test_weka_puts_no_threshold_between_close_values(tmp_path):
     X, y, X_test = weka.halves(*weka.load_table("segment-challenge"), seed=6)
     found = J48Classifier().fit(X, y).predict_proba(X_test)
     assert np.abs(found - weka.j48_probabilities(X, y, X_test, tmp_path)).max() > 0.001
@@ -84,7 +84,7 @@ write.csv(leaves, "leaves.csv", row.names = FALSE)
 
 
 def run_rpart(X, y, folder):
-    """Its table of steps and each step's leaf for every row, from the largest tree to the root."""
+    """Return rpart's table of steps and each step's leaf for every row, from the largest tree to the root."""
     rpart.run(RPART, X, y, folder)
     return pd.read_csv(folder / "steps.csv")[::-1], pd.read_csv(folder / "leaves.csv").to_numpy().T[::-1]
 
@@ -113,27 +113,29 @@ def test_the_sequence_of_subtrees_is_rparts(package, name, target, model, tmp_pa
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("ours", [DecisionTreeClassifier, DecisionTreeRegressor])
-def test_the_path_is_scikit_learns(ours, weighted):
+@pytest.mark.parametrize("estimator", [DecisionTreeClassifier, DecisionTreeRegressor])
+def test_the_path_is_scikit_learns(estimator, weighted):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(600, 1)).astype(np.float32)  # with one column, ties cannot part the two trees much
+    X = rng.normal(size=(600, 1)).astype(
+        np.float32
+    )  # with one column, ties cannot make the trees differ much
     y = np.sin(3 * X[:, 0]).astype(float) + rng.normal(scale=0.5, size=600)
-    y = (y > 0).astype(int) if ours is DecisionTreeClassifier else y
+    y = (y > 0).astype(int) if estimator is DecisionTreeClassifier else y
     # Exact in binary: with other weights, rounding makes scikit-learn split pure nodes.
     weights = rng.integers(32, 128, 600) / 64 if weighted else None
-    theirs = getattr(sklearn_tree, ours.__name__)
-    model = ours(max_depth=7).fit(X, y, weights)
-    leaves = theirs(max_depth=7, random_state=0).fit(X, y, weights).apply(X)
+    peer = getattr(sklearn_tree, estimator.__name__)
+    model = estimator(max_depth=7).fit(X, y, weights)
+    leaves = peer(max_depth=7, random_state=0).fit(X, y, weights).apply(X)
     np.testing.assert_array_equal(pd.factorize(model.apply(X))[0], pd.factorize(leaves)[0])
 
     found = model.cost_complexity_pruning_path(X, y, weights)
-    expected = theirs(max_depth=7).cost_complexity_pruning_path(X, y, weights)
+    expected = peer(max_depth=7).cost_complexity_pruning_path(X, y, weights)
     ends_a_run = np.diff(expected.ccp_alphas, append=np.inf) > 1e-10 * expected.impurities[-1]
     assert ends_a_run.sum() > 10
     np.testing.assert_allclose(found.ccp_alphas, expected.ccp_alphas[ends_a_run], rtol=1e-7, atol=1e-15)
     np.testing.assert_allclose(found.impurities, expected.impurities[ends_a_run], rtol=1e-9)
     for alpha in (found.ccp_alphas[1:] + found.ccp_alphas[:-1])[::8] / 2:
-        pruned = ours(max_depth=7, ccp_alpha=alpha).fit(X, y, weights)
+        pruned = estimator(max_depth=7, ccp_alpha=alpha).fit(X, y, weights)
         np.testing.assert_allclose(
-            pruned.predict(X), theirs(max_depth=7, ccp_alpha=alpha).fit(X, y, weights).predict(X)
+            pruned.predict(X), peer(max_depth=7, ccp_alpha=alpha).fit(X, y, weights).predict(X)
         )

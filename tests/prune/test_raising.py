@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from jaxtree import _prune, reference
-from jaxtree._prune import linked_tree
+from jaxtree._prune import raising
 from jaxtree._prune.pessimistic import added_errors
 from jaxtree._prune.sums import sum_children
 from jaxtree.reference import _prune as plain
@@ -40,11 +40,11 @@ def test_pessimistic_pruning_equals_the_reference(criterion, seed):
 
 
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.parametrize("holes", [0, 0.15])
-def test_raising_equals_the_reference(holes, weighted):
+@pytest.mark.parametrize("missing", [0, 0.15])
+def test_raising_equals_the_reference(missing, weighted):
     n_raised = 0
     for seed in range(12):
-        table = random_table(seed, 200, 2 + seed % 2, holes, weighted, n_categories=9)
+        table = random_table(seed, 200, 2 + seed % 2, missing, weighted, n_categories=9)
         confidence = [0.25, 0.5, 0.1][seed % 3]
         settings = {"criterion": "j48", "min_objects": 1, "confidence": confidence}
         grown = table.reference_arrays(**settings)
@@ -54,21 +54,21 @@ def test_raising_equals_the_reference(holes, weighted):
     assert n_raised >= 2
 
 
-@pytest.mark.parametrize("holes", [0, 0.004])
-def test_raising_fills_empty_branches(holes, monkeypatch):
-    n_filled, to_tree = [], linked_tree.LinkedTree.to_tree
+@pytest.mark.parametrize("missing", [0, 0.004])
+def test_raising_fills_empty_branches(missing, monkeypatch):
+    n_filled, to_tree = [], raising.LinkedTree.to_tree
 
     def count_new_leaves_in_use(self):
-        new = np.arange(self.holder + 1, self.n_nodes)
+        new = np.arange(self.sentinel + 1, self.n_nodes)
         n_filled.append(np.count_nonzero(self.sums(new)[:, -1]))
         return to_tree(self)
 
-    monkeypatch.setattr(linked_tree.LinkedTree, "to_tree", count_new_leaves_in_use)
+    monkeypatch.setattr(raising.LinkedTree, "to_tree", count_new_leaves_in_use)
     for seed in range(8):
         rng = np.random.default_rng(seed)
         X = (rng.geometric([0.3, 0.4, 0.5, 0.6, 0.8, 0.9], (300, 6)) - 1).astype(float)
         y = ((X[:, :3] % 2).sum(axis=1) + rng.normal(scale=0.5, size=300) > 1.3).astype(int)
-        X[rng.random(X.shape) < holes] = np.nan
+        X[rng.random(X.shape) < missing] = np.nan
         settings = {"criterion": "j48", "categorical_features": [0, 1, 2, 3], "confidence": 0.5}
         pruned = _prune.prune_with_raising(as_arrays(reference.fit(X, y, **settings)), X, y, None, 0.5)
         assert_same_tree(pruned, reference.fit(X, y, **settings, pruning="pessimistic"))
@@ -87,18 +87,18 @@ def test_raising_reads_any_layout(store):
 
 @pytest.mark.filterwarnings("ignore:Subtree raising")
 @pytest.mark.parametrize("seed", range(6))
-def test_raising_past_the_fragment_budget_loses_no_weight(seed, monkeypatch):
-    table = random_table(seed, 300, holes=0.4, n_categories=12)
+def test_raising_past_the_sample_budget_loses_no_weight(seed, monkeypatch):
+    table = random_table(seed, 300, missing=0.4, n_categories=12)
     grown = table.reference_arrays(criterion="j48", min_objects=0.2)
-    monkeypatch.setattr(linked_tree, "sample_budget", lambda n_rows: int(1.5 * n_rows))
+    monkeypatch.setattr(raising, "sample_budget", lambda n_rows: int(1.5 * n_rows))
     tree = _prune.prune_with_raising(grown, *table, 0.5)
 
-    tests = ~tree.is_leaf
-    assert tests.any()
-    assert (tree.n_children[tests] >= 2).all()
+    is_split = ~tree.is_leaf
+    assert is_split.any()
+    assert (tree.n_children[is_split] >= 2).all()
     assert (tree.weight > 0).all()
     assert tree.weight[0] == pytest.approx(table.weights.sum())
     assert tree.n_samples[0] == pytest.approx(np.count_nonzero(table.weights))
-    np.testing.assert_allclose(sum_children(tree, tree.weight)[tests], tree.weight[tests])
-    np.testing.assert_allclose(sum_children(tree, tree.share)[tests], 1)
+    np.testing.assert_allclose(sum_children(tree, tree.weight)[is_split], tree.weight[is_split])
+    np.testing.assert_allclose(sum_children(tree, tree.share)[is_split], 1)
     assert_same_tree(tree, _prune.prune_with_raising(grown, *table, 0.5))

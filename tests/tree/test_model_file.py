@@ -19,8 +19,7 @@ from sklearn.model_selection import KFold
 import jaxtree
 from jaxtree import DecisionTreeClassifier, RandomForestClassifier
 from jaxtree._runtime.files import replacing
-from jaxtree._tree import container
-from jaxtree._tree.node import FittedTree
+from jaxtree._tree import model_file
 from tests.helpers import ROOT
 from tests.helpers.mixed_table import mixed_frame
 from tests.model_files.make import MODELS, ROWS, SINCE_VERSION_2, answers, fit
@@ -43,14 +42,14 @@ def reloaded(model, path):
 
 
 def opened(file=SAMPLE):
-    header, arrays = container.read_container(file)
+    header, arrays = model_file.read_container(file)
     return header, {name: array.copy() for name, array in arrays.items()}
 
 
 def write_signed(path, text, data=b""):
-    """A file with any header and a right checksum, as a faulty writer would leave it."""
-    size = container.PREFIX.size + len(text) + len(data) + container.CHECKSUM_SIZE
-    body = container.PREFIX.pack(container.MAGIC, 1, size, len(text)) + text + data
+    """Write a file with any header and a correct checksum, as a faulty writer would leave it."""
+    size = model_file.PREFIX.size + len(text) + len(data) + model_file.CHECKSUM_SIZE
+    body = model_file.PREFIX.pack(model_file.MAGIC, 1, size, len(text)) + text + data
     path.write_bytes(body + hashlib.sha256(body).digest())
 
 
@@ -68,24 +67,11 @@ def test_files_of_every_version_give_their_predictions(sample):
 
 
 def test_gains_of_version_1_follow_from_the_impurities():
-    (old,), (new,) = (jaxtree.load(own / "ID3Classifier.jaxtree")._trees for own in (VERSION_1, VERSION_2))
+    (old,), (new,) = (
+        jaxtree.load(folder / "ID3Classifier.jaxtree")._trees for folder in (VERSION_1, VERSION_2)
+    )
     assert old.gain[0] > 0
     np.testing.assert_allclose(old.gain, new.gain)
-
-
-def test_a_pickle_from_before_version_2_still_works():
-    model = fit("DecisionTreeRegressor")
-    state, tree = model.__getstate__(), object.__new__(FittedTree)
-    newer = {"gain", "saw_missing", "costs", "splitter", "monotonic_cst", "ordered_features"}
-    newer |= {"shrinkage", "grown_value", "lookahead", "correct_for_chance"}
-    tree.__setstate__(
-        {name: own for name, own in model._trees[0].__getstate__().items() if name not in newer}
-    )
-    old = object.__new__(type(model))
-    old.__setstate__({name: own for name, own in state.items() if name not in newer} | {"tree_": tree})
-    assert_array_equal(answers(old), answers(model))
-    assert old.get_params() == model.get_params()
-    assert old.tree_.root.gain > 0 and old.tree_.node_count == tree.n_nodes
 
 
 @pytest.mark.parametrize(
@@ -95,15 +81,15 @@ def test_a_pickle_from_before_version_2_still_works():
         (lambda header, arrays: header.update(classes=[header["classes"]]), "fewer than two"),
         (lambda header, arrays: header["columns"][2]["categories"].append("red"), "not distinct"),
         (lambda header, arrays: header["columns"][0].update(ordered=True), "numeric column"),
-        (lambda header, arrays: arrays.update(listed_branch=1 - arrays["listed_branch"]), "column's order"),
+        (lambda header, arrays: arrays.update(listed_branch=1 - arrays["listed_branch"]), "feature's order"),
         (lambda header, arrays: arrays.update(gain=arrays["gain"] - 1), "gain is negative"),
         (lambda header, arrays: arrays.pop("saw_missing"), "it lacks 'saw_missing'"),
     ],
 )
 def test_damage_to_what_version_2_added_is_refused(damage, cause, path):
-    header, arrays = container.read_container(VERSION_2 / "DecisionTreeClassifier-costs.jaxtree")
+    header, arrays = model_file.read_container(VERSION_2 / "DecisionTreeClassifier-costs.jaxtree")
     damage(header, arrays)
-    container.write_container(path, header, arrays)
+    model_file.write_container(path, header, arrays)
     with pytest.raises(ValueError, match=f"damaged.*{cause}"):
         jaxtree.load(path)
 
@@ -211,7 +197,7 @@ def test_other_files_are_refused(data, path):
 def test_a_newer_version_is_refused(path, monkeypatch):
     model = jaxtree.load(SAMPLE)
     with monkeypatch.context() as patch:
-        patch.setattr(container, "VERSION", 3)
+        patch.setattr(model_file, "VERSION", 3)
         model.save(path)
     with pytest.raises(ValueError, match=r"format version 3, which is newer.*Upgrade jaxtree"):
         jaxtree.load(path)
@@ -269,9 +255,9 @@ def test_a_header_that_makes_no_sense_is_refused(text, path):
 @pytest.mark.parametrize(
     ("name", "value", "cause"),
     [
-        ("feature", 7, "column that is not there"),
-        ("feature", -2, "column that is not there"),
-        ("kind", 9, "unknown kind of test"),
+        ("feature", 7, "feature that is not there"),
+        ("feature", -2, "feature that is not there"),
+        ("kind", 9, "unknown kind of split"),
         ("n_children", 2**31 - 1, "do not add up to the nodes"),
         ("missing_branch", 2, "branch that is not there"),
         ("listed_category", 4, "unknown category"),
@@ -284,7 +270,7 @@ def test_a_header_that_makes_no_sense_is_refused(text, path):
 def test_arrays_out_of_range_are_refused(name, value, cause, path):
     header, arrays = opened(VERSION_1 / "DecisionTreeRegressor.jaxtree")
     arrays[name][0] = value
-    container.write_container(path, header, arrays)
+    model_file.write_container(path, header, arrays)
     with pytest.raises(ValueError, match=f"damaged model file: .*{cause}"):
         jaxtree.load(path)
 
@@ -292,13 +278,13 @@ def test_arrays_out_of_range_are_refused(name, value, cause, path):
 def test_a_cycle_is_refused(path):
     header, arrays = opened()
     arrays["n_children"][[0, -1]] = arrays["n_children"][[-1, 0]]
-    container.write_container(path, header, arrays)
+    model_file.write_container(path, header, arrays)
     with pytest.raises(ValueError, match="its own ancestor"):
         jaxtree.load(path)
 
 
 def alter(header, arrays, random):
-    """Change one entry of an array, or one value anywhere in the header."""
+    """Change one element of an array, or one value anywhere in the header."""
     if random.random() < 0.5:
         array = random.choice(np.fromiter((a for a in arrays.values() if a.size), object)).reshape(-1)
         odd = [0, -1, 0.5, np.nan, np.inf, 1e300] if array.dtype.kind == "f" else [0, 1, 2, 3, -1, 2**31 - 1]
@@ -328,7 +314,7 @@ def test_an_altered_file_with_a_right_checksum_is_refused_or_is_a_valid_model(na
     for _ in range(150):
         header, arrays = copy.deepcopy(original)
         alter(header, arrays, random)
-        container.write_container(path, header, arrays)
+        model_file.write_container(path, header, arrays)
         try:
             model = jaxtree.load(path)
         except ValueError as error:

@@ -1,0 +1,229 @@
+"""The learner's inputs: its parameters, and the training table as Python lists. A missing value is None."""
+
+import sys
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxtree.reference._criteria import Criterion, slices
+
+TOLERANCE = 1e-10  # relative
+
+REGRESSION_CRITERIA = ("squared_error", "friedman_mse", "poisson")
+CHOICES = {
+    "criterion": ("gini", "entropy", "log_loss", "gain_ratio", "j48", *REGRESSION_CRITERIA),
+    "splitter": ("best", "random", "middle"),
+    "categorical_split": ("subset", "one_vs_rest", "multiway"),
+    "missing": ("fractional", "learned"),
+    "pruning": (None, "pre", "reduced_error", "cost_complexity", "pessimistic"),
+    "pruning_loss": ("error", "brier"),
+    "ccp_cost": ("impurity", "error"),
+}
+
+Samples = list[tuple[int, float]]  # the rows at a node, each with the fraction of it that is there
+
+SMALLEST_FLOAT32 = 2.0**-126
+
+
+@dataclass
+class Parameters:
+    """The parameters of a fit, under the estimators' names."""
+
+    criterion: Any = "gini"
+    is_regression: bool = False  # needed only with a user's criterion
+    categorical_split: str = "subset"
+    categorical_features: Any = "from_dtype"
+    missing: str = "fractional"
+    class_weight: Any = None
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    min_impurity_decrease: float = 0.0
+    max_leaf_nodes: int | None = None
+    reuse_features: bool = True
+    epsilon: float = 0.0
+    min_objects: float = 2
+    collapse: bool = True
+    pruning: str | None = None
+    pruning_loss: str = "error"
+    prune_ties: bool = True
+    ccp_alpha: float = 0.0
+    ccp_cost: str = "impurity"
+    confidence: float = 0.25
+    subtree_raising: bool = True
+    splitter: str = "best"
+    monotonic_cst: Any = None
+    cost_matrix: Any = None
+    ordered_features: Any = None
+    random_state: int | None = None
+    lookahead: int = 0
+    correct_for_chance: bool = False
+    shrinkage: float = 0.0
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in choices and not hasattr(getattr(self, name), "sums"):
+                raise ValueError(f"{name} must be one of {choices}, not {getattr(self, name)!r}.")
+        if self.lookahead and self.max_depth is None:
+            raise ValueError("lookahead needs max_depth.")
+        self.is_regression |= self.criterion in REGRESSION_CRITERIA
+        if self.criterion == "j48":
+            self.categorical_split, self.missing = "multiway", "fractional"
+
+
+def at_least(value: float, limit: float) -> bool:
+    """Return whether `value >= limit`, allowing for rounding."""
+    return value >= limit * (1 - TOLERANCE)
+
+
+def first_largest(values: list[float]) -> int:
+    """Return the index of the largest value; of near ties, the first."""
+    return next(i for i, value in enumerate(values) if at_least(value, max(values)))
+
+
+@dataclass
+class Column:
+    """One feature, and how its values are read."""
+
+    name: Any
+    is_categorical: bool
+    is_float32: bool
+    order: list[Any] | None = None  # of ordered categories, which are read as their ranks
+
+    def read(self, series: pd.Series) -> list[Any]:
+        if self.order is not None:
+            rank = {value: float(place) for place, value in enumerate(self.order)}
+            return [rank.get(x) for x in series]
+        convert = _category if self.is_categorical else self.number
+        return [
+            None if is_missing else convert(x) for x, is_missing in zip(series, series.isna(), strict=True)
+        ]
+
+    def number(self, x: Any) -> float:
+        """Return a value as a float. Times are in seconds, and subnormal numbers are zero."""
+        if isinstance(x, datetime | timedelta):
+            x = x.timestamp() if isinstance(x, datetime) else x.total_seconds()
+        is_subnormal = abs(x) < (SMALLEST_FLOAT32 if self.is_float32 else sys.float_info.min)
+        return 0.0 if is_subnormal else float(x)
+
+
+@dataclass
+class Outputs:
+    """The classes of each output, and the costs of confusing them."""
+
+    classes: list[list[Any]]  # of each output; empty for regression
+    costs: list[list[float]] | None = None  # [true class][predicted class]
+
+    def probabilities(self, value: list[float]) -> list[list[float]]:
+        """Split a node's value into the class probabilities of each output."""
+        return [value[part] for part in slices([len(classes) for classes in self.classes])]
+
+    def expected_costs(self, probabilities: list[float]) -> list[float]:
+        """Return the expected cost of predicting each class."""
+        classes = range(len(probabilities))
+        return [sum(probabilities[c] * self.cost(c, predicted) for c in classes) for predicted in classes]
+
+    def cost(self, true: int, predicted: int) -> float:
+        """Return the cost of a prediction. Without a cost matrix, every error costs 1.
+
+        A true class that training never saw (-1) costs as much as the most costly one.
+        """
+        if self.costs is None:
+            return true != predicted
+        return self.costs[true][predicted] if true >= 0 else max(row[predicted] for row in self.costs)
+
+    def choose(self, probabilities: list[float]) -> int:
+        """Return the index of the most probable class, or of the least costly one."""
+        if self.costs is None:
+            return first_largest(probabilities)
+        expected = self.expected_costs(probabilities)
+        return next(predicted for predicted, cost in enumerate(expected) if at_least(min(expected), cost))
+
+    def predictions(self, value: list[float]) -> list[Any]:
+        """Return the predicted class or mean of each output."""
+        pairs = zip(self.classes, self.probabilities(value), strict=True)
+        return [classes[self.choose(probabilities)] for classes, probabilities in pairs] or value
+
+
+@dataclass
+class Table:
+    """Training or validation data."""
+
+    columns: list[Column]
+    cells: list[list[Any]]  # [column][row]
+    outputs: Outputs
+    criterion: Criterion
+    targets: list[Any]  # class indices (-1 for one that training never saw) or numbers; tuples for several
+    weights: list[float]
+
+    @cached_property
+    def samples(self) -> Samples:
+        """The samples at the root: every row of positive weight, whole."""
+        return [(row, 1.0) for row, weight in enumerate(self.weights) if weight > 0]
+
+    @cached_property
+    def total_weight(self) -> float:
+        return sum(self.weights)
+
+    @cached_property
+    def evenness(self) -> float:
+        """The effective sample size as a fraction of the samples: 1 for equal weights, and less otherwise."""
+        return 1 / sum((weight / self.total_weight) ** 2 for weight in self.weights) / len(self.samples)
+
+    @cached_property
+    def distinct(self) -> list[list[Any]]:
+        """The distinct known values of each feature, sorted."""
+        return [sort_values({cells[row] for row, _ in self.samples} - {None}) for cells in self.cells]
+
+
+def find_columns(X: Any, categorical_features: Any, ordered_features: Any) -> list[Column]:
+    """Decide whether each column of X is numeric, categorical or ordered."""
+    frame = pd.DataFrame(X)
+    if isinstance(categorical_features, str) or categorical_features is None:
+        named = list(frame.columns) if categorical_features == "all" else []
+    elif np.asarray(categorical_features).dtype == bool:
+        named = list(frame.columns[categorical_features])
+    else:
+        named = [x if isinstance(x, str) else frame.columns[x] for x in categorical_features]
+
+    def is_categorical(name: Any, series: pd.Series) -> bool:
+        if name in named or (series.dtype == "category" and categorical_features == "from_dtype"):
+            return True
+        numbers = Real | datetime | timedelta
+        return any(isinstance(x, bool) or not isinstance(x, numbers) for x in series.dropna())
+
+    def column(index: int, name: Any, series: pd.Series) -> Column:
+        order = None
+        if isinstance(ordered_features, dict):
+            order = ordered_features.get(name, ordered_features.get(index))
+        elif ordered_features and series.dtype == "category" and series.cat.ordered:
+            order = series.cat.categories
+        if order is not None:
+            return Column(name, False, False, list(order))
+        return Column(name, is_categorical(name, series), series.dtype == np.float32)
+
+    return [column(index, name, series) for index, (name, series) in enumerate(frame.items())]
+
+
+def read_cells(X: Any, columns: list[Column]) -> list[list[Any]]:
+    """Return X as [column][row]. Columns are matched by name if both sides have names, else by position."""
+    frame = pd.DataFrame(X)
+    names = [column.name for column in columns]
+    if all(list(side) != list(range(len(side))) for side in (frame.columns, names)):
+        frame = frame[names]
+    return [column.read(series) for column, (_, series) in zip(columns, frame.items(), strict=True)]
+
+
+def sort_values(values: Any) -> list[Any]:
+    """Return the values sorted, with numbers before text."""
+    return sorted(values, key=lambda x: (isinstance(x, str), x))
+
+
+def _category(x: Any) -> Any:
+    return x if isinstance(x, Real) else str(x)
