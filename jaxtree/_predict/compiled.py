@@ -79,7 +79,7 @@ class CompiledWalker:
         local = tuple(filter(is_local, runtime.devices))
         self.nodes, self._chunk_type = nodes, chunk_type
         self._links = [Link(device, chunk_type.on_host) for device in local]
-        self._runtime = replace(runtime, position=local, n_threads=max(runtime.n_threads, len(local)))
+        self._runtime = replace(runtime, place=local, n_threads=max(runtime.n_threads, len(local)))
         self._placed: dict[tuple[jax.Device, str], object] = {}
         self._lock = Lock()
 
@@ -153,7 +153,7 @@ def for_kernels(splits: SplitArrays, length_for: Callable[[int], int]) -> SplitA
     """Return the splits packed, with uint32 indices, and with each array padded to a power of two."""
 
     def convert(array: np.ndarray) -> np.ndarray:
-        array = array if array.dtype.chunk_type == "f" else array.astype(np.uint32)
+        array = array if array.dtype.kind == "f" else array.astype(np.uint32)
         return padded(array, length_for(len(array))) if array.ndim else array
 
     return jax.tree.map(convert, splits.packed())

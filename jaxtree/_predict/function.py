@@ -47,7 +47,7 @@ def as_jax_function(trees: Sequence[Tree]) -> Callable[[ArrayLike], Array]:
         if X.ndim == 0 or X.shape[-1] < max(nodes.n_features_needed, 1):
             raise ValueError(
                 f"X has shape {X.shape}, but its last axis must hold the columns, "
-                f"at least {max(nodes.n_columns_needed, 1)} of them."
+                f"at least {max(nodes.n_features_needed, 1)} of them."
             )
         if jnp.iscomplexobj(X):
             raise ValueError("Complex data not supported. Pass the real part or the magnitude of X.")
