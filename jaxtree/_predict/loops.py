@@ -48,9 +48,8 @@ class LoopChunk(CompiledChunk):
         )
         sizes = link.numbers(self.n_rows, n_trees, nodes.mean_depth, nodes.max_depth)
         summands, n_samples = self.walker.summands(link), self.capacity.samples
-        return link.call(sum_values, self.splits, self.cells, roots, summands, sizes, n_samples)[
-            : self.n_rows
-        ]
+        sums = link.call(sum_values, self.splits, self.cells, roots, summands, sizes, n_samples)
+        return sums[: self.n_rows]
 
     def _find_ends(
         self, rows: Array, starts: Array, count: int, offset: int, unchecked_steps: int
@@ -77,9 +76,8 @@ def find_ends(splits: SplitArrays, cells: Cells, rows: Array, starts: Array, siz
 
         def walk(first: Array, tile: int, ends: Array) -> Array:
             read = cells.reader(JAX, stretch(rows, first, tile))
-            positions = _descend(
-                splits, read, stretch(starts, first, tile) + offset, unchecked_steps, max_steps
-            )
+            positions = stretch(starts, first, tile) + offset
+            positions = _descend(splits, read, positions, unchecked_steps, max_steps)
             return put(ends, ends_of(JAX, positions), first)
 
         return _over_tiles(count, walk, jnp.zeros(len(rows), jnp.int32))
@@ -102,9 +100,8 @@ def sum_values(
         def add_tree(tree: Array, sums: Array) -> Array:
             def walk(first: Array, tile: int, sums: Array) -> Array:
                 read = cells.reader(JAX, first + jnp.arange(tile, dtype=jnp.uint32))
-                positions = _descend(
-                    splits, read, jnp.full(tile, JAX.fetch(roots, tree)), unchecked_steps, max_steps
-                )
+                at_root = jnp.full(tile, JAX.fetch(roots, tree))
+                positions = _descend(splits, read, at_root, unchecked_steps, max_steps)
                 found = jnp.where((positions >= DIVIDED)[:, None], jnp.nan, take(summands, positions & NODE))
                 return put(sums, stretch(sums, first, tile) + found, first)
 

@@ -82,11 +82,9 @@ def fit(
         need = "needs" if X_val is None else "takes no"
         raise ValueError(f"pruning={params.pruning!r} {need} X_val and y_val.")
     columns = find_columns(X, params.categorical_features, params.ordered_features)
-    class_weights = (
-        []
-        if params.is_regression
-        else _class_weights_by_output(*_labels_and_weights(y, sample_weight), params)
-    )
+    class_weights = []
+    if not params.is_regression:
+        class_weights = _class_weights_by_output(*_labels_and_weights(y, sample_weight), params)
     outputs = Outputs([list(output) for output in class_weights])
     if params.cost_matrix is not None:
         costs, classes = params.cost_matrix, outputs.classes[0]
