@@ -9,7 +9,7 @@ QUICK_TESTS := tests/data/test_columns.py tests/data/test_same_answers.py tests/
 .PHONY: demo test test-sklearn test-lowest test-newest lint benchmark
 
 demo: $(VENV)/.test
-	$(BIN)/python -m benchmarks.demo
+	$(BIN)/python -m benchmarks demo
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal

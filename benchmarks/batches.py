@@ -1,4 +1,4 @@
-"""Time and peak memory for a table in Parquet files, fitted from batches, beside XGBoost from an iterator.
+"""Time and peak memory of `fit_batches` on Parquet files, beside XGBoost from an iterator.
 
 Each learner runs once in a fresh process with an empty cache, and reads the files in the same way.
 The default of 3M rows takes a minute; --rows 30000000 writes 7 GB to the temporary folder. Linux only.
@@ -27,13 +27,13 @@ Predict = Callable[[pa.Table], np.ndarray]
 
 
 def write_files(folder: Path, n_rows: int) -> None:
-    from benchmarks.tables import NOISE, _signal
+    from benchmarks.tables import NOISE, signal
 
     random = np.random.default_rng(0)
 
     def write(name: str, size: int) -> None:
         X = random.standard_normal((N_COLUMNS, size))
-        y = _signal(X.T) + NOISE * random.standard_normal(size) > 0
+        y = signal(X.T) + NOISE * random.standard_normal(size) > 0
         table = pa.table({**{f"x{j}": column for j, column in enumerate(X)}, "y": y.astype(np.int64)})
         pq.write_table(table, folder / name, BATCH_ROWS, use_dictionary=False)
 
@@ -91,7 +91,7 @@ def work(name: str, folder: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.batches", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks batches", description=__doc__)
     parser.add_argument("--rows", type=int, default=3_000_000)
     parser.add_argument("--work", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -107,7 +107,7 @@ def main() -> None:
         write_files(Path(folder), arguments.rows)
         environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
         for name in LEARNERS:
-            command = [sys.executable, "-m", "benchmarks.batches", "--work", name, folder]
+            command = [sys.executable, "-m", "benchmarks", "batches", "--work", name, folder]
             printed = subprocess.check_output(command, env={**environment, "JAXTREE_CACHE_DIR": folder})
             seconds, cpu_seconds, peak, accuracy = results[name] = json.loads(printed)
             print(
@@ -119,7 +119,3 @@ def main() -> None:
     print(
         f"Faster than XGBoost: {'met' if seconds < peers else 'MISSED'}, at {seconds / peers:.2f}× its time."
     )
-
-
-if __name__ == "__main__":
-    main()

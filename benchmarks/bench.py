@@ -1,18 +1,21 @@
-"""What a suite is written with: a way to run a case, and ways to state its targets."""
+"""The tools of a timing suite: races of learners, whole programs in fresh processes, and their targets."""
 
 from __future__ import annotations
 
 import operator
+import os
+import subprocess
+import sys
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
-from benchmarks import release, report
-from benchmarks.fresh import Program, Runs, run_in_turns
-from benchmarks.race import Race
-from benchmarks.worker import Case, Entrant
+from benchmarks import report
+from benchmarks.race import Case, Entrant, Race
 
 QUICK_DIVISOR = 50
 WARM_UP_SECONDS = 8
@@ -23,6 +26,8 @@ RELATIONS = {"≥": operator.ge, "≤": operator.le, "<": operator.lt, ">": oper
 
 @dataclass
 class Bench:
+    """One run of the suites: its options, and the results so far."""
+
     device: str
     quick: bool
     complete: bool
@@ -34,12 +39,6 @@ class Bench:
 
     def jaxtree(self, variant: str = "", **options: Any) -> Entrant:
         return Entrant("jaxtree", variant, {"device": self.device, **options})
-
-    def last_release(self) -> Entrant:
-        entrant, folder = self.jaxtree("last release"), release.export()
-        if folder is None:
-            return replace(entrant, absence=f"skipped: it needs git, and a clone that has {release.COMMIT}")
-        return replace(entrant, source=folder.name)
 
     @contextmanager
     def race(
@@ -79,7 +78,7 @@ class Bench:
         print(report.programs_text(self.cases[-1]), flush=True)
 
     def target(self, what: str, reached: float | None, relation: str, goal: float, unit: str = "") -> None:
-        """`reached` is None where a learner that it needs has no figures."""
+        """Record a target. `reached` is None where a learner that it needs has no figures."""
         is_met = None if reached is None else bool(RELATIONS[relation](reached, goal))
         self._targets.append(
             {
@@ -95,7 +94,7 @@ class Bench:
     def speed_target(
         self, race: Race, step: str, goal: float, ours: str = "jaxtree", against: str | None = None
     ) -> None:
-        """Best time against best time, for "fit" or "predict". By default, against the fastest peer."""
+        """Record a speed-up in "fit" or "predict", by default over the fastest peer."""
         if against is None:
             peers = race.finished_peers
             against = min(peers, key=lambda peer: min(getattr(peer, step))).name if peers else ""
@@ -108,7 +107,7 @@ class Bench:
     def time_target(
         self, runs: Mapping[str, Runs], step: str, ours: str, relation: str, goal: float, against: str
     ) -> None:
-        """Best time over best time, for "process" or "fit"."""
+        """Record the ratio of two programs' best times, for "process" or "fit"."""
         times = (min(getattr(runs[name], step), default=None) for name in (ours, against))
         self.target(f"{step} time of {ours} over {against}", ratio(*times), relation, goal, "×")
 
@@ -137,3 +136,55 @@ def best(race: Race, name: str, step: str = "fit") -> float | None:
 
 def ratio(above: float | None, below: float | None) -> float | None:
     return None if above is None or below is None else above / below
+
+
+@dataclass(frozen=True)
+class Program:
+    """A Python command line, to be timed in a fresh process."""
+
+    arguments: Sequence[str]  # Python's
+    cache: str | None = None  # a folder of kernels that its runs share; without one, each has an empty cache
+    status: int = 0  # with which it should exit
+
+    @classmethod
+    def named(cls, *arguments: object, cache: str | None = None) -> Program:
+        """Return one of the programs in `benchmarks.programs`."""
+        return cls(["-m", "benchmarks.programs", *map(str, arguments)], cache)
+
+
+@dataclass
+class Runs:
+    """The times of one program's runs."""
+
+    name: str
+    process: list[float] = field(default_factory=list)  # seconds
+    fit: list[float] = field(default_factory=list)  # as the program timed it, if it did
+    note: str = ""
+    has_failed: bool = False
+
+
+def run_in_turns(programs: Mapping[str, Program], folder: Path, n_turns: int) -> dict[str, Runs]:
+    results = {name: Runs(name) for name in programs}
+    for _ in range(n_turns):
+        for name, program in programs.items():
+            if not results[name].has_failed:
+                _run(program, folder, results[name])
+    return results
+
+
+def _run(program: Program, folder: Path, runs: Runs) -> None:
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("JAX_")}
+    environment["JAXTREE_CACHE_DIR"] = program.cache or mkdtemp(dir=folder)
+    environment["PYTHONPATH"] = str(Path(__file__).parents[1])
+    start = time.perf_counter()
+    done = subprocess.run(
+        [sys.executable, *program.arguments], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    taken = time.perf_counter() - start
+    if done.returncode != program.status:
+        last_line = done.stderr.strip().rpartition("\n")[2]
+        runs.note, runs.has_failed = f"failed with status {done.returncode}: {last_line}", True
+        return
+    runs.process.append(taken)
+    if "benchmarks.programs" in program.arguments and done.stdout:
+        runs.fit.append(float(done.stdout))

@@ -24,7 +24,7 @@ class Settings:
     options: dict[str, Any] = field(default_factory=dict)  # further parameters for jaxtree
 
     def estimator(self, trees: Any, forests: Any, **parameters: Any) -> Any:
-        """The tree or forest for this task, from modules that use scikit-learn's names."""
+        """Return the tree or forest for this task, from modules that use scikit-learn's names."""
         task = "Regressor" if self.is_regression else "Classifier"
         if self.n_trees is None:
             return getattr(trees, f"DecisionTree{task}")(
@@ -35,7 +35,7 @@ class Settings:
 
 
 class Learner:
-    """One that has scikit-learn's interface, and is given a DataFrame's text as ranks."""
+    """A learner with scikit-learn's interface. A DataFrame's text is encoded as integers for it."""
 
     module: str  # the learner is skipped where this is not installed
     model: Any
@@ -115,7 +115,7 @@ class ScikitLearn(Learner):
 
 
 class OneDAL(Learner):
-    """Its only tree is a forest of one, which it grows mostly on one core."""
+    """Intel's oneDAL. A single tree is a forest of one, which it grows mostly on one core."""
 
     module = "sklearnex"
     missing_as = -1e9  # it takes no NaN

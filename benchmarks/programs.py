@@ -1,4 +1,4 @@
-"""Short programs, as a new user writes them: `python -m benchmarks.programs NAME LEARNER [NUMBER]`.
+"""The short programs that `first_runs` times in fresh processes, written as a new user would write them.
 
 Each imports only what it needs, and finds its table in the working folder. Some print the time of one step.
 """
@@ -34,7 +34,7 @@ def _make_encoder() -> Any:
 
 
 def _make_model(learner: str) -> Any:
-    """One that takes text and holes."""
+    """Return a model that takes text and missing values."""
     if learner == "jaxtree":
         return _make_tree(learner)
     from sklearn.pipeline import Pipeline
@@ -48,7 +48,7 @@ def fit_and_predict(learner: str) -> None:
 
 
 def grid_search(learner: str, n_jobs: int) -> None:
-    """Sixteen candidates on five folds."""
+    """Search sixteen candidates on five folds."""
     from sklearn.model_selection import GridSearchCV
 
     step = "" if learner == "jaxtree" else "tree__"
@@ -57,7 +57,7 @@ def grid_search(learner: str, n_jobs: int) -> None:
 
 
 def boost(learner: str) -> None:
-    """AdaBoost itself takes neither text nor holes, so both learners get the same numbers."""
+    """AdaBoost itself takes neither text nor NaN, so both learners get the same numbers."""
     import numpy as np
     from sklearn.ensemble import AdaBoostClassifier
 

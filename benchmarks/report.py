@@ -1,4 +1,4 @@
-"""Results as Markdown. It reads the same records that the JSON file holds."""
+"""Print results as Markdown. The timing suites' records are those that the JSON file holds."""
 
 from __future__ import annotations
 
@@ -8,10 +8,28 @@ from typing import Any
 Record = dict[str, Any]
 
 VERDICTS = {True: "met", False: "**missed**", None: "not measured"}
+COMPARISON = ("Work", "jaxtree", "Compared with", "Ratio of times", "Target, at most")
 
 
 def duration(seconds: float) -> str:
     return f"{seconds * 1e3:.3g} ms" if seconds < 0.9995 else f"{seconds:.3g} s"
+
+
+def print_header(*titles: str) -> None:
+    """Start a table whose rows are printed as they are measured."""
+    print()
+    print_row(*titles)
+    print("|---" * len(titles) + "|")
+
+
+def print_row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_comparison(work: str, ours: float, peer: str, theirs: float, goal: float) -> None:
+    """Print a row under `COMPARISON`. `goal` is the highest ratio of times that meets the target."""
+    target = f"{goal:.2g}, {VERDICTS[ours <= goal * theirs]}"
+    print_row(work, duration(ours), f"{peer}: {duration(theirs)}", f"{ours / theirs:.3g}", target)
 
 
 def machine_text(machine: Record) -> str:

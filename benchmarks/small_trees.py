@@ -1,7 +1,8 @@
-"""What lookahead, shrinkage and the correction for chance do to held-out scores on public tables.
+"""Measure what lookahead, shrinkage and the correction for chance do to held-out scores.
 
-Run `python -m benchmarks.small_trees`. Each figure is a mean over seeded splits, with a quarter of the rows
-held out. Nothing is timed, so the figures are the same on every machine.
+Each score is a mean over seeded splits of a public table, with a quarter of the rows held out, so it is the
+same on every machine. Two parts are timed, and run only when named in --only: `optimal` compares lookahead
+with the optimal trees of ConTree (`pip install pycontree`), and `large` with scikit-learn's greedy fit.
 """
 
 from __future__ import annotations
@@ -19,7 +20,9 @@ import sklearn.tree
 from sklearn.base import clone, is_classifier
 from sklearn.model_selection import train_test_split
 
-from benchmarks.tables import read_real
+from benchmarks.race import seconds
+from benchmarks.report import print_header, print_row
+from benchmarks.tables import higgs_like, read_real
 from jaxtree import (
     DecisionTreeClassifier,
     DecisionTreeRegressor,
@@ -27,9 +30,9 @@ from jaxtree import (
     RandomForestRegressor,
 )
 
-LOOKAHEAD, MOST_ROWS, LEAST_SHARE = 12, 5_000, 1e-3
+LOOKAHEAD, MAX_ROWS, MIN_PROBABILITY = 12, 5_000, 1e-3
 # name: (R package, table, target, columns that give the target away). The package is None for scikit-learn's.
-OF_CLASSES = {
+CLASSIFICATION = {
     "breast cancer": (None, "breast_cancer", "target"),
     "digits": (None, "digits", "target"),
     "wine": (None, "wine", "target"),
@@ -43,13 +46,14 @@ OF_CLASSES = {
     "orange juice": ("ISLR", "OJ", "Purchase"),
     "olive oils": ("dslabs", "olive", "area", "region"),
 }
-OF_NUMBERS = {
+REGRESSION = {
     "diabetes": (None, "diabetes", "target"),
     "house prices": ("modeldata", "ames", "Sale_Price"),
     "concrete": ("modeldata", "concrete", "compressive_strength"),
     "wages": ("AER", "CPS1988", "wage"),
     "diamond prices": ("ggplot2", "diamonds", "price"),
 }
+NUMERIC_TABLES = ("breast cancer", "digits", "diamond cuts", "spam")  # ConTree takes only numbers
 
 
 class Task(NamedTuple):
@@ -59,7 +63,7 @@ class Task(NamedTuple):
     n_splits: int
 
     def mean(self, model: Any, measure: Callable[[Any, pd.DataFrame, pd.Series], Any] | None = None) -> Any:
-        """Of the held-out scores, or of another measure."""
+        """Return the mean held-out score over the splits, or the mean of another measure."""
         results = []
         for seed in range(self.n_splits):
             stratify = self.y if is_classifier(model) else None
@@ -74,7 +78,7 @@ def read_tasks(tables: dict[str, Any], n_splits: int) -> Iterator[Task]:
             frame = getattr(sklearn.datasets, f"load_{table}")(as_frame=True).frame
         else:
             frame = read_real(package, table)
-        frame = frame.sample(MOST_ROWS, random_state=0) if len(frame) > MOST_ROWS else frame
+        frame = frame.sample(MAX_ROWS, random_state=0) if len(frame) > MAX_ROWS else frame
         yield Task(name, frame.drop(columns=[target, *dropped]), frame[target], n_splits)
 
 
@@ -82,16 +86,16 @@ def show(title: str, rows: dict[str, dict[str, float]], decimals: int, has_mean:
     table = pd.DataFrame(rows).T
     if has_mean:
         table.loc["**mean**"] = table.mean()
-    print(f"\n| {title} |", " | ".join(table.columns), "|\n" + "|---" * (1 + table.shape[1]) + "|")
+    print_header(title, *table.columns)
     for name, row in table.iterrows():
         cells = (f"{x:{'+' * ('gain' in column)}.{decimals}f}" for column, x in row.items())
-        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+        print_row(name, *cells)
 
 
 def compare_lookahead(n_splits: int) -> None:
     for title, tables, tree in (
-        ("Accuracy, %", OF_CLASSES, DecisionTreeClassifier),
-        ("R², %", OF_NUMBERS, DecisionTreeRegressor),
+        ("Accuracy, %", CLASSIFICATION, DecisionTreeClassifier),
+        ("R², %", REGRESSION, DecisionTreeRegressor),
     ):
         rows: dict[str, dict[str, float]] = {}
         for task in read_tasks(tables, n_splits):
@@ -103,9 +107,9 @@ def compare_lookahead(n_splits: int) -> None:
 
 
 def log_loss(model: Any, X: pd.DataFrame, y: pd.Series) -> float:
-    """With a floor under the shares, without which an unshrunk tree's would be infinite."""
-    shares = model.predict_proba(X)[np.arange(len(y)), model.classes_.searchsorted(y)]
-    return float(-np.log(shares.clip(LEAST_SHARE)).mean())
+    """Return the log loss, with a floor under the probabilities, without which it would be infinite."""
+    probabilities = model.predict_proba(X)[np.arange(len(y)), model.classes_.searchsorted(y)]
+    return float(-np.log(probabilities.clip(MIN_PROBABILITY)).mean())
 
 
 def compare_shrinkage(n_splits: int) -> None:
@@ -114,8 +118,8 @@ def compare_shrinkage(n_splits: int) -> None:
         return [measure(own, X, y) for own in (model.prune(shrinkage=0), model)]
 
     for title, tables, tree, forest in (
-        ("Log loss", OF_CLASSES, DecisionTreeClassifier, RandomForestClassifier),
-        ("R²", OF_NUMBERS, DecisionTreeRegressor, RandomForestRegressor),
+        ("Log loss", CLASSIFICATION, DecisionTreeClassifier, RandomForestClassifier),
+        ("R²", REGRESSION, DecisionTreeRegressor, RandomForestRegressor),
     ):
         models = {"depth 4": tree(max_depth=4), "full tree": tree(), "forest": forest(50)}
         rows: dict[str, dict[str, float]] = {}
@@ -128,7 +132,7 @@ def compare_shrinkage(n_splits: int) -> None:
 
 
 def compare_correction(n_splits: int) -> None:
-    (clean,) = read_tasks({"house prices": OF_NUMBERS["house prices"]}, n_splits)
+    (clean,) = read_tasks({"house prices": REGRESSION["house prices"]}, n_splits)
     noise = np.random.default_rng(0).integers(200, size=len(clean.y)).astype(str)
     tasks = {"clean": clean, "with noise": clean._replace(X=clean.X.assign(noise=noise))}
     models = {
@@ -153,7 +157,7 @@ def plot(n_splits: int, path: Path) -> None:
     def leaves_and_accuracy(model: Any, X: pd.DataFrame, y: pd.Series) -> tuple[int, float]:
         return model.get_n_leaves(), 100 * model.score(X, y)
 
-    tasks, depths = list(read_tasks(OF_CLASSES, n_splits)), range(1, 6)
+    tasks, depths = list(read_tasks(CLASSIFICATION, n_splits)), range(1, 6)
     one_hot = [task._replace(X=pd.get_dummies(task.X)) for task in tasks]
     theirs = sklearn.tree.DecisionTreeClassifier
     lines = {
@@ -186,21 +190,56 @@ def plot(n_splits: int, path: Path) -> None:
     figure.savefig(path, dpi=130)
 
 
-PARTS = {"lookahead": compare_lookahead, "shrinkage": compare_shrinkage, "chance": compare_correction}
+def beside_optimal(time_limit: float) -> None:
+    """Compare training errors. ConTree minimises them, while lookahead lowers the Gini impurity."""
+    from pycontree import ConTree
+
+    print_header("Training errors; time", "greedy", "lookahead", "ConTree")
+    for task in read_tasks({name: CLASSIFICATION[name] for name in NUMERIC_TABLES}, 1):
+        X, y = pd.get_dummies(task.X).to_numpy(np.float64), np.unique(task.y, return_inverse=True)[1]
+        for depth in (3, 4):
+            cells = []
+            for model in (
+                DecisionTreeClassifier(max_depth=depth, backend="numpy"),
+                DecisionTreeClassifier(max_depth=depth, lookahead=LOOKAHEAD, backend="numpy"),
+                ConTree(max_depth=depth, time_limit=time_limit),
+            ):
+                took = seconds(model.fit, X, y)
+                was_stopped = isinstance(model, ConTree) and took >= time_limit
+                cells.append(f"{np.sum(model.predict(X) != y):,}; {took:.2g} s" + ", stopped" * was_stopped)
+            print_row(f"{task.name}, depth {depth}", *cells)
+
+
+def beside_greedy(n_rows: int) -> None:
+    table = higgs_like(n_rows)
+    ours = DecisionTreeClassifier(max_depth=4, lookahead=LOOKAHEAD)
+    print_header(f"{n_rows:,} × {table.X.shape[1]}, depth 4", "Time", "Training accuracy")
+    for name, model in {
+        f"jaxtree, lookahead={LOOKAHEAD}, first fit": ours,
+        f"jaxtree, lookahead={LOOKAHEAD}, second fit": ours,
+        "scikit-learn, greedy": sklearn.tree.DecisionTreeClassifier(max_depth=4, random_state=0),
+    }.items():
+        took = seconds(model.fit, table.X, table.y)
+        print_row(name, f"{took:.3g} s", f"{model.score(table.X, table.y):.4f}")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.small_trees", description=__doc__)
-    parser.add_argument("--parts", nargs="*", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--splits", type=int, default=5)
-    parser.add_argument("--plot", type=Path, help="draw accuracy against leaves into this file")
+    parts = {
+        "lookahead": lambda: compare_lookahead(options.splits),
+        "shrinkage": lambda: compare_shrinkage(options.splits),
+        "chance": lambda: compare_correction(options.splits),
+        "optimal": lambda: beside_optimal(options.time_limit),
+        "large": lambda: beside_greedy(options.rows),
+    }
+    parser = argparse.ArgumentParser(prog="python -m benchmarks small_trees", description=__doc__)
+    parser.add_argument("--only", choices=parts, action="append", help="default: those that are not timed")
+    parser.add_argument("--splits", type=int, default=5, help="over which the scores are averaged")
+    parser.add_argument("--time-limit", type=float, default=6, help="ConTree's seconds for a tree")
+    parser.add_argument("--rows", type=int, default=1_000_000, help="of the large table")
+    parser.add_argument("--plot", type=Path, help="also draw accuracy against leaves into this file")
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", "The model tests")
-    for part in options.parts:
-        PARTS[part](options.splits)
+    warnings.filterwarnings("ignore", category=UserWarning)  # such as of features with many categories
+    for name in options.only or ("lookahead", "shrinkage", "chance"):
+        parts[name]()
     if options.plot:
         plot(options.splits, options.plot)
-
-
-if __name__ == "__main__":
-    main()

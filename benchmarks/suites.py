@@ -1,4 +1,4 @@
-"""The cases, and the target that each is held to. A bound on memory is what the last release needed."""
+"""The timing suites of warm fits and predictions, and the targets that each case is held to."""
 
 from __future__ import annotations
 
@@ -12,9 +12,7 @@ import numpy as np
 
 from benchmarks import tables
 from benchmarks.bench import Bench, best, ratio
-from benchmarks.cold import cold
-from benchmarks.race import BOOSTERS, PEERS, Race
-from benchmarks.worker import Case, usable_cores
+from benchmarks.race import BOOSTERS, PEERS, Case, Race, usable_cores
 
 MILLION = 1_000_000
 
@@ -40,24 +38,20 @@ def _has_real_tables() -> bool:
 
 def headline(bench: Bench) -> None:
     """Fit and predict a million rows at depth 10, at depth 16 and fully grown."""
-    release = bench.last_release()
     for depth, fit_goal, predict_goal, gigabytes in [
         (10, 4, 1.8, 0.66),
         (16, 3, 1.8, 0.65),
         (None, 3, 1.2, 0.68),
     ]:
         slow = ["scikit-learn"] if depth else ["LightGBM", "scikit-learn"]
-        entrants = [bench.jaxtree(), release, *(peer for peer in PEERS if peer not in slow)]
+        entrants = [bench.jaxtree(), *(peer for peer in PEERS if peer not in slow)]
         with bench.race(_higgs_case(bench, MILLION, depth), entrants, slow=slow, predict=True) as race:
             bench.speed_target(race, "fit", fit_goal)
             bench.speed_target(race, "predict", predict_goal)
-            bench.speed_target(race, "predict", 1, against=release.name)
             bench.score_target(race)
             bench.memory_target(race, gigabytes)
             if depth == 10:
                 _recompiling_targets(bench, race)
-            else:
-                bench.speed_target(race, "fit", 1.5, against=release.name)
 
 
 def _recompiling_targets(bench: Bench, race: Race) -> None:
@@ -71,7 +65,7 @@ def _recompiling_targets(bench: Bench, race: Race) -> None:
 
 def reference(bench: Bench) -> None:
     """Against the pure-Python learner, on a table that it can finish."""
-    case = _higgs_case(bench, 10_000, 10)  # the most rows at which both try every cut
+    case = _higgs_case(bench, 10_000, 10)  # the most rows at which both try every threshold
     with bench.race(case, [bench.jaxtree(), "reference", *PEERS], predict=True) as race:
         bench.speed_target(race, "fit", 100, against="reference")
 
@@ -97,7 +91,7 @@ def tasks(bench: Bench) -> None:
 
 
 def flights(bench: Bench) -> None:
-    """A DataFrame with strings and holes, with the peers' encoding timed too."""
+    """A DataFrame with strings and missing values, with the peers' encoding timed too."""
     if not _has_real_tables():
         return
     n_rows = bench.scaled(260_000)
@@ -174,10 +168,8 @@ def scale(bench: Bench) -> None:
 def missing(bench: Bench) -> None:
     """Half of all values missing, fully grown."""
     case = _higgs_case(bench, 100_000, None, "half the values missing", missing=0.5)
-    release = bench.last_release()
-    with bench.race(case, [bench.jaxtree(), release], slow=["scikit-learn"]) as race:
-        bench.target("fit time", best(race, "jaxtree"), "≤", 25 / 4, " s")
-        bench.speed_target(race, "fit", 4, against=release.name)
+    with bench.race(case, [bench.jaxtree()], slow=["scikit-learn"]) as race:
+        bench.target("fit time", best(race, "jaxtree"), "≤", 6.25, " s")
         bench.memory_target(race, 0.69)
 
 
@@ -225,10 +217,8 @@ def wide(bench: Bench) -> None:
     """A dense table of 5,000 × 20,000."""
     n_rows, n_columns = bench.scaled(5_000), bench.scaled(20_000)
     case = Case(f"{n_rows:,} × {n_columns:,}, dense, fully grown", partial(tables.wide, n_rows, n_columns))
-    release = bench.last_release()
-    with bench.race(case, [bench.jaxtree()], slow=[release, "scikit-learn"], repeat=False) as race:
-        bench.target("first fit's time", best(race, "jaxtree"), "≤", 126 / 4, " s")
-        bench.speed_target(race, "fit", 4, against=release.name)
+    with bench.race(case, [bench.jaxtree()], slow=["scikit-learn"], repeat=False) as race:
+        bench.target("first fit's time", best(race, "jaxtree"), "≤", 31.5, " s")
         bench.memory_target(race, 1.49, above_input=True)
 
 
@@ -245,22 +235,18 @@ def gpu(bench: Bench) -> None:
         bench.target("trees that differ in any bit from the CPU's", n_different, "=", 0)
 
 
-SUITES = {
-    suite.__name__: suite
-    for suite in [
-        headline,
-        reference,
-        tasks,
-        flights,
-        small,
-        awkward,
-        cold,
-        scale,
-        missing,
-        cores,
-        forests,
-        sparse,
-        wide,
-        gpu,
-    ]
-}
+SUITES = [
+    headline,
+    reference,
+    tasks,
+    flights,
+    small,
+    awkward,
+    scale,
+    missing,
+    cores,
+    forests,
+    sparse,
+    wide,
+    gpu,
+]

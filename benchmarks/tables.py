@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import sklearn.datasets
 from scipy import sparse
-from sklearn.datasets import load_digits
 
 N_COLUMNS = 28
 BLOCK = 2**16  # rows made at a time, so that making a table does not set its process's peak memory
@@ -27,7 +27,7 @@ class Table(NamedTuple):
         return self.y.dtype.kind == "f"
 
 
-def _signal(X: np.ndarray) -> np.ndarray:
+def signal(X: np.ndarray) -> np.ndarray:
     """A few strong nonlinear effects and many weak ones, with a mean near zero."""
     x = X.T
     strong = x[0] * x[1] + 1.5 * np.sin(2 * x[2]) + 0.7 * (x[3] ** 2 - 1) + 1.5 * np.tanh(x[4] + x[5])
@@ -37,7 +37,7 @@ def _signal(X: np.ndarray) -> np.ndarray:
 def higgs_like(n_rows: int, n_classes: int = 2, weighted: bool = False, missing: float = 0) -> Table:
     """28 float32 columns and a noisy target, after the HIGGS table. No classes means regression."""
     rng = np.random.default_rng(0)
-    sample = _signal(rng.standard_normal((BLOCK, N_COLUMNS))) + NOISE * rng.standard_normal(BLOCK)
+    sample = signal(rng.standard_normal((BLOCK, N_COLUMNS))) + NOISE * rng.standard_normal(BLOCK)
     class_edges = np.quantile(sample, np.linspace(0, 1, n_classes + 1)[1:-1])
 
     def draw(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -45,7 +45,7 @@ def higgs_like(n_rows: int, n_classes: int = 2, weighted: bool = False, missing:
         y = np.empty(n_rows, np.int32 if n_classes else np.float64)
         for start in range(0, n_rows, BLOCK):
             block = rng.standard_normal(dtype=np.float32, out=X[start : start + BLOCK])
-            target = _signal(block) + NOISE * rng.standard_normal(len(block))
+            target = signal(block) + NOISE * rng.standard_normal(len(block))
             y[start : start + BLOCK] = np.searchsorted(class_edges, target) if n_classes else target
             if missing:
                 block[rng.random(block.shape) < missing] = np.nan
@@ -56,7 +56,7 @@ def higgs_like(n_rows: int, n_classes: int = 2, weighted: bool = False, missing:
 
 
 def mixed(n_rows: int, seed: int = 0) -> Table:
-    """A DataFrame of six numeric and three text columns, some with holes."""
+    """A DataFrame of six numeric and three text columns, some with missing values."""
     rng = np.random.default_rng(seed)
     size = n_rows + n_rows // 4
     X = pd.DataFrame(rng.normal(size=(size, 6)).round(2), columns=list("abcdef"))
@@ -73,7 +73,7 @@ def mixed(n_rows: int, seed: int = 0) -> Table:
 def wide(n_rows: int, n_columns: int) -> Table:
     rng = np.random.default_rng(0)
     X = rng.standard_normal((n_rows + n_rows // 5, n_columns), dtype=np.float32)
-    y = (_signal(X) + NOISE * rng.standard_normal(len(X)) > 0).astype(np.int32)
+    y = (signal(X) + NOISE * rng.standard_normal(len(X)) > 0).astype(np.int32)
     return Table(X[:n_rows], y[:n_rows], X[n_rows:], y[n_rows:])
 
 
@@ -91,13 +91,13 @@ def word_counts(n_rows: int, n_columns: int, density: float) -> Table:
 
 
 def chain(depth: int) -> Table:
-    """Classes that alternate along one column, so that each test parts one row from the rest."""
+    """Classes that alternate along one column, so that each split separates one row from the rest."""
     X, y = np.arange(depth + 1.0)[:, None], np.arange(depth + 1, dtype=np.int32) % 2
     return Table(X, y, X, y)
 
 
 def digits() -> Table:
-    X, y = load_digits(return_X_y=True)
+    X, y = sklearn.datasets.load_digits(return_X_y=True)
     return _split(X, y, len(y) * 3 // 4)
 
 
@@ -115,7 +115,7 @@ def read_flights() -> pd.DataFrame:
 
 
 def late_flights(n_rows: int) -> Table:
-    """As a DataFrame, with its strings and holes as they come."""
+    """Whether a flight is late, from a DataFrame with its strings and missing values."""
     X = read_flights()
     return _split(X, (X.pop("arr_delay") > 15).to_numpy(np.int32), n_rows)
 

@@ -1,4 +1,4 @@
-"""The suite of first runs: what someone sees who has not yet run anything."""
+"""The timing suite of first runs: whole programs in fresh processes, with an empty cache of kernels."""
 
 from __future__ import annotations
 
@@ -12,9 +12,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import tables
-from benchmarks.bench import Bench, ratio
-from benchmarks.fresh import Program, run_in_turns
-from benchmarks.worker import Case, usable_cores
+from benchmarks.bench import Bench, Program, ratio, run_in_turns
+from benchmarks.race import Case, usable_cores
 
 OURS, PEER = "jaxtree", "scikit-learn"
 N_ROWS = 5_000
@@ -39,7 +38,11 @@ def _small_programs(bench: Bench, folder: Path) -> None:
     pd.to_pickle(tuple(tables.mixed(n_rows)[:2]), folder / "mixed.pickle")
     run_in_turns(both("save"), folder, n_turns=1)
     for title, programs, goal in [
-        (f"Import, fit and predict {n_rows:,} rows with text and holes", both("fit_and_predict"), 1.3),
+        (
+            f"Import, fit and predict {n_rows:,} rows with text and missing values",
+            both("fit_and_predict"),
+            1.3,
+        ),
         ("A grid search of 80 fits on that table, n_jobs=1", both("grid_search", 1), 1.5),
         ("A grid search of 80 fits on that table, n_jobs=2", both("grid_search", 2), 1.5),
         ("AdaBoost of 50 stumps on that table", both("boost"), 2),
@@ -93,10 +96,16 @@ def _command_line(bench: Bench, folder: Path) -> None:
 
 def _one_row(bench: Bench) -> None:
     n_rows = bench.scaled(N_ROWS)
-    for title, table in [("an array", tables.higgs_like), ("a DataFrame with text and holes", tables.mixed)]:
+    for title, table in [
+        ("an array", tables.higgs_like),
+        ("a DataFrame with text and missing values", tables.mixed),
+    ]:
         case = Case(f"One row of {title}, from a tree on {n_rows:,} rows", partial(table, n_rows))
         with bench.race(case, [bench.jaxtree(), PEER], repeat=False) as race:
             turns = [[race.ask(name, "predict_one_row") for name in (OURS, PEER)] for _ in range(5)]
             ours, theirs = (None if None in times else min(times) for times in zip(*turns, strict=True))
             times = f" ({ours * 1e6:.0f} µs and {theirs * 1e6:.0f} µs)" if ours and theirs else ""
             bench.target(f"time to predict one row, over {PEER}'s{times}", ratio(ours, theirs), "≤", 1, "×")
+
+
+SUITES = [cold]
