@@ -3,12 +3,13 @@
 import json
 import re
 import shlex
-import subprocess
 import sys
 
 import pytest
 
 from tests.helpers import ROOT
+
+pytest_plugins = ["tests.helpers.commands"]
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^(<!-- not run -->\n+)?```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -41,18 +42,13 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         sys.modules["matplotlib.pyplot"].close("all")
 
 
-def test_the_readmes_commands_run(tmp_path, monkeypatch):
+def test_the_readmes_commands_run(cli, tmp_path):
     pytest.importorskip("sqlglot")
-    monkeypatch.setenv("PYTHONPATH", str(ROOT))
     block = re.search(r"^```sh\n(python .*?)\n```", (ROOT / "README.md").read_text("utf-8"), re.M | re.S)
-    for line in block[1].splitlines():
-        program, *arguments = shlex.split(line)
-        module = ["-m", program] if program == "jaxtree" else []
-        done = subprocess.run(
-            [sys.executable, *module, *arguments], cwd=tmp_path, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-    assert "SELECT" in done.stdout
+    write_table, *commands = block[1].splitlines()
+    exec(shlex.split(write_table)[-1], {})
+    printed = [cli(command.removeprefix("jaxtree ")).out for command in commands]
+    assert "SELECT" in printed[-1]
     assert len((tmp_path / "predictions.csv").read_text().splitlines()) == 1 + 178
 
 
