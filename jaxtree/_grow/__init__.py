@@ -1,10 +1,11 @@
-"""The level-wise grower. Its rules stand here, once; `backends` holds the passes over entries."""
+"""The tree grower: from a binned table to trees, one level at a time.
 
-from jaxtree._grow.backends import open_backend
-from jaxtree._grow.entries import Entries
+`grower.py` has the loop. The rules are written once, against an array namespace, so that NumPy runs them
+and JAX compiles them. `backends` has the passes over the samples.
+"""
+
 from jaxtree._grow.forest import grow
-from jaxtree._grow.roots import Bag
-from jaxtree._grow.rules import GrowthParams
+from jaxtree._grow.params import Bag, GrowthParams
 from jaxtree._grow.scores import FeatureScores
 
-__all__ = ["Bag", "Entries", "FeatureScores", "GrowthParams", "grow", "open_backend"]
+__all__ = ["Bag", "FeatureScores", "GrowthParams", "grow"]

@@ -1,4 +1,4 @@
-"""Grow any number of trees, a batch at a time. Threads take a batch each, if there are enough."""
+"""Grow any number of trees, in batches. Threads take a batch each, if there are enough."""
 
 from __future__ import annotations
 
@@ -9,18 +9,17 @@ import numpy as np
 
 from jaxtree._data import BinnedTable
 from jaxtree._distributed.processes import Processes
-from jaxtree._grow.backends import batch_entries, open_backend, side_by_side
-from jaxtree._grow.criteria.catalogue import ClassCounts, criterion_for
-from jaxtree._grow.driver import Accept, Growth
-from jaxtree._grow.lookahead import LookingAhead
-from jaxtree._grow.roots import Bag
-from jaxtree._grow.rules import GrowthParams
+from jaxtree._grow.backends import batch_samples, concurrent_batches, open_backend
+from jaxtree._grow.criteria import ClassCounts, make_criterion
+from jaxtree._grow.grower import Accept, start_growing
+from jaxtree._grow.lookahead import LookaheadGrower
+from jaxtree._grow.params import Bag, GrowthParams
 from jaxtree._runtime.namespace import Floats, Ints
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import PER_ROW, Tree
 
-_MOST_FOR_A_PAIR = 2**20  # entries of one tree; past it, trees grow alone
-_TRIAL_BATCHES = 8  # in a batch of trees: then a small table's trials share its own kernels
+_MAX_COST_TO_BATCH = 2**20  # of one tree, in samples; past it, trees grow alone
+_TRIAL_BATCHES = 8  # in a batch of trees, so that a small table's trials share its kernels
 
 
 def grow(
@@ -33,41 +32,62 @@ def grow(
     accept: Accept | None = None,
     on_progress: Callable[[float], None] | None = None,
 ) -> list[Tree]:
-    """A tree for each sample, which is made when it is needed. `n_classes` is 0 for regression.
+    """Grow one tree for each bag.
 
-    `accept` is shown each level of a single tree, as roots with their children as leaves, and says which
-    of the roots may keep their tests. `on_progress` is told how many trees' worth has been grown.
+    Parameters
+    ----------
+    table : BinnedTable
+        The training rows.
+    targets : ndarray of shape (n_rows,) or (n_rows, n_outputs)
+        Class indices, or numbers.
+    n_classes : int or tuple of int
+        The number of classes, or of each output's classes; 0 for regression.
+    rules : GrowthParams
+        The criterion and the limits.
+    samples : sequence of callables
+        Each returns a tree's `Bag`, and is called only when that tree is about to grow.
+    runtime : Runtime
+        The back end, devices and threads.
+    accept : callable, optional
+        For pre-pruning a single tree. It is given each level as roots with their children as leaves, and
+        returns which of the roots keep their splits.
+    on_progress : callable, optional
+        It is told after each level how many trees' worth has been grown.
+
+    Returns
+    -------
+    list of Tree
     """
-    criterion, target = criterion_for(rules, targets, n_classes, Processes.of(runtime))
-    n_teams = side_by_side(runtime)
-    # Fragments and many classes make a row dearer.
-    divides = table.has_missing and rules.missing == "fractional"
-    cost = table.n_rows * (PER_ROW if divides else 1) * max(criterion.n_sums // 16, 1)
-    batches = _batches(len(samples), cost, batch_entries(runtime), n_teams)
+    criterion, target = make_criterion(rules, targets, n_classes, Processes.of(runtime))
+    n_workers = concurrent_batches(runtime)
+    # Fractional samples and many classes make a row cost more.
+    is_fractional = table.has_missing and rules.missing == "fractional"
+    cost = table.n_rows * (PER_ROW if is_fractional else 1) * max(criterion.n_sums // 16, 1)
+    batches = _batches(len(samples), cost, batch_samples(runtime), n_workers)
     progress = np.zeros(len(batches))
 
     def grow_batch(index: int) -> tuple[list[Tree], bool]:
-        backend = open_backend(table, runtime, n_trees=len(batches[0]), divides=divides)
-        arguments = table, backend, criterion, rules, target, [samples[tree]() for tree in batches[index]]
+        backend = open_backend(table, runtime, len(batches[0]), is_fractional)
+        bags = [samples[tree]() for tree in batches[index]]
+        grower, state = start_growing(table, backend, criterion, rules, target, bags)
         if rules.lookahead > 1:
-            n_trials = max(batch_entries(runtime) // _TRIAL_BATCHES // table.n_rows, len(batches[0]))
-            trial_backend = open_backend(table, runtime, n_trees=n_trials, divides=divides)
-            growth: Growth = LookingAhead(*arguments, trial_backend, n_trials * table.n_rows)
-        else:
-            growth = Growth(*arguments)
-        is_growing = True
-        while is_growing:
-            is_growing = growth.step(accept)
+            n_trials = max(batch_samples(runtime) // _TRIAL_BATCHES // table.n_rows, len(batches[0]))
+            trial_backend = open_backend(table, runtime, n_trials, is_fractional)
+            grower = LookaheadGrower.wrap(grower, trial_backend, n_trials * table.n_rows)
+            state = state._replace(partitions_ahead=False)  # the host chooses among the trials
+        builder = grower.tree_builder()
+        while not state.is_done:
+            state = grower.step(state, accept)
+            assert state.finished is not None
+            builder.add(state.finished)
             if on_progress is not None:
-                progress[index] = max(
-                    progress[index], len(batches[index]) * (growth.progress if is_growing else 1)
-                )
+                progress[index] = max(progress[index], len(bags) * grower.progress(state))
                 on_progress(float(progress.sum()))
-        return growth.trees(), growth.is_exact
+        return builder.trees(grower.roots.impurity), state.is_exact
 
     with runtime.scope():
-        is_shared = len(batches) >= n_teams > 1 and cost <= _MOST_FOR_A_PAIR
-        grown = list((runtime.map if is_shared else map)(grow_batch, range(len(batches))))
+        is_parallel = len(batches) >= n_workers > 1 and cost <= _MAX_COST_TO_BATCH
+        grown = list((runtime.map if is_parallel else map)(grow_batch, range(len(batches))))
     if not all(is_exact for _, is_exact in grown):
         warnings.warn(
             "Missing values divided the rows into more fragments than a level may hold, so in deep levels "
@@ -78,9 +98,14 @@ def grow(
     return [tree for trees, _ in grown for tree in trees]
 
 
-def _batches(n_trees: int, cost: int, entries_each: int, n_teams: int) -> list[list[int]]:
-    """Equal batches, as many for each team. The rounding of a lone root's sums must not depend on them."""
+def _batches(n_trees: int, cost: int, samples_per_batch: int, n_workers: int) -> list[list[int]]:
+    """Divide the trees into equal batches, the same number for each worker.
+
+    Whether a tree grows alone does not depend on the workers, since it affects how its sums are rounded.
+    """
     n_batches = n_trees
-    if cost <= _MOST_FOR_A_PAIR:
-        n_batches = min(-(-n_trees * cost // (entries_each * n_teams)) * n_teams, max(n_trees // 2, 1))
+    if cost <= _MAX_COST_TO_BATCH:
+        n_batches = min(
+            -(-n_trees * cost // (samples_per_batch * n_workers)) * n_workers, max(n_trees // 2, 1)
+        )
     return [batch.tolist() for batch in np.array_split(np.arange(n_trees), n_batches)]

@@ -8,9 +8,10 @@ from sklearn.base import clone, is_regressor
 
 import jaxtree
 from jaxtree._distributed import collectives
-from jaxtree._grow import Entries, GrowthParams, open_backend
-from jaxtree._grow.backends import handover, sharded
+from jaxtree._grow import GrowthParams
+from jaxtree._grow.backends import open_backend, sharded
 from jaxtree._grow.backends.loops import backend as loops
+from jaxtree._grow.state import Samples
 from jaxtree._predict import Link
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import budget
@@ -68,7 +69,7 @@ def test_limits_and_pruning_act_as_on_one_device(settings, devices):
     assert fit_both_ways(ESTIMATORS[0], devices, random_state=0, **settings).get_n_leaves() > 2
 
 
-def test_fragments_past_the_budget_draw_the_same_branches(devices, monkeypatch):
+def test_fractional_samples_past_the_budget_draw_the_same_branches(devices, monkeypatch):
     monkeypatch.setattr(budget, "LEAST", 0)
     monkeypatch.setattr(budget, "PER_ROW", 1)
     with pytest.warns(UserWarning, match="more fragments"):
@@ -80,7 +81,7 @@ def test_devices_whose_rows_all_weigh_nothing(devices):
 
 
 def test_arrays_on_two_devices():
-    """Fragments and categories, with one device that has nothing in most nodes."""
+    """Fractional samples and categories, with one device that has nothing in most nodes."""
     weights = np.where(np.arange(len(X)) < 280, 0, WEIGHTS)
     model = jaxtree.DecisionTreeRegressor(max_depth=5)
     shared = clone(model).set_params(device=jax.devices("cpu")[:2], backend="arrays").fit(X, VALUES, weights)
@@ -94,14 +95,14 @@ def test_more_devices_than_rows(devices):
 
 def test_large_nodes_are_summed_and_small_ones_handed_over_in_batches(monkeypatch):
     table, rules, summed, batches = noisy_table(70_000, 2, n_columns=4), GrowthParams(max_depth=9), [], []
-    run, search = collectives.run, handover._search
+    run, search = collectives.run, sharded._search
 
-    def measured(runtime, searched, items, size, *rest, **named):
+    def measured(open_one, runtime, searched, blocks, size, *rest, **named):
         batches.append(size.sum())
-        return search(runtime, searched, items, size, *rest, **named)
+        return search(open_one, runtime, searched, blocks, size, *rest, **named)
 
     monkeypatch.setattr(collectives, "run", lambda *call: summed.append(call) or run(*call))
-    monkeypatch.setattr(handover, "_search", measured)
+    monkeypatch.setattr(sharded, "_search", measured)
     monkeypatch.setattr(sharded, "_BATCH_BYTES", 2**17)
     with jax.transfer_guard("disallow"):
         tree = grown(table, rules, 255, "loops", device=jax.devices("cpu")[:2], n_jobs=2)
@@ -114,11 +115,11 @@ def test_each_device_holds_only_its_share_of_the_rows(devices):
     share, runtime = 2**14, Runtime.of(devices, backend="arrays")
     table = noisy_table(4 * share, 2, n_columns=4)
     whole, spread = binned(table, GrowthParams(), 255), binned(table, GrowthParams(), 255, runtime)
-    entries = Entries(np.arange(4 * share, dtype=np.int32), table.targets, None, None)
+    entries = Samples(np.arange(4 * share, dtype=np.int32), table.targets, None, None)
     with runtime.scope():
-        groups = open_backend(spread, runtime, 1, False).hold(entries, np.array([4 * share]))
-    for index, (device, shard, own) in enumerate(zip(devices, spread.shards, groups.shards, strict=True)):
-        assert shard.words.devices() == own.entries.row.devices() == {device}
+        partition = open_backend(spread, runtime, 1, False).load(entries, np.array([4 * share]))
+    for index, (device, shard, own) in enumerate(zip(devices, spread.shards, partition.shards, strict=True)):
+        assert shard.words.devices() == own.samples.row.devices() == {device}
         assert own.size.tolist() == [share]
         np.testing.assert_array_equal(shard.words[:share], whole.words[index * share :][:share])
 

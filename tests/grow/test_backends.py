@@ -9,9 +9,8 @@ import jax
 import numpy as np
 import pytest
 
+from jaxtree._grow import Bag, GrowthParams
 from jaxtree._grow.backends.loops import backend as loops
-from jaxtree._grow.roots import Bag
-from jaxtree._grow.rules import GrowthParams
 from jaxtree._runtime.kernel import forget_kernels, recording
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import budget
@@ -43,7 +42,7 @@ CASES = {
     "squares, weighted": Case(
         0, "real", False, GrowthParams("squared_error"), {**NUMBERS, "levels": (900, 4)}
     ),
-    "16-bit codes": Case(2, None, False, GrowthParams(), {"categories": (400,), "levels": (10**6, 4)}),
+    "16-bit bins": Case(2, None, False, GrowthParams(), {"categories": (400,), "levels": (10**6, 4)}),
     "many classes": Case(40, None, False, GrowthParams(), NUMBERS),
 }
 # NumPy runs the code of "arrays" in every test, so these need only reach all of JAX's namespace.
@@ -55,11 +54,11 @@ PAIRS = [("loops", name) for name in CASES] + [("arrays", name) for name in ON_A
 @pytest.fixture(autouse=True)
 def kernels_for_all_work(monkeypatch):
     """Or `loops` would leave the smallest to NumPy."""
-    monkeypatch.setattr(loops, "_LEAST_WORK", 0)
+    monkeypatch.setattr(loops, "_MIN_WORK", 0)
 
 
 def check(backend, table, rules, **options):
-    """Gives what the kernels did."""
+    """Return what the kernels did."""
     with recording() as events:
         found = grown(table, rules, backend=backend, **options)
     expected = grown(table, rules, **options)
@@ -82,7 +81,7 @@ def test_same_bits_as_numpy(backend, name):
 
 
 @pytest.mark.parametrize("backend", ["loops", "arrays"])
-def test_fragments_past_the_budget_draw_the_same_branches(backend, monkeypatch):
+def test_fractional_samples_past_the_budget_draw_the_same_branches(backend, monkeypatch):
     monkeypatch.setattr(budget, "LEAST", 0)
     monkeypatch.setattr(budget, "PER_ROW", 1)
     case = CASES["gini, subsets, fragments"]
@@ -100,7 +99,7 @@ def test_a_forest_whose_nodes_draw_again(backend):
     check(backend, table, GrowthParams(max_features=2), samples=samples)
 
 
-def test_loops_on_nodes_that_take_several_calls_and_entries_that_carry_their_codes(monkeypatch):
+def test_loops_on_nodes_that_take_several_calls_and_samples_that_carry_their_bins(monkeypatch):
     monkeypatch.undo()
     table = noisy_table(150_000, 2, n_columns=20)
     check("loops", table, GrowthParams(max_depth=10), max_bins=255)
@@ -108,8 +107,8 @@ def test_loops_on_nodes_that_take_several_calls_and_entries_that_carry_their_cod
 
 
 def test_loops_on_a_full_call_whose_last_tile_is_not_full(monkeypatch):
-    """If what lies past the call's items is read as a node's size, the search goes on for hours."""
-    monkeypatch.setattr(loops.LoopsBackend, "_most_items", lambda *_: 5)
+    """If what lies past the call's blocks is read as a node's size, the search goes on for hours."""
+    monkeypatch.setattr(loops.LoopsBackend, "_max_blocks", lambda *_: 5)
     case = CASES["squares, weighted"]
     check("loops", case.table(0, n_rows=1500), case.rules, n_jobs=1)
 
@@ -139,7 +138,7 @@ def test_loops_compile_each_kernel_once_for_any_depth_or_similar_table():
     assert set(count_variants(events).values()) == {1}
 
 
-def test_loops_compile_nothing_again_as_fragments_multiply():
+def test_loops_compile_nothing_again_as_fractional_samples_multiply():
     case = CASES["gini, subsets, fragments"]
     table = case.table(0)
     table.matrix[np.random.default_rng(0).random(table.matrix.shape) < 0.5] = np.nan
@@ -160,7 +159,7 @@ def test_loops_compile_nothing_again_for_a_forests_last_tree():
 
 
 def loop_kernels():
-    """The compiled text of the kernels of a classifier, and of a regressor that counts its fragments."""
+    """The compiled text of the kernels of a classifier, and of a regressor that counts its fractional samples."""
     case = CASES["squares, subsets, fragments"]
     with recording() as events:
         grown(noisy_table(5000, 2), GrowthParams(max_depth=6), 255, "loops")
@@ -193,7 +192,7 @@ def copies_in_loops(text):
 def test_no_loop_copies_a_large_buffer():
     """XLA does that when it cannot prove that an update in place is safe, and a kernel gets 100× slower."""
     texts = loop_kernels()
-    assert {"histograms", "search_histograms", "search_entries", "take_sides"} <= dict(texts).keys()
+    assert {"histograms", "search_histograms", "search_samples", "take_sides"} <= dict(texts).keys()
     largest = [(name, max(copies_in_loops(text), default=0)) for name, text in texts]
     assert [(name, size) for name, size in largest if size > 2**10] == []
 

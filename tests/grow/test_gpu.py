@@ -9,8 +9,8 @@ import pytest
 from sklearn.base import clone
 
 import jaxtree
+from jaxtree._grow import GrowthParams
 from jaxtree._grow.criteria.base import entropy_term
-from jaxtree._grow.rules import GrowthParams
 from jaxtree._runtime.jax_namespace import JAX, JaxNamespace
 from jaxtree._runtime.kernel import forget_kernels, recording
 from tests.helpers.lowering import assert_lower_for_cuda, name_of
@@ -44,19 +44,19 @@ def test_a_device_array_stays_there_and_a_level_costs_few_launches_and_one_read(
 
     passes = [event for event in events if event.kernel.__name__ == "array_pass"]
     launches = Counter(name_of(event) for event in passes if event.what == "call")
-    assert launches["regroup"] == depth and launches["_subtract"] and launches["search_entries"]
+    assert launches["partition_samples"] == depth and launches["_subtract"] and launches["search_samples"]
     assert launches.total() <= 12 * depth
     assert len(reads) == 1 + depth  # the root's totals, and then one a level
     assert max(reads) < 2**19  # bytes, for the nodes: no table is so large that it is more
     variants = Counter(name_of(event) for event in passes if event.what != "call")
-    assert variants["search_entries"] <= 2 and variants["search_histograms"] <= 3
+    assert variants["search_samples"] <= 2 and variants["search_histograms"] <= 3
     assert_lower_for_cuda(events)
 
 
 @pytest.mark.parametrize(
     ("rules", "reads_a_level"), [(GrowthParams(), 1), (GrowthParams("j48", "multiway"), 2)]
 )
-def test_fragments_take_a_second_read_only_for_multiway_tests(rules, reads_a_level, reads):
+def test_fractional_samples_take_a_second_read_only_for_multiway_splits(rules, reads_a_level, reads):
     options = (2, None) if rules.criterion == "j48" else (3, "real")
     tree = grown(random_table(0, *options, True, 7000), replace(rules, max_depth=4), backend="arrays")
     assert tree.max_depth == 4 and len(reads) == 1 + 4 * reads_a_level

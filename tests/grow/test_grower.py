@@ -1,4 +1,4 @@
-"""What the reference cannot check: the release, peers, threads, batches, draws and the fragment budget."""
+"""What the reference cannot check: the release, peers, threads, batches, subsampling and the sample budget."""
 
 import json
 import sys
@@ -11,9 +11,8 @@ from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 import jaxtree
+from jaxtree._grow import Bag, GrowthParams
 from jaxtree._grow.backends import arrays
-from jaxtree._grow.roots import Bag
-from jaxtree._grow.rules import GrowthParams
 from jaxtree._tree import budget
 from tests.helpers import released_trees
 from tests.helpers.tables import Table, assert_identical, grown, noisy_table, random_table
@@ -76,7 +75,7 @@ def test_trees_grown_together_equal_trees_grown_alone():
         assert_identical(tree, *grown(table, rules, samples=[sample]))
 
 
-def test_columns_are_drawn_evenly_and_until_one_has_a_test():
+def test_columns_are_drawn_evenly_and_until_one_has_a_split():
     table = noisy_table(200, 2)
     samples = [Bag(seed=seed) for seed in range(1600)]
     roots = [
@@ -89,19 +88,19 @@ def test_columns_are_drawn_evenly_and_until_one_has_a_test():
 
 
 @pytest.mark.parametrize("split", ["subset", "multiway"])
-def test_fragments_stay_within_twice_the_budget(split, monkeypatch):
+def test_fractional_samples_stay_within_twice_the_budget(split, monkeypatch):
     table, sizes = random_table(2, 2, n_rows=250), []
     table.matrix[np.random.default_rng(0).random(table.matrix.shape) < 0.6] = np.nan
     monkeypatch.setattr(budget, "LEAST", 0)
     monkeypatch.setattr(budget, "PER_ROW", 2)
-    regroup = arrays.ArraysBackend.regroup
+    partition_samples = arrays.ArraysBackend.partition_samples
 
     def measured(*args):
-        children = regroup(*args)
+        children = partition_samples(*args)
         sizes.append(children.size.sum())
         return children
 
-    monkeypatch.setattr(arrays.ArraysBackend, "regroup", measured)
+    monkeypatch.setattr(arrays.ArraysBackend, "partition_samples", measured)
     with pytest.warns(UserWarning, match="fragments") as caught:
         tree = grown(table, GrowthParams(categorical_split=split))
     assert len(caught) == 1
@@ -110,14 +109,14 @@ def test_fragments_stay_within_twice_the_budget(split, monkeypatch):
     np.testing.assert_allclose(below[~tree.is_leaf], tree.weight[~tree.is_leaf])
 
 
-def test_a_histogram_has_its_shape_and_counts_every_cell(monkeypatch):
+def test_a_histogram_has_its_shape_and_counts_every_sample(monkeypatch):
     histograms, seen = arrays.ArraysBackend.histograms, []
 
-    def checked(backend, search, groups, items, n_spare=0):
-        sums = histograms(backend, search, groups, items, n_spare)
-        assert sums.shape == (len(groups.size) + n_spare, 256, 2, 8) and sums.dtype == np.int32
-        assert (sums.sum(axis=(1, 2))[: len(groups.size)] == groups.size[:, None]).all()
-        seen.append(groups.size.sum())
+    def checked(backend, search, partition, blocks, n_spare=0):
+        sums = histograms(backend, search, partition, blocks, n_spare)
+        assert sums.shape == (len(partition.size) + n_spare, 256, 2, 8) and sums.dtype == np.int32
+        assert (sums.sum(axis=(1, 2))[: len(partition.size)] == partition.size[:, None]).all()
+        seen.append(partition.size.sum())
         return sums
 
     monkeypatch.setattr(arrays.ArraysBackend, "histograms", checked)
@@ -137,7 +136,7 @@ def test_a_row_of_no_weight_changes_nothing_whatever_its_target(model):
         assert_identical(tree, wanted)
 
 
-def test_a_multiway_test_takes_no_step_for_each_category_and_no_memory_for_each_pair():
+def test_a_multiway_split_takes_no_step_for_each_category_and_no_memory_for_each_pair():
     def count_calls(n_categories):
         category = np.arange(2 * n_categories) % n_categories
         table = Table(category[:, None] * 1.0, np.array([n_categories]), category % 3, 3, None)
@@ -161,7 +160,7 @@ def test_a_multiway_test_takes_no_step_for_each_category_and_no_memory_for_each_
 
 
 def test_a_level_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(arrays, "MOST_ENTRIES", 100)
+    monkeypatch.setattr(arrays, "MAX_SAMPLES", 100)
     with pytest.raises(ValueError, match=r"200 rows and fragments .* limit is 100"):
         grown(noisy_table(200, 2), GrowthParams())
 

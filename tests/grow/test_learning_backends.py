@@ -27,7 +27,7 @@ NUMBERS = ["a", "b", "size"]
     ],
 )
 def test_the_same_bits(backend, name, columns, more, monkeypatch):
-    monkeypatch.setattr("jaxtree._grow.backends.loops.backend._LEAST_WORK", 0)  # or NumPy takes it
+    monkeypatch.setattr("jaxtree._grow.backends.loops.backend._MIN_WORK", 0)  # or NumPy takes it
     X, targets = table(0, n_rows=250, missing=0.1)
     model, kind = estimator(name, **{"max_depth": 4, "missing": "learned", "backend": "numpy", **more})
     other = clone(model).set_params(backend=backend).fit(X[columns], targets[kind])

@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from jaxtree._grow import Bag, GrowthParams
 from jaxtree._grow.backends.arrays import ArraysBackend
-from jaxtree._grow.draws import ColumnDraws
-from jaxtree._grow.roots import Bag
-from jaxtree._grow.rules import GrowthParams
+from jaxtree._grow.sampling import FeatureSampler
 from jaxtree._tree import FRACTIONAL
 from tests.helpers.oracle import as_arrays, assert_same_tree
 from tests.helpers.tables import binned, by_reference, grown, noisy_table, random_table
@@ -57,7 +56,7 @@ def check(name, seeds, limits=LIMITS, **table_options):
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_from_sorted_entries(name):
+def test_from_sorted_samples(name):
     check(name, range(2 * len(LIMITS)))
 
 
@@ -126,18 +125,21 @@ def test_a_binned_tree_is_the_references_tree_of_the_bins(n_classes, rules):
 
 
 @pytest.mark.parametrize(("n_classes", "criterion"), [(3, "gini"), (2, "gain_ratio"), (0, "squared_error")])
-def test_with_max_features_each_test_is_the_references_among_the_drawn_columns(n_classes, criterion):
+def test_with_max_features_each_split_is_the_references_among_the_drawn_columns(n_classes, criterion):
     table, n_later_rounds = random_table(1, n_classes, n_rows=150, categories=(), levels=(2, 2, 3, 9, 30)), 0
     rules = GrowthParams(criterion, max_features=2)
     (tree,) = grown(table, rules, samples=[Bag(seed=7)])
-    draws, rows_of = ColumnDraws(binned(table, rules), rules, [7]), rows_of_nodes(tree, table.matrix)
+    sampler, rows_of = FeatureSampler(binned(table, rules), rules), rows_of_nodes(tree, table.matrix)
+    paths = sampler.root_paths([7])
     for depth, level in enumerate(tree.levels):
         if depth:
             parent = tree.parent[level]
-            draws.descend(parent - tree.levels[depth - 1].start, tree.feature[parent])
+            paths = sampler.child_paths(paths, parent - tree.levels[depth - 1].start, tree.feature[parent], 1)
         for rows, node in rows_of[level]:
-            for round_ in range(draws.n_rounds):
-                is_drawn = np.isin(np.arange(5), draws.slots(np.array([node - level.start]), round_))
+            for round_ in range(sampler.n_rounds):
+                is_drawn = np.isin(
+                    np.arange(5), sampler.features(paths, np.array([node - level.start]), round_)
+                )
                 own = table._replace(matrix=table.matrix[rows] * is_drawn, targets=table.targets[rows])
                 stump = as_arrays(by_reference(own, replace(rules, max_depth=1)))
                 if stump.n_nodes > 1:
@@ -150,7 +152,7 @@ def test_with_max_features_each_test_is_the_references_among_the_drawn_columns(n
 
 
 def rows_of_nodes(tree, matrix):
-    """For a tree of numeric tests: the rows that reach each node, wholly or in part, and its number."""
+    """For a tree of numeric splits: the rows that reach each node, wholly or in part, and its number."""
     rows_of = [np.arange(len(matrix))]
     for node in np.flatnonzero(~tree.is_leaf):
         rows, threshold = rows_of[node], tree.threshold[node]

@@ -6,13 +6,13 @@ import pandas as pd
 from jaxtree._grow.backends.arrays import ArraysBackend
 
 
-def passes_on_numpy(codes, runtime, *_):
+def passes_on_numpy(bins, runtime, *_):
     """In place of `LoopsBackend`, whose kernels are compiled anew for each device. The sharing is real."""
-    return ArraysBackend(codes, runtime)
+    return ArraysBackend(bins, runtime)
 
 
 def shop_table(n_rows=600, seed=0):
-    """Numbers and categories with holes, three classes, a quantity, and weights with zeros among them."""
+    """Numbers and categories with missing values, three classes, a quantity, and weights with zeros among them."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
         {

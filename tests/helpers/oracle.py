@@ -39,7 +39,7 @@ def as_arrays(reference_tree) -> Tree:
 
 
 def assert_same_tree(tree: Tree, reference_tree, rtol: float = 1e-9) -> None:
-    """Tests must be identical, and sums equal within `rtol`. A failure shows the first node that differs.
+    """Splits must be identical, and sums equal within `rtol`. A failure shows the first node that differs.
 
     `reference_tree` may also be a second `Tree`.
     """

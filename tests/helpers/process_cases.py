@@ -11,12 +11,12 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
+from jaxtree._grow.grower import TreeGrower
 from scipy import sparse
 from sklearn.base import clone
 
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, J48Classifier, RandomForestClassifier
 from jaxtree._grow.backends.loops import backend as loops
-from jaxtree._grow.driver import Growth
 from tests.helpers.device_tables import passes_on_numpy, shop_table
 from tests.helpers.tables import noisy_table
 
@@ -147,16 +147,16 @@ def main(address, rank, folder):
         warned.append(any("one leaf" in str(warning.message) for warning in caught))
     (folder / f"warned {rank}.json").write_text(json.dumps(warned))
 
-    step = Growth.step
+    step = TreeGrower.step
 
-    def die_at_depth_3(growth, accept):
-        if growth.depth == 3:
+    def die_at_depth_3(grower, state, accept):
+        if state.depth == 3:
             (folder / "killed at").write_text(str(time.time()))
             os.kill(os.getpid(), signal.SIGKILL)
-        return step(growth, accept)
+        return step(grower, state, accept)
 
     if rank:
-        Growth.step = die_at_depth_3
+        TreeGrower.step = die_at_depth_3
     together(DecisionTreeClassifier()).fit(X, y, weights).save(folder / f"never {rank}.jaxtree")
 
 

@@ -1,6 +1,6 @@
 """Models whose trees must never change, and digests of them as version 0.1 grew them.
 
-To write the digests, with that version installed: python tests/released_trees.py
+To write the digests, with that version installed: python tests/helpers/released_trees.py
 """
 
 import hashlib
@@ -13,10 +13,10 @@ import pandas as pd
 import jaxtree
 
 DIGESTS = Path(__file__).with_suffix(".json")
-_TESTS = ("kind", "feature", "threshold", "n_children", "missing_branch", "listed_category", "listed_branch")
+_SPLIT_FIELDS = ("kind", "feature", "threshold", "n_children", "missing_branch", "listed_category", "listed_branch")
 
 
-def tables(n_rows, holes):
+def tables(n_rows, missing):
     """X, and targets by name. `RandomState` gives the same numbers in every version of NumPy."""
     random = np.random.RandomState(n_rows)
     numbers, labels = random.uniform(-1, 1, (n_rows, 5)), random.randint(0, [3, 12], (n_rows, 2))
@@ -25,12 +25,12 @@ def tables(n_rows, holes):
     X = pd.DataFrame(numbers.round(3), columns=list("abcde"))
     X["few"], X["many"] = (pd.Series(own).map("c{}".format) for own in labels.T)
     targets = {"two": value > 0.6, "three": np.digitize(value, [0, 1.2]), "number": value}
-    return X.mask(random.uniform(size=X.shape) < holes), targets, random.randint(0, 8, n_rows) / 4
+    return X.mask(random.uniform(size=X.shape) < missing), targets, random.randint(0, 8, n_rows) / 4
 
 
 def fits():
     """By name: an estimator, and the arguments of `fit`."""
-    (X, y, weights), (large, large_y, _) = tables(900, holes=0.05), tables(30_000, holes=0)
+    (X, y, weights), (large, large_y, _) = tables(900, missing=0.05), tables(30_000, missing=0)
     tree, forest = jaxtree.DecisionTreeClassifier, jaxtree.RandomForestClassifier
     return {
         "gini": (tree(), (X, y["three"], weights)),
@@ -52,10 +52,10 @@ def fits():
 
 
 def digests(model):
-    """Of each tree's tests and row counts."""
+    """Return a digest of each tree's splits and row counts."""
 
     def of_tree(tree):
-        arrays = [*(getattr(tree, name) for name in _TESTS), tree.n_samples.round(6)]
+        arrays = [*(getattr(tree, name) for name in _SPLIT_FIELDS), tree.n_samples.round(6)]
         text = json.dumps([array.tolist() for array in arrays])
         return f"{tree.n_nodes} nodes, {hashlib.sha256(text.encode()).hexdigest()[:16]}"
 

@@ -10,10 +10,10 @@ import threading
 import jax
 import numpy as np
 import pytest
+from jaxtree._grow.grower import TreeGrower
 from joblib import Parallel, delayed, parallel_config
 
 import jaxtree
-from jaxtree._grow.driver import Growth
 from jaxtree._runtime import kernel as kernels
 from jaxtree._runtime.threads import count_threads, pool
 from tests.helpers import ROOT
@@ -117,7 +117,7 @@ def test_the_callers_jax_settings_neither_matter_nor_change(backend, monkeypatch
     model = jaxtree.DecisionTreeClassifier(max_depth=2, backend="numpy", device="cpu")
     expected, on_device = model.fit(X, y).predict_proba(X), jax.numpy.asarray(y)
     monkeypatch.setenv("JAXTREE_CACHE_DIR", "")
-    monkeypatch.setattr("jaxtree._grow.backends.loops.backend._LEAST_WORK", 0)
+    monkeypatch.setattr("jaxtree._grow.backends.loops.backend._MIN_WORK", 0)
     monkeypatch.setattr(kernels, "_slots", {})  # so that they are traced under these settings too
     with (
         jax.set_mesh(jax.make_mesh((2,), ("rows",), devices=jax.devices("cpu")[2:])),
@@ -143,17 +143,17 @@ def test_joblibs_workers_keep_to_its_thread_limit():
 def test_ctrl_c_stops_a_forest_within_a_level_and_leaves_the_earlier_model(n_jobs, monkeypatch):
     X = np.random.default_rng(0).normal(size=(2000, 3))
     model = jaxtree.RandomForestRegressor(n_estimators=4, backend="numpy", n_jobs=n_jobs)
-    earlier, step, depths = model.fit(X[:20], X[:20, 0]).predict(X), Growth.step, []
+    earlier, step, depths = model.fit(X[:20], X[:20, 0]).predict(X), TreeGrower.step, []
     interrupted = threading.Event()
 
-    def step_until_interrupted(growth, accept):
-        depths.append(growth.depth)
+    def step_until_interrupted(grower, state, accept):
+        depths.append(state.depth)
         if threading.current_thread() is threading.main_thread():
             signal.raise_signal(signal.SIGINT)
         interrupted.wait(60)
-        return step(growth, accept)
+        return step(grower, state, accept)
 
-    monkeypatch.setattr(Growth, "step", step_until_interrupted)
+    monkeypatch.setattr(TreeGrower, "step", step_until_interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, X[:, 0])
     interrupted.set()

@@ -1,56 +1,52 @@
-"""The passes over entries. A back end knows no rule, and is the only part that knows a platform."""
+"""The back ends: the passes over the samples. They hold no rule, and only they know a platform."""
 
 from __future__ import annotations
 
 from jaxtree._data import BinnedTable
+from jaxtree._grow.backends.array_passes import DenseBinReader, SparseBinReader
 from jaxtree._grow.backends.arrays import ArraysBackend
-from jaxtree._grow.backends.codes import PackedCodes, SparseCodes
-from jaxtree._grow.backends.cutting import cut_by_load
-from jaxtree._grow.backends.interface import Backend, Block, Histograms, Items
+from jaxtree._grow.backends.base import Backend
 from jaxtree._runtime.runtime import Runtime
 
-__all__ = [
-    "Backend",
-    "Block",
-    "Histograms",
-    "Items",
-    "batch_entries",
-    "cut_by_load",
-    "open_backend",
-    "side_by_side",
-]
 
-
-def open_backend(table: BinnedTable, runtime: Runtime, n_trees: int, divides: bool) -> Backend:
-    """For at most `n_trees` that grow together. `divides` says that their rows may become fragments."""
+def open_backend(table: BinnedTable, runtime: Runtime, n_trees: int, is_fractional: bool) -> Backend:
+    """Return a back end for up to `n_trees` that grow together, whose samples may become fractional or
+    not.
+    """
     if table.is_sparse:
-        return ArraysBackend(SparseCodes.of(table), runtime)
+        return ArraysBackend(SparseBinReader(table.words), runtime)
     if not table.shards:
         return on_one_device(
-            PackedCodes.of(table.words, table.bin_dtype), runtime, n_trees * table.n_rows, divides
+            DenseBinReader.from_words(table.words, table.bin_dtype),
+            runtime,
+            n_trees * table.n_rows,
+            is_fractional,
         )
     from jaxtree._grow.backends.sharded import ShardedBackend
 
-    return ShardedBackend(table, runtime, n_trees, divides)
+    return ShardedBackend(table, runtime, n_trees, is_fractional, on_one_device)
 
 
-def on_one_device(codes: PackedCodes, runtime: Runtime, n_entries: int, divides: bool) -> ArraysBackend:
+def on_one_device(
+    bins: DenseBinReader, runtime: Runtime, n_samples: int, is_fractional: bool
+) -> ArraysBackend:
+    """Return the runtime's back end for the rows on one device."""
     if runtime.backend == "numpy":
-        return ArraysBackend(codes, runtime)
+        return ArraysBackend(bins, runtime)
     if runtime.backend == "arrays":
         from jaxtree._grow.backends.device import DeviceBackend
 
-        return DeviceBackend(codes, runtime)
+        return DeviceBackend(bins, runtime)
     from jaxtree._grow.backends.loops.backend import LoopsBackend
 
-    return LoopsBackend(codes, runtime, n_entries, divides)
+    return LoopsBackend(bins, runtime, n_samples, is_fractional)
 
 
-def side_by_side(runtime: Runtime) -> int:
-    """How many batches of trees may grow at once."""
+def concurrent_batches(runtime: Runtime) -> int:
+    """Return how many batches of trees may grow at once."""
     return 1 if runtime.is_spread or runtime.backend == "arrays" else runtime.n_threads
 
 
-def batch_entries(runtime: Runtime) -> int:
-    """Trees grow together until they have this many rows between them."""
+def batch_samples(runtime: Runtime) -> int:
+    """Return how many samples the trees that grow together should have between them."""
     return 2**23 if runtime.backend == "arrays" else 2**20

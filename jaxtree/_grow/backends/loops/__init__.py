@@ -1,1 +1,1 @@
-"""The `loops` back end. `backend.py` cuts a pass into calls of the kernels in the other modules."""
+"""The `loops` back end. `backend.py` divides a pass into calls of the kernels in the other modules."""

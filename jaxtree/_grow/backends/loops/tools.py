@@ -1,22 +1,27 @@
-"""Plain loops and arrays, for code that XLA compiles as one CPU routine. See `_xla.native`.
+"""The kernels' building blocks: plain loops, mutable buffers, and readers of samples and their bins.
 
-A turn of a loop costs about as much as several additions, since its state goes through memory. And only a
-vector of at least `VECTOR` values is worked on with vector instructions.
+XLA compiles such code as one CPU routine (see `native`). An iteration of a loop costs about as much as
+several additions, since its state goes through memory. And only a vector of at least `VECTOR` values is
+worked on with vector instructions.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Annotated, TypeVar, cast
+import math
+from collections.abc import Callable, Sequence
+from typing import Annotated, NamedTuple, TypeVar, cast
 
 import jax
 import numpy as np
 from jax import lax
 from numpy.typing import DTypeLike
 
+from jaxtree._grow.backends.base import BlockFeatures, BlockSpec
+from jaxtree._grow.criteria.base import Statistics, Term
+from jaxtree._grow.state import Samples, Scales
 from jaxtree._runtime.jax_namespace import JaxNamespace
 from jaxtree._runtime.namespace import Array
-from jaxtree._runtime.xla import at, native, take
+from jaxtree._runtime.xla import at, native, stretch, take
 
 State = TypeVar("State")
 Index = Array | int
@@ -27,32 +32,38 @@ _UNROLLED = 4
 
 
 def index(value: Index | bool) -> Array:
-    """Unsigned, so that XLA has only one end to clamp."""
+    """Return a value as an unsigned index, so that XLA has only one end to clamp."""
     return xp.asarray(value).astype(xp.uint32)
 
 
 def fold(n_turns: Index, turn: Callable[[Array, State], State], state: State) -> State:
+    """Return the state after `n_turns` calls of `turn(index, state)`."""
     return lax.fori_loop(index(0), index(n_turns), turn, state)
 
 
 def repeat(n_turns: Index, turn: Callable[[Array], object]) -> None:
-    """To skip work, give its own loop no turns: XLA hoists the body out of an enclosing one-turn loop."""
+    """Call `turn(index)` in a loop.
+
+    To skip work, give its own loop no turns: XLA hoists the body out of an enclosing one-turn loop.
+    """
     fold(n_turns, lambda position, _: (turn(position), None)[1], None)
 
 
 def repeat_unrolled(n_turns: Array, turn: Callable[[Array], object]) -> None:
-    """For a turn so short that the loop's own cost shows."""
+    """As `repeat`, for a turn so short that the loop's own cost shows."""
     n_whole = n_turns // _UNROLLED
     repeat(n_whole, lambda some: [turn(some * _UNROLLED + step) for step in range(_UNROLLED)])
     repeat(n_turns % _UNROLLED, lambda step: turn(n_whole * _UNROLLED + step))
 
 
-def apart(compute: Callable[[], State]) -> State:
-    """Keep XLA from fusing this into its users, where it would be repeated, or turn into scalar code."""
+def unfused(compute: Callable[[], State]) -> State:
+    """Compute a value that XLA may not fuse into its users, where it would be repeated or become scalar
+    code.
+    """
     return native(compute)()
 
 
-def block_of(array: Array, start: tuple[Index, ...], shape: tuple[int, ...]) -> Array:
+def slice_of(array: Array, start: tuple[Index, ...], shape: tuple[int, ...]) -> Array:
     return cast(
         Array, lax.dynamic_slice(array, tuple(map(index, start)), shape, allow_negative_indices=False)
     )
@@ -74,10 +85,10 @@ class Buffer:
     def __getitem__(self, position: Index | tuple[Index, ...]) -> Array:
         n_given = len(position) if isinstance(position, tuple) else 1
         shape = self._ref.shape[n_given:]
-        return block_of(self.value, self._start(position), (1,) * n_given + shape).reshape(shape)
+        return slice_of(self.value, self._start(position), (1,) * n_given + shape).reshape(shape)
 
     def __setitem__(self, position: Index | tuple[Index, ...], values: Array) -> None:
-        """The values may be a whole block, whose first corner is at that position."""
+        """Write a value, or a whole array whose first corner is at that position."""
         start, values = self._start(position), xp.asarray(values, self._ref.dtype)
         values = values.reshape((1,) * (len(start) - values.ndim) + values.shape)
         self._ref[...] = lax.dynamic_update_slice(self.value, values, start, allow_negative_indices=False)
@@ -88,14 +99,16 @@ class Buffer:
 
 
 def in_each_lane(buffer: Buffer, position: Annotated[Array, "lane"]) -> Array:
-    """From a buffer [position, lane]."""
+    """Return one value for each lane of a buffer [position, lane]."""
     whole, lane = buffer.value, np.arange(len(position), dtype=np.uint32)
-    return apart(lambda: take(whole.ravel(), position * len(lane) + lane))
+    return unfused(lambda: take(whole.ravel(), position * len(lane) + lane))
 
 
 class LoopNamespace(JaxNamespace):
+    """JAX's namespace, as the rules see it within a kernel of loops."""
+
     def sum_rows(self, term: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
-        """Row by row, each a vector. XLA's own sum would go down each column in turn."""
+        """Add row by row, each as a vector. XLA's own sum would go down each column in turn."""
 
         def add(first: Index, count: int, total: np.ndarray) -> np.ndarray:
             return sum((term(at(rows, first + row)) for row in range(count)), total)
@@ -108,3 +121,143 @@ class LoopNamespace(JaxNamespace):
 
 
 xp = LoopNamespace()  # jax.numpy, as kernels and the rules within them see it
+
+
+# Reading samples
+
+
+STRIDE = 64  # samples whose rows are fetched together
+BINS_AT_ONCE = 32
+
+Visit = Callable[[Array, Annotated[Array, "pair"], list[Term]], None]
+
+
+class Call(NamedTuple):
+    """The segments of samples that one call of a kernel works on, each with its node's fields."""
+
+    fields: Annotated[Array, "2+field segment"]  # the start and the size, and then the node's fields
+    counts: Annotated[Array, "2"]  # of segments, and of the bins in use
+
+    def segment(self, number: Array) -> tuple[Array, Array, list[Array]]:
+        rows = range(len(self.fields))
+        start, size, *rest = (slice_of(self.fields, (row, number), (1, 1))[0, 0] for row in rows)
+        return index(start), index(size), rest
+
+
+class BinSource(NamedTuple):
+    """The table and each sample's row in it, or only the bins if the samples carry them along."""
+
+    table: Annotated[Array, "row feature"]
+    rows: Annotated[Array, "sample"] | None
+
+    def in_feature(self, feature: Array, first: Array, n_samples: Array) -> Annotated[Array, "STRIDE"]:
+        """Return one feature's bins of `STRIDE` samples. Those past `n_samples` may never have been
+        written.
+        """
+        if self.rows is None:
+            return slice_of(self.table, (first, feature), (STRIDE, 1))[:, 0]
+        rows = index(stretch(self.rows, first, STRIDE))
+        rows = unfused(lambda: xp.where(xp.arange(STRIDE, dtype=xp.uint32) < n_samples, rows, rows[0]))
+        return take(self.table.ravel(), rows.astype(xp.uint64) * self.table.shape[1] + feature)
+
+    def at(self, sample: Array, feature: Array) -> Array:
+        return self.from_feature(sample, feature, 1)[0]
+
+    def from_feature(self, sample: Array, feature: Array, count: int) -> Array:
+        row = sample if self.rows is None else at(self.rows, sample)
+        return slice_of(self.table, (row, feature), (1, count))[0]
+
+
+def scales_among(statistics: Statistics, fields: Sequence[Array]) -> Scales | None:
+    return None if statistics.is_integer else Scales._make(fields[: len(Scales._fields)])
+
+
+def terms_at(
+    statistics: Statistics, samples: Samples, position: Array, fields: Sequence[Array]
+) -> list[Term]:
+    sample = samples.map(lambda field: at(field, position))
+    return statistics.terms(xp, sample, scales_among(statistics, fields))
+
+
+def n_strides(size: Array) -> Array:
+    return (size + (STRIDE - 1)) // STRIDE
+
+
+class Reader:
+    """Iterates over the samples of a feature block, and their bins."""
+
+    def __init__(
+        self,
+        statistics: Statistics,
+        spec: BlockSpec,
+        bins: BinSource,
+        samples: Samples,
+        call: Call,
+        features: BlockFeatures,
+    ) -> None:
+        self.statistics, self.spec, self.bins = statistics, spec, bins
+        self.samples, self.call, self.features = samples, call, features
+
+    def terms_like(self) -> list[Term]:
+        return terms_at(self.statistics, self.samples, index(0), self.call.segment(index(0))[2])
+
+    def each_sample(self, block: Array, visit: Visit) -> None:
+        """Call `visit` with each sample's position in its node, its bins and its terms."""
+        (start, size, fields), features = self.call.segment(block), at(self.features, block)
+        features = unfused(lambda: index(xp.maximum(features, ~features)))
+
+        def bins_of(position: Array) -> Array:
+            if self.spec.is_consecutive:
+                return self.bins.from_feature(start + position, features[0], self.spec.width)
+            return xp.stack([self.bins.at(start + position, feature) for feature in features])
+
+        def visit_sample(position: Array, bins: Array) -> None:
+            visit(position, bins, terms_at(self.statistics, self.samples, start + position, fields))
+
+        if self.bins.rows is None:  # not unrolled, or jax 0.12 would not compile the kernel whole
+            return repeat(size, lambda position: visit_sample(position, bins_of(position)))
+
+        fetched = Buffer((STRIDE, self.spec.width), self.bins.table.dtype)
+
+        def visit_stride(number: Array) -> None:
+            first, n_samples = number * STRIDE, xp.minimum(size - number * STRIDE, STRIDE)
+
+            def fetch(turn: Array) -> None:
+                fetched[turn] = bins_of(first + turn)
+
+            repeat(n_samples, fetch)  # in a tight loop of its own, so that the rows' cache misses overlap
+            repeat(n_samples, lambda turn: visit_sample(first + turn, fetched[turn]))
+
+        repeat(n_strides(size), visit_stride)
+
+
+class Histogram:
+    """A buffer for one block's sums [bin, statistic, pair] at a time."""
+
+    def __init__(self, reader: Reader) -> None:
+        self.reader, self.shape = reader, (BINS_AT_ONCE, reader.statistics.size, reader.spec.width)
+        self._per_bin = reader.statistics.size * reader.spec.width
+        self._sums = Buffer(reader.spec.n_bins * self._per_bin, reader.statistics.dtype)
+
+    def fill(self, block: Array, n_bins: Array, hand_over: Callable[[Array, Array], None]) -> None:
+        """Sum a block's samples, and call `hand_over` with every `BINS_AT_ONCE`-th bin and the sums from
+        it on.
+        """
+        spec, size, n_turns = self.reader.spec, math.prod(self.shape), (n_bins - 1) // BINS_AT_ONCE + 1
+
+        def clear(turn: Array) -> None:
+            self._sums[turn * size] = xp.zeros(size)
+
+        def add(_: Array, bins: Array, terms: list[Term]) -> None:
+            # With both parts of an index bounded, the compiler drops its own check of each.
+            firsts = [xp.minimum(index(statistic), self.shape[1] - 1) * spec.width for statistic, _ in terms]
+            for pair, bin_index in enumerate(bins):
+                for first, term in zip(firsts, terms, strict=True):
+                    self._sums[index(bin_index) % spec.n_bins * self._per_bin + first + pair] += term.amount
+
+        def copy_out(turn: Array) -> None:
+            hand_over(turn * BINS_AT_ONCE, stretch(self._sums.value, turn * size, size).reshape(self.shape))
+
+        repeat(n_turns, clear)
+        self.reader.each_sample(block, add)
+        repeat(n_turns, copy_out)

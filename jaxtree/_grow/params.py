@@ -1,8 +1,11 @@
-"""What the grower is asked to do."""
+"""What the grower is asked to do: the growth parameters, and each tree's sample of the rows."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Literal
 
+from jaxtree._runtime.namespace import Floats
 from jaxtree._tree import Criterion
 
 CriterionName = Literal["gini", "entropy", "gain_ratio", "j48", "squared_error", "poisson"]
@@ -11,7 +14,7 @@ CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
 
 @dataclass(frozen=True)
 class GrowthParams:
-    """An estimator's parameters, checked, and with fractions of the table turned into counts."""
+    """An estimator's growth parameters, validated, with fractions of the table turned into counts."""
 
     criterion: CriterionName | Criterion = "gini"
     categorical_split: CategoricalSplit = "subset"
@@ -29,10 +32,14 @@ class GrowthParams:
     splitter: Literal["best", "random"] = "best"
     monotonic_cst: tuple[int, ...] | None = None  # for each column: 1 rising, -1 falling, 0 free
     cost_matrix: tuple[tuple[float, ...], ...] | None = None  # [true class][predicted class]
-    lookahead: int = 0  # the tests that a node tries out; above 1, it needs `max_depth`
+    lookahead: int = 0  # the splits that a node tries out; above 1, it needs `max_depth`
     correct_for_chance: bool = False
 
-    @property
-    def is_steered(self) -> bool:
-        """Whether a search needs to know each lane's column."""
-        return self.splitter == "random" or self.monotonic_cst is not None
+
+@dataclass(frozen=True)
+class Bag:
+    """The rows that one tree is grown from, and its seed."""
+
+    weights: Floats | None = None  # for each row; 0 leaves it out
+    seed: int = 0  # for max_features and random thresholds
+    fractions: Floats | None = None  # of each row, for a root that stands for a node further down

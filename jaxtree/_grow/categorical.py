@@ -1,0 +1,160 @@
+"""Splits of categorical features: multiway, one against the rest, and subsets.
+
+Each search returns every (node, feature) pair's best split, and the branch of each of its categories.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from jaxtree._grow.criteria.base import Part, real
+from jaxtree._grow.evaluator import (
+    BinarySplit,
+    SparseHistograms,
+    SplitEvaluator,
+    best_binary_splits,
+    pair_draw,
+    random_bin,
+    single_binary_split,
+)
+from jaxtree._grow.sampling import draw
+from jaxtree._grow.state import ALL_KNOWN, NONE_MISSING, SplitInfo
+from jaxtree._runtime.namespace import Bools, Ints
+
+_MAX_FOR_ALL_SUBSETS = 8
+_POSITION_BITS = 16
+
+Positions = Annotated[Ints, "bin"]  # of each category in its pair
+
+
+class Subsets(NamedTuple):
+    """Each pair's binary split, and the categories that it sends left."""
+
+    split: BinarySplit
+    goes_left: Annotated[Bools, "bin"]
+
+
+def categorical_splits(
+    evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions
+) -> tuple[SplitInfo, Ints]:
+    """Return each pair's split of the kind that the search asks for, and each category's branch."""
+    kind = evaluator.search.categorical_split
+    if kind == "multiway":
+        return _multiway(evaluator, histograms, position)
+    if evaluator.search.is_random:
+        best = _random_subset(evaluator, histograms, position, is_single=kind == "one_vs_rest")
+    elif kind == "one_vs_rest":
+        best = _best_single_category(evaluator, histograms, position)
+    else:
+        best = _best_subset(evaluator, histograms, position)
+    splits, goes_left = evaluator.binary_splits(best.split), best.goes_left
+    if evaluator.places_missing:
+        goes_left = goes_left | evaluator.xp.pick(splits.low_bin == ALL_KNOWN, histograms.pair)
+    return splits, (~goes_left).astype(np.intp)
+
+
+def _multiway(
+    evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions
+) -> tuple[SplitInfo, Ints]:
+    """Return the splits with a branch for each category, and those branches."""
+    xp = evaluator.xp
+
+    def terms(branch: Part, pair: Ints | None) -> list[np.ndarray]:
+        cost = evaluator.criterion.cost(xp, branch, evaluator.part_by_pair(evaluator.placed, pair))
+        if evaluator.criterion.may_refuse:
+            cost = xp.where(branch.weight > 0, cost, 0)
+        return [
+            cost,
+            real(evaluator.is_large_enough(branch, pair)),
+            evaluator.information(branch.weight, pair),
+        ]
+
+    totals = [
+        xp.add_at(xp.zeros(histograms.n_pairs), histograms.pair, term)
+        for term in terms(evaluator.part(histograms.sums), histograms.pair)
+    ]
+    n_branches, missing_branch = histograms.size, NONE_MISSING
+    if evaluator.missing is not None:
+        missing_branch = xp.where(evaluator.missing.weight > 0, histograms.size, NONE_MISSING)
+        if evaluator.places_missing:  # in a last branch of their own
+            totals = [
+                total + term for total, term in zip(totals, terms(evaluator.missing, None), strict=True)
+            ]
+            n_branches = n_branches + (evaluator.missing.weight > 0)
+    remaining, n_large, information = totals
+    score = evaluator.score(remaining, n_large >= 2, None)
+    return evaluator.split_info(score, information, n_branches, missing_branch, 0, 0, 0, 0), position
+
+
+def _best_single_category(
+    evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions
+) -> Subsets:
+    split, index, _ = best_binary_splits(evaluator, histograms.pair, histograms.sums)
+    return Subsets(split, position == evaluator.xp.pick(index - histograms.first, histograms.pair))
+
+
+def _random_subset(
+    evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions, is_single: bool
+) -> Subsets:
+    """Send one random category left. Unless `is_single`, the next goes right and the others toss a coin."""
+    xp, pair, size = evaluator.xp, histograms.pair, evaluator.xp.maximum(histograms.size, 1)
+    chosen = random_bin(evaluator.search, evaluator.stats, 0 * size, size)
+    goes_left = position == xp.pick(chosen, pair)
+    if not is_single:
+        coin = draw(histograms.bin_index, xp.pick(pair_draw(evaluator.stats), pair)) & 1 == 1
+        goes_left |= coin & (position != xp.pick((chosen + 1) % size, pair))
+    return Subsets(single_binary_split(evaluator, histograms.sum_where(goes_left)), goes_left)
+
+
+def _best_subset(evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions) -> Subsets:
+    """Return the best subset: of all if a pair has few categories, or else of the category orders."""
+    xp, n_category_orders = evaluator.xp, evaluator.criterion.n_category_orders
+    if n_category_orders == 1:
+        return _best_of_order(evaluator, histograms, position, 0)
+    is_small = histograms.size <= _MAX_FOR_ALL_SUBSETS
+
+    def try_order(index: Ints, best: Subsets) -> Subsets:
+        result = _best_of_order(evaluator, histograms, position, index)
+        is_better = ~is_small & evaluator.is_better(result.split.score, best.split.score)
+        split = BinarySplit._make(
+            xp.where(is_better, new, old) for new, old in zip(result.split, best.split, strict=True)
+        )
+        return Subsets(split, xp.where(xp.pick(is_better, histograms.pair), result.goes_left, best.goes_left))
+
+    best = _best_of_all_subsets(evaluator, histograms, position, is_small)
+    return xp.loop(xp.where(is_small.all(), 0, n_category_orders), try_order, best)
+
+
+def _best_of_order(
+    evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions, index: Ints | int
+) -> Subsets:
+    """Return the best split of the categories in one of the criterion's orders."""
+    xp, pair = evaluator.xp, histograms.pair
+    node, impurity = evaluator.part_by_pair(evaluator.node, pair), xp.pick(evaluator.impurity, pair)
+    mean = evaluator.criterion.order_key(xp, index, evaluator.part(histograms.sums), node, impurity)
+    # Rounded, so that equal means tie whatever their sums' rounding, and leave their categories in order.
+    key = xp.rint(mean * 2**32).astype(np.int64) << _POSITION_BITS | position
+    order = xp.order_within(pair, key)
+    split, last, _ = best_binary_splits(
+        evaluator, pair, histograms.accumulate(xp.pick(histograms.sums, order))[0]
+    )
+    return Subsets(split, key <= xp.pick(xp.pick(key, xp.pick(order, last)), pair))
+
+
+def _best_of_all_subsets(
+    evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions, is_small: Bools
+) -> Subsets:
+    """Try every subset. Candidate k sends left the categories whose bits are set in k, and never the last."""
+    xp, n_bits = evaluator.xp, _MAX_FOR_ALL_SUBSETS - 1
+    n_subsets = 1 << xp.where(is_small, xp.maximum(histograms.size - 1, 0), 0)
+    pair, bits = xp.spread(n_subsets, histograms.n_pairs << n_bits)
+    first = xp.pick(histograms.first, pair)
+    left = xp.zeros((len(histograms.sums), len(pair)), histograms.sums.dtype)
+    for bit in range(min(xp.length(histograms.size.max(), n_bits), n_bits)):
+        left += xp.pick(histograms.sums, first + bit) * (bits >> bit & 1).astype(bool)
+    split, index, _ = best_binary_splits(evaluator, pair, left)
+    return Subsets(
+        split, xp.pick(xp.pick(bits, index), histograms.pair) >> xp.minimum(position, n_bits) & 1 == 1
+    )
