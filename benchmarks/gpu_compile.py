@@ -1,7 +1,7 @@
 """Compile the "arrays" kernels for an H100 at the shapes of 100M × 28, on a machine without a GPU.
 
     pip install --no-deps --target DIR jax-cuda13-plugin==V jax-cuda13-pjrt==V   # V is jax's version
-    PYTHONPATH=DIR python -m benchmarks.gpu_compile                              # with ptxas on the PATH
+    PYTHONPATH=DIR python -m benchmarks gpu_compile                              # with ptxas on the PATH
 
 Nothing is run, so there are no times. It prints what XLA makes of each kernel, and fails if one needs more
 scratch memory than the budget. To add kernels, write a function that yields their `Call`s, and list it
@@ -22,15 +22,16 @@ from jax.experimental import topologies
 from numpy.typing import DTypeLike
 
 from benchmarks.gpu_growing import passes_of_levels
-from jaxtree._data.binning import device
+from jaxtree._data.binning import kernels
 from jaxtree._data.binning.lookup import Lookup
-from jaxtree._data.binning.survey import SAMPLE_ROWS
+from jaxtree._data.binning.sketch import SAMPLE_ROWS
 from jaxtree._data.matrix import Dense, Sparse
-from jaxtree._predict import arrays, chunks
+from jaxtree._predict import arrays
+from jaxtree._predict import compiled as chunks
 from jaxtree._runtime.arrays import round_up
 from jaxtree._runtime.jax_namespace import array_pass
 from jaxtree._runtime.kernel import Kernel
-from jaxtree._tree.walk import Lists, SplitArrays
+from jaxtree._tree.traversal import CategoryLists, SplitArrays
 
 N_ROWS, N_COLUMNS, N_BINS = 100_000_000, 28, 255
 CAPACITY = round_up(N_ROWS)  # of the binned table
@@ -84,16 +85,16 @@ def array(dtype: DTypeLike, *shape: int) -> jax.ShapeDtypeStruct:
 
 def binning() -> Iterator[Call]:
     table, index = array("f4", N_ROWS, N_COLUMNS), array("i8")
-    yield Call("the sample", device.take_rows, (table, array("i8", SAMPLE_ROWS)))
-    column = index, index, array(bool, device.STRAY_ROWS), array("f4", N_BINS + 1), device.STRAY_ROWS
-    yield Call("values that the sample missed", device.strays_in_chunk, (table, *column))
+    yield Call("the sample", kernels.take_rows, (table, array("i8", SAMPLE_ROWS)))
+    column = index, index, array(bool, kernels.SEARCH_ROWS), array("f4", N_BINS + 1), kernels.SEARCH_ROWS
+    yield Call("values that the sample missed", kernels.unsampled_in_chunk, (table, *column))
 
-    n_rows, n_words = device.rows_per_chunk(N_COLUMNS, CAPACITY), N_COLUMNS // 4
-    lookup = Lookup.of([np.arange(N_BINS)] * N_COLUMNS, np.dtype("f4"))
+    n_rows, n_words = kernels.rows_per_chunk(N_COLUMNS, CAPACITY), N_COLUMNS // 4
+    lookup = Lookup.from_bins([np.arange(N_BINS)] * N_COLUMNS, np.dtype("f4"))
     chunk = array("f4", n_rows, N_COLUMNS), array("i8", 2), array("i4", N_COLUMNS), lookup, np.dtype("u1")
-    yield Call("room for the codes", device.no_words, (CAPACITY, n_words))
-    yield Call(f"{n_rows:,} rows", device.cut_rows, (table, index, n_rows))
-    yield Call(f"{n_rows:,} rows", device.encode_chunk, (array("u4", CAPACITY, n_words), *chunk))
+    yield Call("room for the codes", kernels.zero_words, (CAPACITY, n_words))
+    yield Call(f"{n_rows:,} rows", kernels.slice_rows, (table, index, n_rows))
+    yield Call(f"{n_rows:,} rows", kernels.encode_chunk, (array("u4", CAPACITY, n_words), *chunk))
 
 
 def growing() -> Iterator[Call]:
@@ -110,15 +111,15 @@ def predicting() -> Iterator[Call]:
     (n_cells, n_rows), n_in_forest = capacity_for(1), capacity_for(N_TREES).entries
     floats, indices = array("f4", N_NODES), array("u4", N_NODES)
     packed = SplitArrays(floats, indices, None, node_bits=array("u4"))
-    with_lists = SplitArrays(floats, indices, indices, Lists(indices, floats, indices))
+    with_lists = SplitArrays(floats, indices, indices, CategoryLists(indices, floats, indices))
     dense = Dense(array("f4", n_cells), array("u4", 3))
     stored = Sparse(array("f4", n_cells), array("u4", n_cells), array("u4", 2 * n_rows))
     roots, summands, entries = array("u4", N_TREES), array("f8", N_NODES, N_CLASSES), array("u4", 2**16)
 
     table = array("f4", N_ROWS, N_COLUMNS)
-    yield Call(f"{n_rows:,} rows", chunks.cut_rows, (table, array("u4", 1), n_rows, n_cells))
+    yield Call(f"{n_rows:,} rows", chunks.slice_rows, (table, array("u4", 1), n_rows, n_cells))
     yield Call(f"{n_rows:,} rows, one tree", arrays.ends_in_trees, (packed, dense, array("u4", 1), n_rows))
-    yield Call("fragments", arrays.find_ends, (packed, dense, entries, entries))
+    yield Call("fractional samples", arrays.find_ends, (packed, dense, entries, entries))
     forest = f"{n_in_forest:,} rows, {N_TREES} trees"
     yield Call(forest, arrays.ends_in_trees, (packed, dense, roots, n_in_forest))
     for kind, walked in (
@@ -159,7 +160,7 @@ def compile_for(card: jax.Device, call: Call) -> Compiled:
 
 def main() -> None:
     parser = argparse.ArgumentParser(
-        prog="python -m benchmarks.gpu_compile",
+        prog="python -m benchmarks gpu_compile",
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

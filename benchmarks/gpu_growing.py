@@ -27,7 +27,7 @@ N_NODES, N_BINS = 512, 256  # the last level of a tree of depth 10
 N_STATS = len(NodeStats._fields) - len(NodeStats._field_defaults)
 SEARCHES = {
     "two classes": SplitSearch(Statistics(Gini(2), True, False), "subset", None),
-    "regression, categories, fragments": SplitSearch(
+    "regression, categories, fractional": SplitSearch(
         Statistics(SquaredError(), False, True), "subset", "fractional"
     ),
 }
@@ -53,7 +53,7 @@ class Rehearsal(JaxNamespace):
 class RehearsedBackend(DeviceBackend):
     def __init__(self, n_rows: int, n_columns: int) -> None:
         self.xp, words = Rehearsal(), jax.ShapeDtypeStruct((round_up(n_rows), n_columns // 4), np.uint32)
-        super().__init__(DenseBinReader.from_words(words, np.dtype("u1")), Runtime.of())
+        super().__init__(DenseBinReader.from_words(words, np.dtype("u1")), Runtime.from_params())
 
 
 def passes_of_levels(n_rows: int, n_columns: int) -> Iterator[tuple[str, tuple[object, ...], int]]:

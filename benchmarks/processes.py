@@ -103,7 +103,7 @@ def measure(folder: Path, setup: Setup, depth: int, repeats: int) -> list[Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.processes", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m benchmarks processes", description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--depths", type=int, nargs="+", default=[10, 16])
     parser.add_argument("--repeats", type=int, default=2, help="warm fits, of which the fastest counts")

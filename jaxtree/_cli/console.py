@@ -10,7 +10,7 @@ from functools import cache
 from typing import TYPE_CHECKING, TextIO, TypeVar
 
 from jaxtree._io.messages import Note
-from jaxtree._runtime.printable import printable
+from jaxtree._runtime.messages import printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress

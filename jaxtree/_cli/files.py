@@ -13,8 +13,7 @@ from jaxtree._estimators.base import Model
 from jaxtree._io.messages import UserError, quoted
 from jaxtree._io.options import InputSettings
 from jaxtree._runtime.files import check_replaceable
-from jaxtree._tree import is_model_file, write_model
-from jaxtree._tree.model import fitted_model
+from jaxtree._tree import fitted_model, is_model_file, write_model
 
 
 def check_output(

@@ -13,7 +13,7 @@ from jaxtree._cli.console import print_note, print_result, progress_bar
 from jaxtree._cli.files import check_model_output, check_output, load_model, require_one_output, save_model
 from jaxtree._cli.parameters import EstimatorFlags
 from jaxtree._io.dataset import Dataset
-from jaxtree._io.messages import Note, UserError, count, title_of, warn
+from jaxtree._io.messages import Note, UserError, column_title, count, warn
 from jaxtree._io.model_input import open_labelled
 from jaxtree._io.options import ReadOptions
 from jaxtree._io.training import ColumnRoles, open_training_data
@@ -23,8 +23,8 @@ from jaxtree._report.report import Fit, Report, render_json
 from jaxtree._report.scoring import fit_dataset, score_by_refitting, score_on_test_set
 from jaxtree._report.text import render_data, render_evaluation, render_model, render_score
 from jaxtree._runtime.files import replacing
-from jaxtree._runtime.printable import printable
-from jaxtree._tree.model import fitted_model
+from jaxtree._runtime.messages import printable
+from jaxtree._tree import fitted_model
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,7 @@ def run_fit(
             if test_path is None or test is None:
                 score = score_by_refitting(model, train, validation, n_folds, flags.seed, progress_bar)
             else:
-                score = score_on_test_set(model, test, title_of(test_path), train)
+                score = score_on_test_set(model, test, column_title(test_path), train)
             if not outputs.as_json:
                 print_result(render_score(score, model, outputs.full))
             outputs.write(Report(str(data.settings.target), model, score, fit))
@@ -136,7 +136,7 @@ def run_evaluate(
         raise UserError(f"{model_path} was saved from Python and does not name its target. Give --target.")
     tree, settings = fitted_model(model).trees[0], replace(settings, target=target)
     with open_labelled(path, tree.schema.columns, tree.classes, settings, progress=progress_bar) as test:
-        score = score_on_test_set(model, test, title_of(path))
+        score = score_on_test_set(model, test, column_title(path))
     if not outputs.as_json:
         print_result(render_evaluation(score, model))
     outputs.write(Report(target, model, score))

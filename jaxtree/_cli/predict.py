@@ -15,7 +15,7 @@ from jaxtree._estimators.base import Model
 from jaxtree._io.messages import Note, UserError, count
 from jaxtree._io.model_input import open_features
 from jaxtree._io.predictions import PredictionWriter
-from jaxtree._tree.model import fitted_model
+from jaxtree._tree import fitted_model
 
 
 def run_predict(

@@ -14,8 +14,8 @@ from jaxtree._estimators.base import Model
 from jaxtree._io.messages import UserError, format_table, listed, note
 from jaxtree._io.options import InputSettings
 from jaxtree._runtime.files import replacing
-from jaxtree._runtime.printable import printable, told_apart
-from jaxtree._tree.model import fitted_model
+from jaxtree._runtime.messages import printable, told_apart
+from jaxtree._tree import fitted_model
 
 DPI = 150
 PICTURES = (".svg", ".png", ".pdf")

@@ -6,15 +6,15 @@
 
 from jaxtree._data.batches import require_room
 from jaxtree._data.binning.bins import MAX_BINS
-from jaxtree._data.binning.encode import placed
+from jaxtree._data.binning.encode import to_backend
 from jaxtree._data.binning.sparse import SparseBins
 from jaxtree._data.binning.streamed import StreamedMatrix
-from jaxtree._data.binning.table import MISSING, BinnedTable, bin_table
+from jaxtree._data.binning.table import MISSING, BinnedTable
 from jaxtree._data.dataset import DataOptions, Dataset, Rows, read_validation
-from jaxtree._data.matrix import Cells, Dense, Matrix, Reader, Sparse, find, host_cells
+from jaxtree._data.matrix import Dense, FlatMatrix, Matrix, Reader, Sparse, find, flat_matrix
 from jaxtree._data.schema import MAX_CATEGORIES, UNSEEN, Column, Schema, other_spellings, shortest
-from jaxtree._data.summary import IDENTIFIER_ROWS, IDENTIFIER_SHARE, is_identifier
-from jaxtree._data.table import as_name, find_columns, position_of, read_table, title_of
+from jaxtree._data.summary import is_identifier
+from jaxtree._data.table import as_name, column_title, find_columns, position_of, read_table
 from jaxtree._data.targets import (
     MAX_CLASSES,
     Classes,
@@ -24,15 +24,13 @@ from jaxtree._data.targets import (
     match_targets,
     read_numeric_target,
     same_labels,
-    side_by_side,
+    stack_outputs,
 )
 from jaxtree._data.values import HOLDS, Category, ColumnKind, Labels, as_category, factorize, read_values
 from jaxtree._data.weights import apply_class_weight, read_weights, weigh_rows
 
 __all__ = [
     "HOLDS",
-    "IDENTIFIER_ROWS",
-    "IDENTIFIER_SHARE",
     "MAX_BINS",
     "MAX_CATEGORIES",
     "MAX_CLASSES",
@@ -40,13 +38,13 @@ __all__ = [
     "UNSEEN",
     "BinnedTable",
     "Category",
-    "Cells",
     "Classes",
     "Column",
     "ColumnKind",
     "DataOptions",
     "Dataset",
     "Dense",
+    "FlatMatrix",
     "Labels",
     "Matrix",
     "Outputs",
@@ -59,17 +57,16 @@ __all__ = [
     "apply_class_weight",
     "as_category",
     "as_name",
-    "bin_table",
+    "column_title",
     "each_output",
     "expect_outputs",
     "factorize",
     "find",
     "find_columns",
-    "host_cells",
+    "flat_matrix",
     "is_identifier",
     "match_targets",
     "other_spellings",
-    "placed",
     "position_of",
     "read_numeric_target",
     "read_table",
@@ -79,7 +76,7 @@ __all__ = [
     "require_room",
     "same_labels",
     "shortest",
-    "side_by_side",
-    "title_of",
+    "stack_outputs",
+    "to_backend",
     "weigh_rows",
 ]

@@ -24,8 +24,8 @@ from jaxtree._data.targets import (
     learn_classes,
     match_targets,
     read_numeric_target,
-    side_by_side,
     split_outputs,
+    stack_outputs,
 )
 from jaxtree._data.weights import apply_class_weight, read_weights, weigh_rows
 from jaxtree._distributed.processes import Processes
@@ -61,7 +61,7 @@ class Dataset:
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any, options: DataOptions, runtime: Runtime) -> Dataset:
         """Read the arguments of `fit`."""
-        processes = Processes.of(runtime)
+        processes = Processes.from_runtime(runtime)
         with processes.failing_together():
             table = _read_local_table(X, "X", processes).without_index()
             if table.is_sparse and processes.size > 1:
@@ -92,7 +92,7 @@ class Dataset:
         runtime: Runtime,
     ) -> Dataset:
         """Read the arguments of `fit_batches`. The matrix is then a `StreamedMatrix`."""
-        if Processes.of(runtime).size > 1:
+        if Processes.from_runtime(runtime).size > 1:
             raise ValueError(
                 "fit_batches runs in one process, but device lists those of several. "
                 "Pass jax.local_devices(), or call fit with each process's own rows."
@@ -101,7 +101,7 @@ class Dataset:
         first_pass = FirstPass(source, options.categorical_features, options.ordered_features, runtime)
         y, sample_weight = first_pass.take_targets()
         weights = read_weights(sample_weight, first_pass.n_rows, f"the weight column {weight!r}")
-        targets = _read_targets(y, weights, first_pass.n_rows, options, Processes.of(runtime))
+        targets = _read_targets(y, weights, first_pass.n_rows, options, Processes.from_runtime(runtime))
         schema, matrix = first_pass.learn_schema(targets.weights, options.max_categories)
         dataset = cls(schema, matrix, *targets, runtime)
         n_bins = max(resolve_max_bins(options.max_bins, dataset.n_present), schema.n_unordered.max())
@@ -116,7 +116,7 @@ class Dataset:
 
     @property
     def processes(self) -> Processes:
-        return Processes.of(self.runtime)
+        return Processes.from_runtime(self.runtime)
 
     @cached_property
     def n_present_in_each(self) -> np.ndarray:
@@ -174,7 +174,7 @@ def read_validation(
     """Read validation rows by a model's schema and classes. Return None if none were given."""
     if X_val is None and y_val is None and sample_weight_val is None:
         return None
-    processes = Processes.of(runtime)
+    processes = Processes.from_runtime(runtime)
     with processes.failing_together():
         if X_val is None or y_val is None:
             absent = "X_val" if X_val is None else "y_val"
@@ -187,7 +187,7 @@ def read_validation(
     _check_any_rows(table, "X_val", processes)
     weights = read_weights(sample_weight_val, table.n_rows, "sample_weight_val", "X_val", processes)
     with processes.failing_together():
-        targets = match_targets(y_val, table.n_rows, outputs.each_classes)
+        targets = match_targets(y_val, table.n_rows, outputs.classes_per_output)
     return Rows(matrix, targets, weigh_rows(weights, class_weights, targets, processes))
 
 
@@ -223,10 +223,13 @@ def _read_targets(
     if len(set(processes.gather(len(columns)))) > 1:
         raise ValueError("y has more columns in some processes than in others. Give each the same outputs.")
     if not options.is_classifier:
-        return _Targets(side_by_side(numbers), weights, None, None)
-    each_classes, indices = zip(
+        return _Targets(stack_outputs(numbers), weights, None, None)
+    classes_per_output, indices = zip(
         *(learn_classes(column, n_rows, weights, processes) for column in columns), strict=True
     )
-    classes, targets = each_classes[0] if len(columns) == 1 else list(each_classes), side_by_side(indices)
+    classes, targets = (
+        classes_per_output[0] if len(columns) == 1 else list(classes_per_output),
+        stack_outputs(indices),
+    )
     class_weights, weights = apply_class_weight(options.class_weight, classes, targets, weights, processes)
     return _Targets(targets, weights, classes, class_weights)

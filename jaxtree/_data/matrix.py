@@ -41,13 +41,13 @@ class Sparse(NamedTuple):
         return partial(find, xp, self.columns, self.values, start, stop, default=0)
 
 
-Cells = Dense | Sparse
+FlatMatrix = Dense | Sparse
 
 
-def host_cells(matrix: Matrix) -> Cells:
+def flat_matrix(matrix: Matrix) -> FlatMatrix:
     """Return a matrix in the form that NumPy reads. A contiguous one is not copied."""
     if hasattr(matrix, "reader"):  # a StreamedMatrix decodes its bin indices
-        return cast(Cells, matrix)
+        return cast(FlatMatrix, matrix)
     if isinstance(matrix, sparse.csr_array | sparse.csr_matrix):
         return Sparse(matrix.data, matrix.indices, matrix.indptr)
     n_rows, n_columns = matrix.shape

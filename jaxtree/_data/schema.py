@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import math
 import re
-import warnings
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -16,9 +15,10 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from jaxtree._data.table import Name, Table, find_columns, float_type, read_table, title_of
+from jaxtree._data.table import Name, Table, column_title, find_columns, float_type, read_table
 from jaxtree._data.values import HOLDS, Category, ColumnKind, Labels, Numbers, microseconds, read_values
 from jaxtree._runtime.arrays import aligned_empty
+from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Runtime
 
 Result = TypeVar("Result")
@@ -209,7 +209,7 @@ class Schema:
             column = self.columns[j]
             if column.is_ignored:
                 return Numbers.blank(table.n_rows)
-            title = f"{title_of(column.name, j)} of {label}"
+            title = f"{column_title(column.name, j)} of {label}"
             array = table.column(j if positions is None else positions[j])
             if column.kind in ("datetime", "duration") and isinstance(array, pd.Categorical):
                 array = array.categories.array.take(array.codes, allow_fill=True)
@@ -295,10 +295,9 @@ def _warn_if_all_unseen(read: Labels, column: Column, title: str) -> None:
     cause = (
         f"it holds {now}, and held {then} then" if now != then else f"it held values such as {known!r:.40}"
     )
-    warnings.warn(
+    warn(
         f"No value in {title} was seen in training: {cause}. "
         "Categories are matched by value, so give them the type and the spelling that they had.",
-        stacklevel=2,
     )
 
 

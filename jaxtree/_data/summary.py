@@ -6,7 +6,6 @@ the summaries are merged, so the rules for types, categories and identifiers are
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,14 +15,15 @@ import numpy as np
 import pandas as pd
 
 from jaxtree._data.schema import MAX_CATEGORIES, Column, Schema, map_columns
-from jaxtree._data.table import Name, Table, float_type, position_of, title_of
+from jaxtree._data.table import Name, Table, column_title, float_type, position_of
 from jaxtree._data.values import HOLDS, Category, ColumnKind, Labels, Numbers, as_category, read_values
 from jaxtree._distributed.processes import SINGLE_PROCESS, Processes
 from jaxtree._runtime.arrays import is_jax_array, on_host
+from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Runtime
 
 IDENTIFIER_ROWS = 15  # in a shorter table, values that all differ are no sign of anything
-IDENTIFIER_SHARE = 0.95  # the fraction of an identifier's values that are distinct, at least
+IDENTIFIER_FRACTION = 0.95  # the fraction of an identifier's values that are distinct, at least
 
 Orders = Mapping[int, list[Category]]  # from a column's position to its categories, lowest first
 
@@ -131,12 +131,12 @@ def learn_schema(
     ordered_features: Any = None,
 ) -> tuple[Schema, Any]:
     """Return the schema of all the processes' rows, and this process's table encoded by it."""
-    processes = SINGLE_PROCESS if runtime is None else Processes.of(runtime)
+    processes = SINGLE_PROCESS if runtime is None else Processes.from_runtime(runtime)
     origin = processes.name(processes.rank)
 
     def summarize(j: int) -> tuple[Numbers | Labels, ColumnSummary]:
         name = table.names[j]
-        values = read_values(table.column(j), f"{title_of(name, j)} of X", bool(is_categorical[j]))
+        values = read_values(table.column(j), f"{column_title(name, j)} of X", bool(is_categorical[j]))
         summary = ColumnSummary.from_values(name, values, origin, orders.get(j))
         return values, summary.count_categories(values, weights) if isinstance(values, Labels) else summary
 
@@ -206,7 +206,7 @@ def _merge_processes(local: Sequence[ColumnSummary], processes: Processes) -> Se
         # A process that has no value, or no rows, has no say in the precision either.
         summary, *others = [part for part in parts if not part.is_blank] or parts[:1]
         for other in others:
-            summary = summary.merge(other, f"{title_of(local[j].name, j)} of X")
+            summary = summary.merge(other, f"{column_title(local[j].name, j)} of X")
         merged.append(replace(summary, name=local[j].name))
     return merged
 
@@ -222,11 +222,10 @@ def make_schema(summaries: Iterable[ColumnSummary], max_categories: int) -> Sche
         if not column.is_ordered:
             _warn_if_identifier(summary, j)
         if column.is_rare is not None:
-            warnings.warn(
-                f"In X, {title_of(column.name, j)} has {len(column.is_rare):,} categories, more than "
+            warn(
+                f"In X, {column_title(column.name, j)} has {len(column.is_rare):,} categories, more than "
                 f"max_categories={max_categories}, so its {column.is_rare.sum():,} rarest share one. "
                 "Raise max_categories to keep them apart.",
-                stacklevel=2,
             )
     return Schema(tuple(columns))
 
@@ -251,7 +250,7 @@ def _make_column(summary: ColumnSummary, index: int, max_categories: int) -> Col
     for value, code in zip(weights, column.codes_of(list(weights)), strict=True):
         if np.isnan(code):
             raise ValueError(
-                f"In X, {title_of(name, index)} holds {value!r:.40}, which its order in ordered_features "
+                f"In X, {column_title(name, index)} holds {value!r:.40}, which its order in ordered_features "
                 "lacks. Add it to the order, or make those values missing."
             )
     return column
@@ -275,7 +274,7 @@ def is_identifier(n_distinct: int, n_known: int) -> bool:
 
     Measurements all differ too, so count only values that could be names: text, or serial numbers.
     """
-    return n_distinct >= max(IDENTIFIER_ROWS, IDENTIFIER_SHARE * n_known)
+    return n_distinct >= max(IDENTIFIER_ROWS, IDENTIFIER_FRACTION * n_known)
 
 
 def _warn_if_identifier(summary: ColumnSummary, index: int) -> None:
@@ -286,10 +285,9 @@ def _warn_if_identifier(summary: ColumnSummary, index: int) -> None:
         n_distinct = n_known = len(summary.consecutive or ())
         sign = "it counts the rows"
     if is_identifier(n_distinct, n_known):
-        warnings.warn(
-            f"In X, {title_of(summary.name, index)} looks like an identifier: {sign}. "
+        warn(
+            f"In X, {column_title(summary.name, index)} looks like an identifier: {sign}. "
             "A tree can use it to memorise rows, so drop it unless it has a meaning.",
-            stacklevel=2,
         )
 
 
@@ -353,7 +351,9 @@ def find_orders(ordered_features: Any, table: Table) -> Orders:
         n_columns = table.n_columns if table.block is None else 0  # an array of numbers has no order
         given = {j: _order_from_dtype(table.column(j)) for j in range(n_columns)}
     return {
-        j: _read_order(order, title_of(table.names[j], j)) for j, order in given.items() if order is not None
+        j: _read_order(order, column_title(table.names[j], j))
+        for j, order in given.items()
+        if order is not None
     }
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import difflib
 import re
-import warnings
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cache
@@ -16,6 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from jaxtree._runtime.arrays import is_jax_array, on_host
+from jaxtree._runtime.messages import warn
 
 # A column's name: text, its position if pandas numbered the columns, or None in an array.
 Name = str | int | None
@@ -269,7 +269,7 @@ def as_name(label: Hashable) -> str:
     return str(label)
 
 
-def title_of(name: Name, index: int) -> str:
+def column_title(name: Name, index: int) -> str:
     """Return the words for a column in a message, such as "column 'age'" or "column 3"."""
     return f"column {index if name is None else repr(name)}"
 
@@ -320,10 +320,9 @@ def find_columns(wanted: Sequence[Name], given: Sequence[Name], table: str, owne
             )
         # The numbers that pandas gives by default may be names, or none.
         if moved := [name for j, name in enumerate(names) if position.get(name, j) != j]:
-            warnings.warn(
+            warn(
                 f"{table} lacks the column {absent[0]}, so its columns are matched by position, although "
                 f"column {moved[0]} has moved. Give them the names that they had in fit.",
-                stacklevel=2,
             )
     if len(given) != len(wanted):
         raise ValueError(

@@ -5,7 +5,6 @@ A target with several outputs is held as [row, output], and its classes as a lis
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +18,7 @@ from jaxtree._data.table import narrow_integers, read_table, read_vector
 from jaxtree._data.values import Numbers, factorize, read_values
 from jaxtree._distributed.processes import SINGLE_PROCESS, Processes
 from jaxtree._runtime.arrays import TOLERANCE, first_largest
+from jaxtree._runtime.messages import warn
 
 MAX_CLASSES = 4_096
 CHUNK = 1 << 16  # rows; temporaries of this size stay in the cache
@@ -35,7 +35,7 @@ class Outputs:
     costs: np.ndarray | None = None  # [true class, predicted class]
 
     @property
-    def each_classes(self) -> list[np.ndarray]:
+    def classes_per_output(self) -> list[np.ndarray]:
         """The classes of each output; empty for regression."""
         if self.classes is None:
             return []
@@ -43,7 +43,7 @@ class Outputs:
 
     @property
     def n_classes(self) -> tuple[int, ...]:
-        return tuple(map(len, self.each_classes))
+        return tuple(map(len, self.classes_per_output))
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """Return each output's part of the last axis."""
@@ -66,7 +66,7 @@ class Outputs:
 
     def labels(self, indices: list[np.ndarray]) -> np.ndarray:
         """Turn each output's class indices into labels."""
-        labels = [classes[index] for classes, index in zip(self.each_classes, indices, strict=True)]
+        labels = [classes[index] for classes, index in zip(self.classes_per_output, indices, strict=True)]
         if len({column.dtype.kind for column in labels}) > 1:  # NumPy would turn numbers into text
             labels = [column.astype(object) for column in labels]
         return labels[0] if len(labels) == 1 else np.column_stack(labels)
@@ -86,9 +86,8 @@ def learn_classes(
         present = labels[is_present]
         _check_n_classes(len(present))
         if n_rows > 20 and len(present) > n_rows / 2:
-            warnings.warn(
+            warn(
                 f"y has {len(present):,} classes in {n_rows:,} rows. If it is a quantity, use a regressor.",
-                stacklevel=2,
             )
     classes = np.unique(_gather_labels(present, processes))
     _check_n_classes(len(classes))
@@ -147,9 +146,9 @@ def match_targets(
     """Read targets for a fitted model. `classes` has each output's classes, and is empty for regression."""
     if not classes:
         columns = split_outputs(y, label)
-        return side_by_side([read_numeric_target(column, n_rows, label, table) for column in columns])
+        return stack_outputs([read_numeric_target(column, n_rows, label, table) for column in columns])
     pairs = zip(expect_outputs(y, len(classes), label), classes, strict=True)
-    return side_by_side([_match_classes(column, n_rows, labels, label, table) for column, labels in pairs])
+    return stack_outputs([_match_classes(column, n_rows, labels, label, table) for column, labels in pairs])
 
 
 def _match_classes(
@@ -212,7 +211,7 @@ def each_output(targets: np.ndarray) -> list[np.ndarray]:
     return [targets] if targets.ndim == 1 else list(targets.T)
 
 
-def side_by_side(targets: Sequence[np.ndarray]) -> np.ndarray:
+def stack_outputs(targets: Sequence[np.ndarray]) -> np.ndarray:
     """Stack the outputs as [row, output], or return the only one as it is."""
     return targets[0] if len(targets) == 1 else np.column_stack(targets)
 
@@ -254,10 +253,9 @@ def _read_target(y: Any, n_rows: int, label: str, table: str) -> Any:
         )
     array = read_vector(y)
     if array.ndim == 2 and array.shape[1] == 1:
-        warnings.warn(
+        warn(
             f"A column-vector y was passed when a 1d array was expected. Pass {label} as one flat column.",
             DataConversionWarning,
-            stacklevel=2,
         )
         array = array[:, 0]
     if array.ndim != 1:

@@ -38,10 +38,10 @@ def apply_class_weight(
     if class_weight is None:
         return None, weights
     is_multi_output = isinstance(classes, list)
-    each_classes = classes if is_multi_output else [classes]
-    class_weights = np.ones((len(each_classes), max(map(len, each_classes))))
-    for output, given in enumerate(_for_each_output(class_weight, len(each_classes))):
-        labels, indices = each_classes[output], each_output(targets)[output]
+    classes_per_output = classes if is_multi_output else [classes]
+    class_weights = np.ones((len(classes_per_output), max(map(len, classes_per_output))))
+    for output, given in enumerate(_for_each_output(class_weight, len(classes_per_output))):
+        labels, indices = classes_per_output[output], each_output(targets)[output]
         totals = processes.sum(np.bincount(indices, weights, len(labels)).astype(np.float64))
         class_weights[output, : len(labels)] = _weigh_classes(given, labels, totals)
     weights = weigh_rows(weights, class_weights, targets, processes)

@@ -35,7 +35,7 @@ class Processes:
     rank: int  # this process's index among them
 
     @classmethod
-    def of(cls, runtime: Runtime) -> Processes:
+    def from_runtime(cls, runtime: Runtime) -> Processes:
         """Return the processes that own the runtime's devices."""
         if not runtime.is_spread:
             return SINGLE_PROCESS

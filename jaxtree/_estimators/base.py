@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import os
-import warnings
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
@@ -24,9 +23,9 @@ from jaxtree._estimators.fitting import FitTask
 from jaxtree._estimators.validation import ACCEPTED_BY_REGRESSORS, STRENGTH, Accepted, check_parameters
 from jaxtree._predict import Predictor
 from jaxtree._runtime.arrays import is_device
+from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Backend, Runtime
-from jaxtree._tree import FittedModel, FittedTree, write_model
-from jaxtree._tree.model import fitted_model
+from jaxtree._tree import FittedModel, FittedTree, fitted_model, write_model
 
 if TYPE_CHECKING:
     import jax
@@ -68,11 +67,10 @@ class Model(BaseEstimator):
 
     def __post_init__(self) -> None:
         if isinstance(criterion := getattr(self, "criterion", None), str) and criterion == "friedman_mse":
-            warnings.warn(
+            warn(
                 'Value `"friedman_mse"` for `criterion` is deprecated in scikit-learn, and gives the same '
                 'trees as `"squared_error"`. Use that name.',
                 FutureWarning,
-                stacklevel=3,
             )
 
     # Parameters
@@ -95,14 +93,14 @@ class Model(BaseEstimator):
         return FitConfig(is_classifier=self._is_classifier, multi_output=self._multi_output, **settings)
 
     def _runtime(self) -> Runtime:
-        return Runtime.of(self.device, self.n_jobs, self.backend)
+        return Runtime.from_params(self.device, self.n_jobs, self.backend)
 
     # Fitting
 
     def _begin_fit(self, has_validation: bool = False) -> FitConfig:
         """Validate the parameters for a fit. If they are wrong in one process, all processes raise."""
-        runtime = Runtime.of(self.device)
-        processes = Processes.of(runtime)
+        runtime = Runtime.from_params(self.device)
+        processes = Processes.from_runtime(runtime)
         with processes.failing_together():
             config = self._config()
         if processes.size > 1:

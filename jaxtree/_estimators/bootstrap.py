@@ -15,7 +15,7 @@ from jaxtree._estimators import scoring
 from jaxtree._estimators.config import FitConfig
 from jaxtree._grow import Bag
 from jaxtree._predict import Predictor
-from jaxtree._runtime.printable import warn
+from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import FittedTree
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from jaxtree._data import Dataset, title_of
-from jaxtree._runtime.printable import warn
+from jaxtree._data import Dataset, column_title
+from jaxtree._runtime.messages import warn
 from jaxtree._tree import Tree
 
 _MANY_CATEGORIES, _FEW_ROWS_EACH = 20, 50
@@ -32,7 +32,7 @@ def warn_of_luck(trees: Sequence[Tree], settings: Mapping[str, Any], training: D
         return
     columns, counts, n_rows = training.schema.columns, training.schema.n_unordered, training.n_present
     lucky = [
-        f"{title_of(columns[j].name, j)} ({counts[j]:,} categories)"
+        f"{column_title(columns[j].name, j)} ({counts[j]:,} categories)"
         for j in counts.nonzero()[0].tolist()
         if has_few_rows_each(counts[j], n_rows) and any(j in tree.feature for tree in trees)
     ]

@@ -16,8 +16,7 @@ from jaxtree._estimators.validation import resolve_cost_matrix, resolve_monotoni
 from jaxtree._grow import GrowthParams
 from jaxtree._prune import Loss
 from jaxtree._runtime.runtime import Backend, Runtime
-from jaxtree._tree import Criterion, write_parameters
-from jaxtree._tree.model import count_features
+from jaxtree._tree import Criterion, count_features, write_parameters
 
 CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
 Missing = Literal["fractional", "learned"]
@@ -189,7 +188,7 @@ class FitConfig:
                 f"lookahead={self.lookahead} cannot be used with a list of devices, since its trial subtrees "
                 "grow on one. Give a single device."
             )
-        if Processes.of(runtime).size == 1:
+        if Processes.from_runtime(runtime).size == 1:
             return
         if self.shrinkage == "auto":
             raise ValueError(
@@ -303,7 +302,7 @@ def check_processes_agree(
     estimator: str, parameters: Mapping[str, Any], has_validation: bool, runtime: Runtime
 ) -> None:
     """Check that every process makes the same call. Otherwise they would wait for each other for ever."""
-    processes = Processes.of(runtime)
+    processes = Processes.from_runtime(runtime)
     shared = {name: value for name, value in parameters.items() if name not in _PER_PROCESS_PARAMETERS}
     call = {
         "the estimator": estimator,

@@ -85,7 +85,7 @@ def split_scores(
         raise ValueError("node needs the fitted tree that it belongs to. Pass that as model.")
     check_parameters("split_scores", {"categorical_features": categorical_features}, {})
     options = DataOptions(categorical_features=categorical_features, max_categories=MAX_CATEGORIES)
-    data = Dataset.read(X, y, sample_weight, options, Runtime.of())
+    data = Dataset.read(X, y, sample_weight, options, Runtime.from_params())
     if sparse.issparse(data.matrix):  # columns are scored apart, so only a few need be dense at a time
         matrix, step = data.matrix.tocsc(), _DENSE_COLUMNS
         parts = (matrix[:, first : first + step].toarray() for first in range(0, matrix.shape[1], step))
@@ -142,7 +142,7 @@ def _as_dataset(
 ) -> Dataset:
     """Read the data by the model's categories and classes. A category that it never saw counts as missing."""
     (tree,), n_rows = model._trees, matrix.shape[0]
-    targets = match_targets(y, n_rows, tree.outputs.each_classes, "y", "X")
+    targets = match_targets(y, n_rows, tree.outputs.classes_per_output, "y", "X")
     weights = read_weights(sample_weight, n_rows)
     if tree.classes is not None:
         is_unknown = (targets < 0).reshape(n_rows, -1).any(axis=1)

@@ -17,7 +17,7 @@ from jaxtree._estimators.validation import check_poisson_targets
 from jaxtree._grow import Bag, GrowthParams, grow
 from jaxtree._runtime.arrays import round_up
 from jaxtree._runtime.costs import FitSize
-from jaxtree._runtime.printable import warn
+from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import Tree, sample_budget
 

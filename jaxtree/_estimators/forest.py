@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils import check_random_state
 
-from jaxtree._data import Column, Outputs, Schema, title_of
+from jaxtree._data import Column, Outputs, Schema, column_title
 from jaxtree._estimators.base import Batches, Model, TableLike
 from jaxtree._estimators.bootstrap import Bootstrap, TreeBootstrap
 from jaxtree._estimators.chance import warn_of_luck
@@ -22,8 +22,8 @@ from jaxtree._estimators.fitting import FitTask, progress_bar
 from jaxtree._estimators.shrinkage import choose_out_of_bag
 from jaxtree._estimators.tree import BaseDecisionTree, TreeSeed
 from jaxtree._export import as_marks
-from jaxtree._prune import cut_at_alpha
-from jaxtree._runtime.printable import warn
+from jaxtree._prune import prune_at_alpha
+from jaxtree._runtime.messages import warn
 from jaxtree._tree import FittedTree, Tree
 
 
@@ -123,7 +123,7 @@ class BaseForest(Model):
             )
         drawn += [TreeBootstrap(bootstrap.sampler, seed) for seed in seeds]
         grown = [*(tree.shrunk(0) for tree in kept), *(_grow_trees(task, bootstrap, seeds) if seeds else [])]
-        trees = [FittedTree.of(tree, schema, outputs.classes, outputs.costs) for tree in grown]
+        trees = [FittedTree.from_tree(tree, schema, outputs.classes, outputs.costs) for tree in grown]
         if len({tree.value.shape[1] for tree in trees}) > 1:
             raise _warm_start_error("the number of outputs")
         warn_of_luck(trees, {**self._parameters(), **self._preset}, data)
@@ -248,7 +248,7 @@ def _grow_trees(task: FitTask, bootstrap: Bootstrap, seeds: list[int]) -> list[T
     with progress_bar(task.config.verbose, f"Growing {len(seeds):,} trees", len(seeds)) as on_progress:
         grown = task.grow(task.data.weights, [partial(bootstrap.bag, seed) for seed in seeds], on_progress)
     task.data.runtime.stop_timing()
-    return [cut_at_alpha(tree, task.config.ccp_alpha) for tree in grown]
+    return [prune_at_alpha(tree, task.config.ccp_alpha) for tree in grown]
 
 
 def _warm_start_schema(kept: FittedTree, schema: Schema, outputs: Outputs) -> Schema:
@@ -258,8 +258,10 @@ def _warm_start_schema(kept: FittedTree, schema: Schema, outputs: Outputs) -> Sc
     pairs = list(zip(kept.schema.columns, schema.columns, strict=True))
     for j, (old, new) in enumerate(pairs):
         if _encoding(old) != _encoding(new):
-            raise _warm_start_error(f"the name, type or categories of {title_of(old.name, j)}")
-    if [old.tolist() for old in kept.outputs.each_classes] != [new.tolist() for new in outputs.each_classes]:
+            raise _warm_start_error(f"the name, type or categories of {column_title(old.name, j)}")
+    if [old.tolist() for old in kept.outputs.classes_per_output] != [
+        new.tolist() for new in outputs.classes_per_output
+    ]:
         raise _warm_start_error("the classes")
     if not np.array_equal(np.array(kept.costs), np.array(outputs.costs)):
         raise _warm_start_error("cost_matrix")

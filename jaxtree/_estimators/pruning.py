@@ -17,7 +17,7 @@ from jaxtree._estimators.config import VALIDATED_PRUNING, FitConfig
 from jaxtree._estimators.cross_validation import Folds, hold_out, make_folds
 from jaxtree._estimators.fitting import FitTask, OnProgress
 from jaxtree._grow import Bag
-from jaxtree._runtime.printable import warn
+from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import Tree
 
@@ -50,7 +50,7 @@ def grow_and_prune(
         on_progress=(lambda done: on_progress(done / n_trees)) if on_progress else None,
         accept=pre_pruner,
     )
-    tree = pruner.cut_at_alpha(grown, config.ccp_alpha)
+    tree = pruner.prune_at_alpha(grown, config.ccp_alpha)
     if config.pruning == "pessimistic" or config.collapse:
         return PrunedTree(pruner.prune_as_c45(tree, train))
     if config.pruning == "cost_complexity":
@@ -100,10 +100,10 @@ class Pruner:
         """Return the cost-complexity sequence of subtrees."""
         return _prune.weakest_link_path(tree, self.config.ccp_cost, self.outputs)
 
-    def cut_at_alpha(self, tree: Tree, alpha: float) -> Tree:
-        return _prune.cut_at_alpha(tree, float(alpha), self.config.ccp_cost, self.outputs)
+    def prune_at_alpha(self, tree: Tree, alpha: float) -> Tree:
+        return _prune.prune_at_alpha(tree, float(alpha), self.config.ccp_cost, self.outputs)
 
-    def cut_to_size(self, tree: Tree, max_leaf_nodes: int) -> Tree:
+    def prune_to_size(self, tree: Tree, max_leaf_nodes: int) -> Tree:
         """Return the largest tree of the cost-complexity sequence with at most that many leaves."""
         if tree.n_leaves <= max_leaf_nodes:
             return tree
@@ -178,7 +178,7 @@ class Pruner:
 
     def total_losses(self, local_losses: Callable[[], _prune.NodeLosses]) -> _prune.NodeLosses:
         """Sum the losses of every process's validation rows."""
-        processes = Processes.of(self.runtime)
+        processes = Processes.from_runtime(self.runtime)
         with processes.failing_together():
             losses = local_losses()
         return _prune.NodeLosses(*map(processes.sum, losses))
@@ -188,5 +188,5 @@ class Pruner:
         return self.total_losses(partial(_prune.node_losses, tree, *rows, loss, self.outputs))
 
     def _mean_losses(self, path: _prune.Path, rows: Rows) -> np.ndarray:
-        weight = Processes.of(self.runtime).sum(float(rows.total_weight))
+        weight = Processes.from_runtime(self.runtime).sum(float(rows.total_weight))
         return path.losses(self._node_losses(path.tree, rows)) / weight

@@ -10,7 +10,7 @@ from jaxtree._data import (
     read_numeric_target,
     read_weights,
     same_labels,
-    side_by_side,
+    stack_outputs,
 )
 
 
@@ -25,5 +25,5 @@ def r_squared(predicted: np.ndarray, y: object, sample_weight: object) -> float:
     from sklearn.metrics import r2_score  # slow to import
 
     columns = expect_outputs(y, len(each_output(predicted)))
-    truth = side_by_side([read_numeric_target(own, len(predicted)) for own in columns])
+    truth = stack_outputs([read_numeric_target(own, len(predicted)) for own in columns])
     return float(r2_score(truth, predicted, sample_weight=read_weights(sample_weight, len(predicted))))

@@ -118,7 +118,7 @@ class BaseDecisionTree(Model):
             config.shrinkage if folds is None else _choose_shrinkage(task, pruned, folds, validation, seed)
         )
         data.runtime.stop_timing()
-        tree = FittedTree.of(pruned.tree, data.schema, outputs.classes, outputs.costs)
+        tree = FittedTree.from_tree(pruned.tree, data.schema, outputs.classes, outputs.costs)
         warn_of_luck([tree], {**self._parameters(), **self._preset}, data)
         return self._set_fitted(
             [tree.shrunk(float(strength))],
@@ -258,15 +258,15 @@ class BaseDecisionTree(Model):
         )
         pruner = Pruner(self._config(), grown.outputs, self._runtime())
         if ccp_alpha is not None:
-            tree = pruner.cut_at_alpha(grown, ccp_alpha)
+            tree = pruner.prune_at_alpha(grown, ccp_alpha)
         elif max_leaf_nodes is not None:
-            tree = pruner.cut_to_size(grown, max_leaf_nodes)
+            tree = pruner.prune_to_size(grown, max_leaf_nodes)
         else:
             assert validation is not None
             tree = pruner.reduce_error(grown, validation)
             if grown.n_nodes > 1:
                 pruner.warn_of_rare_class(tree)
-        pruned = FittedTree.of(tree, grown.schema, grown.classes, grown.costs)
+        pruned = FittedTree.from_tree(tree, grown.schema, grown.classes, grown.costs)
         return model._with_trees([pruned.shrunk(model.shrinkage_)])
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 import pandas as pd
 
-from jaxtree._data import MAX_BINS, MAX_CATEGORIES, Dataset, each_output, position_of, title_of
+from jaxtree._data import MAX_BINS, MAX_CATEGORIES, Dataset, column_title, each_output, position_of
 from jaxtree._runtime.runtime import Backend
 from jaxtree._tree import Criterion
 
@@ -255,7 +255,7 @@ def resolve_monotonic_cst(monotonic_cst: Any, criterion: object, data: Dataset) 
         )
     for j in np.flatnonzero(data.schema.n_unordered * np.array(directions)).tolist():
         raise ValueError(
-            f"monotonic_cst constrains {title_of(columns[j].name, j)}, whose categories have no order. "
+            f"monotonic_cst constrains {column_title(columns[j].name, j)}, whose categories have no order. "
             "Give them one in ordered_features, such as [False, True], or set its constraint to 0."
         )
     return tuple(map(int, directions)) if any(directions) else None

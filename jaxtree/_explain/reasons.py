@@ -18,7 +18,7 @@ from jaxtree._export.arguments import Unwrapped
 from jaxtree._export.wording import ClassOutcome, Condition, Wording, needs_quotes, percent
 from jaxtree._predict import Predictor
 from jaxtree._runtime.arrays import on_host
-from jaxtree._runtime.printable import told_apart
+from jaxtree._runtime.messages import told_apart
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import FittedModel, FittedTree
 
@@ -177,7 +177,7 @@ class ForestReasons:
         self._baseline = np.mean([tree.value[0] for tree in self._trees], axis=0)
         first = self._trees[0]
         self._labels = [
-            label for classes in first.outputs.each_classes for label in told_apart(classes.tolist())
+            label for classes in first.outputs.classes_per_output for label in told_apart(classes.tolist())
         ]
         # [output, sample]: which of the values is the prediction, or the predicted class's probability.
         value_indices = first.outputs.split(np.arange(values.shape[1]))

@@ -59,7 +59,7 @@ def base_value(trees: Sequence[Tree]) -> np.ndarray:
 def tree_shap(trees: Sequence[Tree], matrix: Matrix, runtime: Runtime) -> np.ndarray:
     """Return the SHAP values of an encoded table, as float64 [sample, feature, value]."""
     matrix = matrix if isinstance(matrix, sparse.csr_array | sparse.csr_matrix) else on_host(matrix)
-    paths, splits = Paths(trees), SplitArrays.of(trees, matrix.dtype)
+    paths, splits = Paths(trees), SplitArrays.from_trees(trees, matrix.dtype)
     n_samples, width = matrix.shape[0], trees[0].value.shape[1]
     kernels_needed = "shap", matrix.dtype.char, splits.lists is None, width
     runtime = runtime.select_backend(

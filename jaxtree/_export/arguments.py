@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from jaxtree._tree.model import FittedModel, HasFittedModel, fitted_model
+from jaxtree._tree import FittedModel, HasFittedModel, fitted_model
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

@@ -21,6 +21,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Bbox
 
 from jaxtree._export.cards import FAINT_INK, INK, LINE, Legend, Picture, PictureBuilder
+from jaxtree._runtime.messages import warn
 
 LINE_HEIGHT = 12.5
 PADDING = 5.0  # within a box
@@ -290,10 +291,9 @@ class Fonts:
                 "Install the font Noto Sans CJK (on Debian and Ubuntu: apt install fonts-noto-cjk; "
                 "on a Mac: brew install font-noto-sans-cjk-sc)"
             )
-        warnings.warn(
+        warn(
             f"No font that matplotlib knows has characters such as {''.join(missing[:5])}, so they are drawn "
             f"as boxes. {fix}, delete the font list in {matplotlib.get_cachedir()}, and restart Python.",
-            stacklevel=5,
         )
 
 

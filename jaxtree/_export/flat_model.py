@@ -70,7 +70,10 @@ class FlatModel:
     @cached_property
     def splits(self) -> dict[int, Split]:
         """The split of each internal node, found with `predict`'s own router so that the two agree."""
-        arrays, feature = SplitArrays.of(self.trees, np.dtype(np.float64)), self.nodes.joined("feature")
+        arrays, feature = (
+            SplitArrays.from_trees(self.trees, np.dtype(np.float64)),
+            self.nodes.joined("feature"),
+        )
         threshold, splits = self.nodes.joined("threshold"), {}
         for j in self.used_features:
             nodes = np.flatnonzero(feature == j)

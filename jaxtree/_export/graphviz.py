@@ -12,7 +12,7 @@ from jaxtree._export.arguments import check_flags, resolve_decimals, takes_decis
 from jaxtree._export.cards import FAINT_INK, INK, LINE, Legend, PictureBuilder, PictureOptions
 from jaxtree._export.wording import Wording
 from jaxtree._runtime.files import replacing
-from jaxtree._runtime.printable import printable
+from jaxtree._runtime.messages import printable
 
 MAX_STEPS = 500  # with many more splits, the picture takes long to lay out and cannot be read
 LEGEND_WIDTH = 90  # characters

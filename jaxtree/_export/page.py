@@ -19,7 +19,7 @@ from jaxtree._export.arguments import check_flags, check_size, unwrap
 from jaxtree._export.cards import LINE, RED, branch_lines, class_colour, colour_nodes
 from jaxtree._export.wording import ClassOutcome, Outcome, Wording, caveats, describe_boxes
 from jaxtree._runtime.arrays import TOLERANCE, comparable
-from jaxtree._runtime.printable import printable, told_apart
+from jaxtree._runtime.messages import printable, told_apart
 from jaxtree._tree import FittedTree, SplitKind
 
 SCRIPTS = ("tree", "predict", "values", "parts", "layout", "camera", "view", "search", "form", "main")

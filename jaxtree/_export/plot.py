@@ -13,7 +13,7 @@ import numpy as np
 from jaxtree._export.arguments import resolve_decimals, takes_decision_tree, unwrap
 from jaxtree._export.cards import COLOURS, PictureBuilder, PictureOptions
 from jaxtree._export.wording import Wording
-from jaxtree._tree.model import FittedModel
+from jaxtree._tree import FittedModel
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

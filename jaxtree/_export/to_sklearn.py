@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from functools import partial
 from typing import Any
 
@@ -13,11 +12,11 @@ from sklearn import tree as sklearn_trees
 from sklearn.base import BaseEstimator
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
-from jaxtree._data import HOLDS, title_of
+from jaxtree._data import HOLDS, column_title
 from jaxtree._export.tree_view import TreeView
 from jaxtree._runtime.arrays import TOLERANCE
-from jaxtree._tree import FRACTIONAL, FittedModel, FittedTree
-from jaxtree._tree.model import count_features
+from jaxtree._runtime.messages import warn
+from jaxtree._tree import FRACTIONAL, FittedModel, FittedTree, count_features
 
 # Parameters that mean the same in scikit-learn. They matter only if the estimator is fitted again.
 _SHARED_PARAMETERS = {
@@ -53,7 +52,7 @@ def _check_expressible(trees: list[FittedTree]) -> None:
     for j, column in enumerate(trees[0].schema.columns):
         if column.kind != "number":
             raise ValueError(
-                f"scikit-learn's trees take only numbers, but {title_of(column.name, j)} holds "
+                f"scikit-learn's trees take only numbers, but {column_title(column.name, j)} holds "
                 f"{HOLDS[column.kind]}. Encode it as numbers and fit again, {elsewhere}."
             )
     if trees[0].costs is not None:
@@ -67,11 +66,10 @@ def _check_expressible(trees: list[FittedTree]) -> None:
             f"Fit a CART tree or a forest with missing='learned', {elsewhere}."
         )
     for j in np.unique(np.concatenate([_features_beyond_float32(tree) for tree in trees])).tolist():
-        warnings.warn(
+        warn(
             f"scikit-learn rounds its input to float32, which merges neighbouring whole numbers in "
-            f"{title_of(trees[0].schema.columns[j].name, j)}, so rows near a threshold may change sides. "
+            f"{column_title(trees[0].schema.columns[j].name, j)}, so rows near a threshold may change sides. "
             "Subtract an offset from the column, or convert it to float32, and fit again.",
-            stacklevel=4,
         )
 
 

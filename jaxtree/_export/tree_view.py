@@ -149,7 +149,7 @@ class TreeView:
         return (
             importances
             if normalize
-            else importances * (tree.weight / tree.weight[0] @ tree.fall_in_impurity())
+            else importances * (tree.weight / tree.weight[0] @ tree.impurity_decrease())
         )
 
     def apply(self, X: object) -> np.ndarray:
@@ -162,7 +162,7 @@ class TreeView:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        return Predictor([self._fitted], Runtime.of())
+        return Predictor([self._fitted], Runtime.from_params())
 
     def _require_numeric_splits(self, name: str) -> FittedTree:
         """Return the fitted tree, or raise if the array `name` would misdescribe a categorical split."""

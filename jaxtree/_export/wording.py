@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxtree._data import Column, shortest
 from jaxtree._export.arguments import Unwrapped, check_count, check_flags, check_names
-from jaxtree._runtime.printable import printable, told_apart
+from jaxtree._runtime.messages import printable, told_apart
 from jaxtree._tree import FRACTIONAL, FittedModel, FittedTree, SplitKind, Tree
 
 Bound = TypeVar("Bound")

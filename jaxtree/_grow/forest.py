@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,6 +13,7 @@ from jaxtree._grow.criteria import ClassCounts, make_criterion
 from jaxtree._grow.grower import Accept, start_growing
 from jaxtree._grow.lookahead import LookaheadGrower
 from jaxtree._grow.params import Bag, GrowthParams
+from jaxtree._runtime.messages import warn
 from jaxtree._runtime.namespace import Floats, Ints
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import PER_ROW, Tree
@@ -26,8 +26,8 @@ def grow(
     table: BinnedTable,
     targets: Ints | Floats,
     n_classes: ClassCounts,
-    rules: GrowthParams,
-    samples: Sequence[Callable[[], Bag]],
+    params: GrowthParams,
+    make_bags: Sequence[Callable[[], Bag]],
     runtime: Runtime,
     accept: Accept | None = None,
     on_progress: Callable[[float], None] | None = None,
@@ -42,9 +42,9 @@ def grow(
         Class indices, or numbers.
     n_classes : int or tuple of int
         The number of classes, or of each output's classes; 0 for regression.
-    rules : GrowthParams
+    params : GrowthParams
         The criterion and the limits.
-    samples : sequence of callables
+    make_bags : sequence of callables
         Each returns a tree's `Bag`, and is called only when that tree is about to grow.
     runtime : Runtime
         The back end, devices and threads.
@@ -58,19 +58,19 @@ def grow(
     -------
     list of Tree
     """
-    criterion, target = make_criterion(rules, targets, n_classes, Processes.of(runtime))
+    criterion, target = make_criterion(params, targets, n_classes, Processes.from_runtime(runtime))
     n_workers = concurrent_batches(runtime)
     # Fractional samples and many classes make a row cost more.
-    is_fractional = table.has_missing and rules.missing == "fractional"
+    is_fractional = table.has_missing and params.missing == "fractional"
     cost = table.n_rows * (PER_ROW if is_fractional else 1) * max(criterion.n_sums // 16, 1)
-    batches = _batches(len(samples), cost, batch_samples(runtime), n_workers)
+    batches = _batches(len(make_bags), cost, batch_samples(runtime), n_workers)
     progress = np.zeros(len(batches))
 
     def grow_batch(index: int) -> tuple[list[Tree], bool]:
         backend = open_backend(table, runtime, len(batches[0]), is_fractional)
-        bags = [samples[tree]() for tree in batches[index]]
-        grower, state = start_growing(table, backend, criterion, rules, target, bags)
-        if rules.lookahead > 1:
+        bags = [make_bags[tree]() for tree in batches[index]]
+        grower, state = start_growing(table, backend, criterion, params, target, bags)
+        if params.lookahead > 1:
             n_trials = max(batch_samples(runtime) // _TRIAL_BATCHES // table.n_rows, len(batches[0]))
             trial_backend = open_backend(table, runtime, n_trials, is_fractional)
             grower = LookaheadGrower.wrap(grower, trial_backend, n_trials * table.n_rows)
@@ -89,11 +89,10 @@ def grow(
         is_parallel = len(batches) >= n_workers > 1 and cost <= _MAX_COST_TO_BATCH
         grown = list((runtime.map if is_parallel else map)(grow_batch, range(len(batches))))
     if not all(is_exact for _, is_exact in grown):
-        warnings.warn(
-            "Missing values divided the rows into more fragments than a level may hold, so in deep levels "
-            "the smallest fragments each took one branch, drawn by the branches' shares. To keep training "
+        warn(
+            "Missing values made more fractional samples than a level may hold, so in deep levels the "
+            "smallest each took one branch, drawn in proportion to the branches' weights. To keep training "
             "exact, set max_depth or min_samples_leaf, or use missing='learned'.",
-            stacklevel=2,
         )
     return [tree for trees, _ in grown for tree in trees]
 

@@ -378,7 +378,7 @@ class SparseTableBuilder:
         first = stored.first[samples.row]
         count = stored.first[samples.row + 1] - first
         value, n_keys = ranges(first, count), len(partition.size) * n_ids
-        keys = (node * n_ids).repeat(count) + self.first_id[stored.column[value]] + stored.code[value]
+        keys = (node * n_ids).repeat(count) + self.first_id[stored.column[value]] + stored.bin_index[value]
         keys, hist_bin = NUMPY.number_keys(keys, n_keys)
         terms = [
             Term._make(np.repeat(field, count) if np.ndim(field) else field for field in term)

@@ -26,15 +26,15 @@ class FeatureScores:
         table: BinnedTable,
         targets: np.ndarray,
         n_classes: ClassCounts,
-        rules: GrowthParams,
-        sample: Bag,
+        params: GrowthParams,
+        bag: Bag,
         runtime: Runtime,
     ) -> None:
-        self.table, self.targets, self.weights = table, targets, sample.weights
-        self.criterion, target = make_criterion(rules, targets, n_classes, Processes.of(runtime))
+        self.table, self.targets, self.weights = table, targets, bag.weights
+        self.criterion, target = make_criterion(params, targets, n_classes, Processes.from_runtime(runtime))
         with runtime.scope():
             backend = open_backend(table, runtime, 1, table.has_missing)
-            grower, state = start_growing(table, backend, self.criterion, rules, target, [sample])
+            grower, state = start_growing(table, backend, self.criterion, params, target, [bag])
             root = grower.splitter.build_histograms(state.level, np.arange(1))
             self.splits = valid_splits(chain.from_iterable(grower.splitter.feature_splits(root))).splits
         self.target_unit, self.root_weight = grower.target_unit, grower.roots.weight

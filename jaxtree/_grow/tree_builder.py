@@ -118,7 +118,7 @@ class TreeBuilder:
         The last bits of a search's gain depend on its back end. So it is used only where samples became
         fractional, and is rounded.
         """
-        tree.gain[:] = tree.fall_in_impurity()
+        tree.gain[:] = tree.impurity_decrease()
         if self.params.missing == "fractional":
             node = np.flatnonzero(tree.saw_missing)
             exponent = np.frexp(tree.impurity[node])[1] - _GAIN_BITS
@@ -220,4 +220,4 @@ def _keep_best_splits(tree: Tree, gain: np.ndarray, root_impurity: float, max_le
             for child in range(first_child[node], first_child[node] + n_children[node]):
                 if n_children[child]:
                     heapq.heappush(waiting, (cost[child], child))
-    return tree.cut(as_leaf)
+    return tree.prune_at(as_leaf)

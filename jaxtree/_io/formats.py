@@ -26,7 +26,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from jaxtree._data import shortest
-from jaxtree._io.messages import STDIN, UserError, listed, note, quoted, title_of
+from jaxtree._io.messages import STDIN, UserError, column_title, listed, note, quoted
 from jaxtree._io.options import ReadOptions
 from jaxtree._io.sql import path_literal, sql_literal
 from jaxtree._io.table import (
@@ -63,7 +63,7 @@ def open_table(
     The header of a text file or a sheet is the line that has the `expected` names. With `low_memory`, the
     memory in use does not grow with the file.
     """
-    title = title_of(path)
+    title = column_title(path)
     with TemporaryDirectory(prefix="jaxtree-") as scratch, _connect(scratch) as database:
         if low_memory:
             bound_memory(database)

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, TypeVar
 
 from rich.cells import cell_len
 
-from jaxtree._runtime.printable import printable
+from jaxtree._runtime.messages import printable
 
 T = TypeVar("T")
 
@@ -78,7 +78,7 @@ def no_progress(items: Iterable[T], description: str, total: int) -> Iterable[T]
     return items
 
 
-def title_of(path: Path) -> str:
+def column_title(path: Path) -> str:
     """Return what messages call a file."""
     return "standard input" if path == STDIN else str(path)
 

@@ -18,7 +18,7 @@ from jaxtree._io.messages import UserError, quoted
 from jaxtree._io.model_input import ModelInput
 from jaxtree._io.table import ColumnReader, Table
 from jaxtree._runtime.files import replacing
-from jaxtree._runtime.printable import printable
+from jaxtree._runtime.messages import printable
 
 _FORMULA_START = r"[=+\-@\t\r]"
 _HARMLESS = r"[=+\-@]|[-+](\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|-inf"  # a lone sign, or a number

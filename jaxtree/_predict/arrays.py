@@ -6,13 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxtree._data import Cells, Reader
+from jaxtree._data import FlatMatrix, Reader
 from jaxtree._predict.compiled import Capacity, CompiledChunk
 from jaxtree._runtime.arrays import Array
 from jaxtree._runtime.jax_namespace import JAX
 from jaxtree._runtime.kernel import kernel
 from jaxtree._runtime.xla import take
-from jaxtree._tree.traversal import DIVIDED, NODE, STOPPED, SplitArrays, ends_of, step
+from jaxtree._tree import DIVIDED, NODE, STOPPED, SplitArrays, ends_of, step
 
 STEPS_BETWEEN_CHECKS = 4  # at each check the host waits for the device
 _TREES_PER_LAUNCH = 16
@@ -45,19 +45,19 @@ class ArrayChunk(CompiledChunk):
 
 
 @kernel()
-def find_ends(splits: SplitArrays, cells: Cells, rows: Array, starts: Array) -> Array:
+def find_ends(splits: SplitArrays, cells: FlatMatrix, rows: Array, starts: Array) -> Array:
     """Return the end of each sample."""
     return ends_of(JAX, descend(splits, cells.reader(JAX, rows), starts))
 
 
 @kernel("n_rows")
-def ends_in_trees(splits: SplitArrays, cells: Cells, roots: Array, n_rows: int) -> Array:
+def ends_in_trees(splits: SplitArrays, cells: FlatMatrix, roots: Array, n_rows: int) -> Array:
     """Return [tree, row]: the end of each row in each tree."""
     return ends_of(JAX, _positions_in_trees(splits, cells, roots, n_rows))
 
 
 @kernel("n_rows")
-def sum_values(splits: SplitArrays, cells: Cells, roots: Array, summands: Array, n_rows: int) -> Array:
+def sum_values(splits: SplitArrays, cells: FlatMatrix, roots: Array, summands: Array, n_rows: int) -> Array:
     """Return each row's summands added over the trees; see `Chunk.sums`."""
 
     def add_tree(sums: Array, positions: Array) -> tuple[Array, None]:
@@ -70,7 +70,7 @@ def sum_values(splits: SplitArrays, cells: Cells, roots: Array, summands: Array,
     return lax.scan(add_tree, zeros, positions, unroll=_TREES_PER_LAUNCH)[0]
 
 
-def _positions_in_trees(splits: SplitArrays, cells: Cells, roots: Array, n_rows: int) -> Array:
+def _positions_in_trees(splits: SplitArrays, cells: FlatMatrix, roots: Array, n_rows: int) -> Array:
     """Return [tree, row]: the position where each row stops in each tree."""
     rows, starts = jnp.broadcast_arrays(jnp.arange(n_rows, dtype=jnp.uint32), roots[:, None])
     return descend(splits, cells.reader(JAX, rows), starts)

@@ -15,14 +15,14 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from jaxtree._data import Cells, Dense, Matrix, Sparse
+from jaxtree._data import Dense, FlatMatrix, Matrix, Sparse
 from jaxtree._predict.router import BATCH_SIZE
 from jaxtree._predict.walker import Chunk, Nodes, Result
 from jaxtree._runtime.arrays import ALIGNMENT, Array, aligned_empty, round_up
 from jaxtree._runtime.kernel import kernel
 from jaxtree._runtime.runtime import Runtime, is_local
 from jaxtree._runtime.xla import stretch
-from jaxtree._tree.traversal import SplitArrays
+from jaxtree._tree import SplitArrays
 
 Placed = TypeVar("Placed")
 
@@ -66,7 +66,7 @@ class Piece(NamedTuple):
     rows: slice
     link: Link
     capacity: Capacity
-    load: Callable[[], Cells]
+    load: Callable[[], FlatMatrix]
 
 
 Sizer = Callable[[int, int, int], Capacity]  # from the rows, the cells, and the most cells in one row
@@ -97,7 +97,7 @@ class CompiledWalker:
 
     def splits(self, link: Link, dtype: np.dtype) -> SplitArrays:
         return self.on_device(
-            link, dtype.char, lambda: for_kernels(SplitArrays.of(self.nodes.trees, dtype), room_for)
+            link, dtype.char, lambda: for_kernels(SplitArrays.from_trees(self.nodes.trees, dtype), room_for)
         )
 
     def summands(self, link: Link) -> Array:
@@ -194,7 +194,7 @@ def split_table(matrix: Matrix, links: Sequence[Link], capacity_for: Sizer, max_
         matrix = jax.device_get(matrix)  # a view, unless the model was told to use another platform
 
     n_rows, n_columns = matrix.shape
-    load: Callable[..., Cells]
+    load: Callable[..., FlatMatrix]
     if isinstance(matrix, np.ndarray):
         capacity, load = capacity_for(n_rows, matrix.size, n_columns), _load_dense
         bounds = _dense_bounds(matrix, min(max_rows, capacity.samples), capacity.cells, links[0])

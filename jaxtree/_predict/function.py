@@ -18,8 +18,7 @@ from jaxtree._predict.arrays import descend
 from jaxtree._predict.compiled import for_kernels
 from jaxtree._predict.walker import Nodes
 from jaxtree._runtime.arrays import round_up
-from jaxtree._tree.traversal import DIVIDED, NODE, SplitArrays
-from jaxtree._tree.tree import Tree
+from jaxtree._tree import DIVIDED, NODE, SplitArrays, Tree
 
 
 class _Search(NamedTuple):
@@ -66,7 +65,7 @@ def _mean_values(nodes: Nodes, X: Array) -> Array:
     sums = jnp.zeros((n_rows, nodes.value.shape[1]))
     if not n_rows:
         return sums
-    splits = jax.tree.map(jnp.asarray, for_kernels(SplitArrays.of(nodes.trees, X.dtype), round_up))
+    splits = jax.tree.map(jnp.asarray, for_kernels(SplitArrays.from_trees(nodes.trees, X.dtype), round_up))
     value, share = jnp.asarray(nodes.value, sums.dtype), jnp.asarray(nodes.share, sums.dtype)
     first_child = jnp.asarray(nodes.first_child, jnp.uint32)
     last_children = (nodes.first_child + nodes.n_children - 1)[nodes.n_children > 0]

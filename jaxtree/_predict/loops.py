@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxtree._data import Cells, Reader
+from jaxtree._data import FlatMatrix, Reader
 from jaxtree._predict.compiled import Capacity, CompiledChunk, Link, padded, room_for
 from jaxtree._runtime.arrays import Array
 from jaxtree._runtime.jax_namespace import JAX
 from jaxtree._runtime.kernel import kernel
 from jaxtree._runtime.xla import native, put, stretch, take
-from jaxtree._tree.traversal import DIVIDED, NODE, STOPPED, SplitArrays, ends_of, step
+from jaxtree._tree import DIVIDED, NODE, STOPPED, SplitArrays, ends_of, step
 
 # A few dozen rows are enough for a core to overlap their cache misses, and few enough that they seldom wait
 # long for the deepest of them.
@@ -65,7 +65,7 @@ def _all_rows(link: Link, n_samples: int) -> tuple[Array, Array]:
 
 
 @kernel()
-def find_ends(splits: SplitArrays, cells: Cells, rows: Array, starts: Array, sizes: Array) -> Array:
+def find_ends(splits: SplitArrays, cells: FlatMatrix, rows: Array, starts: Array, sizes: Array) -> Array:
     """Return the end of each sample.
 
     `sizes` holds the number of samples, an offset for the start nodes, and the step counts of `_descend`.
@@ -87,7 +87,7 @@ def find_ends(splits: SplitArrays, cells: Cells, rows: Array, starts: Array, siz
 
 @kernel("n_rows")
 def sum_values(
-    splits: SplitArrays, cells: Cells, roots: Array, summands: Array, sizes: Array, n_rows: int
+    splits: SplitArrays, cells: FlatMatrix, roots: Array, summands: Array, sizes: Array, n_rows: int
 ) -> Array:
     """Return each row's summands added over the trees; see `Chunk.sums`.
 

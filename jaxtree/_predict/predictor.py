@@ -13,7 +13,7 @@ from jaxtree._predict import router
 from jaxtree._predict.walker import Chunk, HostWalker, Nodes, Result, Walker, numpy_seconds
 from jaxtree._runtime.arrays import first_largest, is_jax_array
 from jaxtree._runtime.runtime import Runtime
-from jaxtree._tree.tree import Tree
+from jaxtree._tree import Tree
 
 Transform = Callable[[np.ndarray], np.ndarray]  # from probabilities or means to the caller's result
 

@@ -17,8 +17,7 @@ import numpy as np
 from jaxtree._predict.walker import WALKS_AT_ONCE, HostTable, Nodes
 from jaxtree._runtime.arrays import TOLERANCE
 from jaxtree._runtime.namespace import NUMPY
-from jaxtree._tree.traversal import SplitArrays, ends_of
-from jaxtree._tree.tree import Tree
+from jaxtree._tree import SplitArrays, Tree, ends_of
 
 Walk = Callable[[np.ndarray, np.ndarray], np.ndarray]  # from rows and start nodes to ends, as `Chunk.walk`
 
@@ -115,7 +114,7 @@ class HostRouter:
     """Routes samples through one tree with NumPy, for pruning."""
 
     def __init__(self, tree: Tree, table: HostTable) -> None:
-        self._tree, self._splits = tree, SplitArrays.of([tree], table.dtype)
+        self._tree, self._splits = tree, SplitArrays.from_trees([tree], table.dtype)
         self._descend = table.walk if tree.max_depth > 1 else table.step  # one step ends any walk in a stump
 
     def ends(self, samples: Samples) -> Iterator[Samples]:

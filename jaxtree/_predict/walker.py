@@ -14,12 +14,11 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from jaxtree._data import Matrix, host_cells
+from jaxtree._data import Matrix, flat_matrix
 from jaxtree._runtime.arrays import Array
 from jaxtree._runtime.namespace import NUMPY, SCALARS
 from jaxtree._runtime.runtime import Runtime
-from jaxtree._tree.traversal import STOPPED, SplitArrays, ends_of, step
-from jaxtree._tree.tree import Tree
+from jaxtree._tree import STOPPED, SplitArrays, Tree, ends_of, step
 
 _MIN_SUMMAND = 2.0**-969  # sums of values no smaller are never subnormal
 
@@ -118,7 +117,7 @@ class HostWalker:
     def map(self, work: Callable[[Chunk], Result], matrix: Matrix, sums_per_row: int) -> list[Result]:
         nodes, table, n_rows = self._nodes, HostTable(matrix), matrix.shape[0]
         if (splits := self._splits.get(matrix.dtype)) is None:
-            splits = self._splits[matrix.dtype] = SplitArrays.of(nodes.trees, matrix.dtype)
+            splits = self._splits[matrix.dtype] = SplitArrays.from_trees(nodes.trees, matrix.dtype)
         size = max(min(WALKS_AT_ONCE, SUMMANDS_AT_ONCE // max(sums_per_row, 1)) // len(nodes.trees), 1)
         chunks = [
             HostChunk(slice(row, min(row + size, n_rows)), nodes, splits, table)
@@ -167,7 +166,7 @@ class HostTable:
     """An encoded table, dense or sparse, whose rows NumPy sends down trees."""
 
     def __init__(self, matrix: Matrix) -> None:
-        self.cells, self.n_rows, self.dtype = host_cells(matrix), matrix.shape[0], matrix.dtype
+        self.cells, self.n_rows, self.dtype = flat_matrix(matrix), matrix.shape[0], matrix.dtype
 
     def read(self, rows: np.ndarray, features: np.ndarray) -> np.ndarray:
         """Return the value of one feature for each row."""

@@ -17,7 +17,7 @@ from jaxtree._prune.sums import (
 )
 from jaxtree._prune.validation import PLAIN, NodeLosses
 from jaxtree._runtime.arrays import TOLERANCE
-from jaxtree._tree.tree import Tree
+from jaxtree._tree import Tree
 
 Cost = Literal["impurity", "error"]
 
@@ -34,7 +34,7 @@ class Path:
 
     def subtree(self, step: int) -> Tree:
         """Return the tree of one step."""
-        return self.tree.cut(self.step_of <= step)
+        return self.tree.prune_at(self.step_of <= step)
 
     def steps_at(self, alphas: np.ndarray | float) -> np.ndarray:
         """Return the step whose tree has the least cost-complexity at each alpha."""
@@ -71,7 +71,7 @@ def weakest_link_path(tree: Tree, cost: Cost = "impurity", outputs: Outputs = PL
     return Path(tree, alphas, n_leaves, path_costs, step_of)
 
 
-def cut_at_alpha(tree: Tree, alpha: float, cost: Cost = "impurity", outputs: Outputs = PLAIN) -> Tree:
+def prune_at_alpha(tree: Tree, alpha: float, cost: Cost = "impurity", outputs: Outputs = PLAIN) -> Tree:
     """Return the tree pruned at `alpha`. As in scikit-learn, 0 means no pruning at all."""
     if alpha == 0:
         return tree

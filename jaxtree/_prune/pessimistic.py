@@ -7,7 +7,7 @@ from statistics import NormalDist
 import numpy as np
 
 from jaxtree._prune.sums import all_but_largest, levels_bottom_up, sum_subtrees
-from jaxtree._tree.tree import Tree
+from jaxtree._tree import Tree
 
 COLLAPSE_MARGIN = 0.001  # training errors that a subtree must save
 MARGIN = 0.1  # estimated errors that the larger of two trees must save
@@ -16,7 +16,7 @@ MARGIN = 0.1  # estimated errors that the larger of two trees must save
 def collapse(tree: Tree) -> Tree:
     """Replace by a leaf each subtree that makes as many training errors as the leaf would."""
     errors = tree.weight * all_but_largest(tree.value)
-    return tree.cut(sum_subtrees(tree, errors * tree.is_leaf) >= errors - COLLAPSE_MARGIN)
+    return tree.prune_at(sum_subtrees(tree, errors * tree.is_leaf) >= errors - COLLAPSE_MARGIN)
 
 
 def prune_pessimistically(tree: Tree, confidence: float) -> Tree:
@@ -29,7 +29,7 @@ def prune_pessimistically(tree: Tree, confidence: float) -> Tree:
         as_subtree = np.add.reduceat(errors[children], offsets)
         as_leaf[parents] = errors[parents] <= as_subtree + MARGIN
         errors[parents] = np.where(as_leaf[parents], errors[parents], as_subtree)
-    return tree.cut(as_leaf)
+    return tree.prune_at(as_leaf)
 
 
 def estimated_errors(class_weights: np.ndarray, confidence: float) -> np.ndarray:

@@ -9,7 +9,6 @@ as before, so it stays finished.
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -22,16 +21,19 @@ from jaxtree._predict import HostTable, Samples
 from jaxtree._prune.pessimistic import MARGIN, estimated_errors
 from jaxtree._prune.sums import sum_by
 from jaxtree._runtime.arrays import TOLERANCE, comparable, ranges
-from jaxtree._tree.traversal import (
+from jaxtree._runtime.messages import warn
+from jaxtree._tree import (
     DIVIDED,
+    FRACTIONAL,
     STOPPED,
     TO_ALL,
     CategoryLists,
     SplitArrays,
+    SplitKind,
+    Tree,
     feature_key,
     sample_budget,
 )
-from jaxtree._tree.tree import FRACTIONAL, SplitKind, Tree
 
 _NODE_ARRAYS = ("kind", "feature", "threshold", "cutoff", "parent", "label", "whole", "fractional", "errors")
 
@@ -47,10 +49,9 @@ def prune_with_raising(
     while len(pruner.pending):
         pruner.judge_ready_nodes()
     if pruner.tree.is_past_budget and not grower_has_warned:
-        warnings.warn(
+        warn(
             f"Subtree raising divided the samples with missing values into over {pruner.tree.budget:,} "
             "fractions, so the smallest went whole down one branch. subtree_raising=False avoids this.",
-            stacklevel=2,
         )
     pruned = pruner.tree.to_tree()
     saw_missing = np.isin(pruned.feature, tree.feature[tree.saw_missing > 0])

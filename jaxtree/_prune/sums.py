@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jaxtree._tree.tree import Tree
+from jaxtree._tree import Tree
 
 
 def levels_bottom_up(tree: Tree) -> Iterator[tuple[np.ndarray, slice, np.ndarray]]:

@@ -13,9 +13,7 @@ from jaxtree._data import Matrix, Outputs
 from jaxtree._predict import HostRouter, HostTable, Samples
 from jaxtree._prune.sums import levels_bottom_up, require_squares_in_range, sum_children, sum_subtrees
 from jaxtree._runtime.arrays import TOLERANCE
-from jaxtree._tree import shrunk_values
-from jaxtree._tree.traversal import sample_budget
-from jaxtree._tree.tree import Tree
+from jaxtree._tree import Tree, sample_budget, shrunk_values
 
 Loss = Literal["error", "brier", "squared_error"]
 PLAIN = Outputs()  # stands for any single output without costs
@@ -54,7 +52,7 @@ def reduce_error(tree: Tree, losses: NodeLosses, prune_ties: bool) -> Tree:
         as_subtree = losses.ending[parents] + np.add.reduceat(best[children], offsets)
         is_pruned[parents] = ~_is_lower(as_subtree, as_leaf) if prune_ties else _is_lower(as_leaf, as_subtree)
         best[parents] = np.where(is_pruned[parents], as_leaf, as_subtree)
-    return tree.cut(is_pruned)
+    return tree.prune_at(is_pruned)
 
 
 def shrinkage_predictions(

@@ -16,7 +16,7 @@ from jaxtree._export import view
 from jaxtree._export.plot import loss_name
 from jaxtree._report.report import (
     METRIC_NAMES,
-    Cells,
+    FlatMatrix,
     Report,
     class_cells,
     class_labels,
@@ -34,8 +34,8 @@ from jaxtree._report.report import (
     is_matrix,
 )
 from jaxtree._report.scoring import Score
-from jaxtree._runtime.printable import printable
-from jaxtree._tree.model import fitted_model
+from jaxtree._runtime.messages import printable
+from jaxtree._tree import fitted_model
 
 MAX_IMPORTANCES = 15
 MEANINGS = {
@@ -152,7 +152,7 @@ def tag(name: str, *children: str | None, **attributes: object) -> Markup:
     return Markup(f"<{name}{''.join(pairs)}>{''.join(content)}</{name}>")
 
 
-def _table(cells: Cells, sides: str) -> Markup:
+def _table(cells: FlatMatrix, sides: str) -> Markup:
     """Return a table. `sides` aligns each column: < is left and > is right."""
     styles = [{"class_": "number"} if side == ">" else {} for side in sides]
 

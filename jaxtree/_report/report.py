@@ -17,10 +17,10 @@ from jaxtree._estimators.base import Model
 from jaxtree._io.messages import count, listed, quoted
 from jaxtree._io.training import ColumnProfile, TrainingData
 from jaxtree._report.scoring import ClassScore, Metrics, Score
-from jaxtree._runtime.printable import told_apart
-from jaxtree._tree.model import fitted_model
+from jaxtree._runtime.messages import told_apart
+from jaxtree._tree import fitted_model
 
-Cells = list[list[str]]  # a table whose first row is its heading
+FlatMatrix = list[list[str]]  # a table whose first row is its heading
 
 RARE = 1 / 4  # a class is rare below this fraction of the most frequent one's prevalence
 MAX_MATRIX_CLASSES = 30
@@ -127,7 +127,7 @@ def _finite_or_null(metrics: Metrics) -> dict[str, float | None]:
 # The data and the model
 
 
-def column_cells(data: TrainingData) -> Cells:
+def column_cells(data: TrainingData) -> FlatMatrix:
     """Return the table of how each feature was read."""
     table = [["column", "read as", "missing", "values"]]
     for profile in data.profiles:
@@ -223,7 +223,7 @@ def class_labels(score: Score) -> list[str]:
     return told_apart([each.label for each in score.classes])
 
 
-def class_cells(score: Score) -> Cells:
+def class_cells(score: Score) -> FlatMatrix:
     """Return the table of each class's precision, recall and F1."""
     table = [["class", "precision", "recall", "F1", "rows"]]
     for label, each in zip(class_labels(score), score.classes, strict=True):
@@ -244,7 +244,7 @@ def confusion_sides(score: Score) -> str:
     return "<" + ">" * score.predictions.n_classes if is_matrix(score) else "<<>"
 
 
-def confusion_cells(score: Score) -> Cells:
+def confusion_cells(score: Score) -> FlatMatrix:
     """Return the confusion matrix, or with many classes a list of its cells that are not 0."""
     labels, matrix = class_labels(score), score.confusion_matrix()
     if not is_matrix(score):

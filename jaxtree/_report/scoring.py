@@ -16,7 +16,7 @@ from sklearn.base import clone
 from jaxtree._estimators.base import Model
 from jaxtree._io.dataset import Dataset
 from jaxtree._io.messages import Progress, count, no_progress, warn
-from jaxtree._tree.model import fitted_model
+from jaxtree._tree import fitted_model
 
 MIN_SAMPLES_TO_HOLD_OUT = 100
 HOLDOUT_FOLDS = 5  # without cross-validation, the last of this many folds is held out

@@ -34,8 +34,8 @@ from jaxtree._report.report import (
     format_metrics,
 )
 from jaxtree._report.scoring import Score
-from jaxtree._runtime.printable import printable
-from jaxtree._tree.model import fitted_model
+from jaxtree._runtime.messages import printable
+from jaxtree._tree import fitted_model
 
 HEIGHT, WIDTH = 40, 110  # of the screen
 MAX_COLUMNS, MAX_CLASSES, MAX_IMPORTANCES = 8, 5, 5

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from jaxtree._runtime import costs, fork, threads
-from jaxtree._runtime.printable import warn
+from jaxtree._runtime.messages import warn
 from jaxtree._runtime.threads import Result, Task
 
 if TYPE_CHECKING:
@@ -31,7 +31,9 @@ class Runtime:
     stop_timing: Callable[[], None] = field(default=lambda: None, compare=False, repr=False)
 
     @classmethod
-    def of(cls, device: object = None, n_jobs: int | None = None, backend: Backend = "auto") -> Runtime:
+    def from_params(
+        cls, device: object = None, n_jobs: int | None = None, backend: Backend = "auto"
+    ) -> Runtime:
         """Return the runtime for an estimator's `device`, `n_jobs` and `backend`."""
         n_threads, needs_cpu = threads.count_threads(n_jobs), backend in ("loops", "numpy")
         if device is None or (isinstance(device, str) and device == "cpu"):

@@ -1,6 +1,5 @@
 """Indexing without bounds checks, and loops that XLA's CPU back end compiles whole."""
 
-import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -12,6 +11,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from jaxtree._runtime.devices import kernel_settings
 from jaxtree._runtime.kernel import kernel
+from jaxtree._runtime.messages import warn
 
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 _MARK = {"xla_cpu_small_call": "true", "inlineable": "false"}
@@ -67,10 +67,9 @@ def native_takes_effect(device: jax.Device) -> bool:
     calls = [line for line in main.splitlines() if " call(" in line]
     if any(all(f'{name}="{value}"' in call for name, value in _MARK.items()) for call in calls):
         return True
-    warnings.warn(
+    warn(
         f"jax {jax.__version__} does not compile jaxtree's loops whole, so backend='auto' takes the slower "
         "'arrays'. The results are the same. For full speed, install the jax that jaxtree asks for.",
-        stacklevel=2,
     )
     return False
 

@@ -1,20 +1,33 @@
 """The fitted tree on the host, and its file. It knows nothing of how the tree was grown."""
 
-from jaxtree._tree.check import check_tree, require
-from jaxtree._tree.header import write_parameters, write_schema
-from jaxtree._tree.model import FittedModel, FittedTree, HasFittedModel, Node, fitted_model
-from jaxtree._tree.model_file import VERSION, is_model_file, read_model, refusing_damage, write_model
-from jaxtree._tree.traversal import DIVIDED, PER_ROW, STOPPED, SplitArrays, sample_budget, step
+from jaxtree._tree.check import require
+from jaxtree._tree.header import write_parameters
+from jaxtree._tree.model import FittedModel, FittedTree, HasFittedModel, Node, count_features, fitted_model
+from jaxtree._tree.model_file import is_model_file, read_model, refusing_damage, write_model
+from jaxtree._tree.traversal import (
+    DIVIDED,
+    NODE,
+    PER_ROW,
+    STOPPED,
+    TO_ALL,
+    CategoryLists,
+    SplitArrays,
+    ends_of,
+    feature_key,
+    sample_budget,
+    step,
+)
 from jaxtree._tree.tree import FRACTIONAL, SplitKind, Tree, shrunk_values
-from jaxtree._tree.user_criterion import AbsentCriterion, Criterion
+from jaxtree._tree.user_criterion import Criterion
 
 __all__ = [
     "DIVIDED",
     "FRACTIONAL",
+    "NODE",
     "PER_ROW",
     "STOPPED",
-    "VERSION",
-    "AbsentCriterion",
+    "TO_ALL",
+    "CategoryLists",
     "Criterion",
     "FittedModel",
     "FittedTree",
@@ -23,7 +36,9 @@ __all__ = [
     "SplitArrays",
     "SplitKind",
     "Tree",
-    "check_tree",
+    "count_features",
+    "ends_of",
+    "feature_key",
     "fitted_model",
     "is_model_file",
     "read_model",
@@ -34,5 +49,4 @@ __all__ = [
     "step",
     "write_model",
     "write_parameters",
-    "write_schema",
 ]

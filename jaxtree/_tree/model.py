@@ -94,7 +94,9 @@ class FittedTree(Tree):
     grown_value: np.ndarray | None = None  # what `value` was before shrinkage, if there is any
 
     @classmethod
-    def of(cls, tree: Tree, schema: Schema, classes: Classes, costs: np.ndarray | None = None) -> FittedTree:
+    def from_tree(
+        cls, tree: Tree, schema: Schema, classes: Classes, costs: np.ndarray | None = None
+    ) -> FittedTree:
         """Attach the schema and classes to a grown tree."""
         arrays: dict[str, Any] = _ordered_splits_as_subsets(tree, schema).arrays()
         return cls(**arrays, schema=schema, classes=classes, costs=costs)
@@ -115,7 +117,7 @@ class FittedTree(Tree):
 
     @property
     def n_outputs(self) -> int:
-        return len(self.outputs.each_classes) or self.value.shape[1]
+        return len(self.outputs.classes_per_output) or self.value.shape[1]
 
     def shrunk(self, strength: float) -> FittedTree:
         """Return the tree with its shrinkage set to `strength`. 0 restores the values as grown."""
@@ -243,7 +245,7 @@ class Node:
     id: int
 
     def __repr__(self) -> str:
-        detail = f"predicts {self.prediction!r}" if self.is_leaf else f"tests {self.feature!r}"
+        detail = f"predicts {self.prediction!r}" if self.is_leaf else f"splits on {self.feature!r}"
         return f"<node {self.id}: {detail}>"
 
     @property

@@ -113,7 +113,7 @@ def _read_trees(arrays: dict[str, np.ndarray], schema: Schema, outputs: Outputs)
         check_ordered(tree, schema.n_categories, schema.is_ordered)
         require(not is_ignored[tree.feature[~tree.is_leaf]].any(), "a node splits on an empty feature")
         tree = tree if "gain" in stored else Tree.without_gains(**stored)
-        trees.append(FittedTree.of(tree, schema, outputs.classes, outputs.costs))
+        trees.append(FittedTree.from_tree(tree, schema, outputs.classes, outputs.costs))
     return trees
 
 

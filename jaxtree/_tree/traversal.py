@@ -49,7 +49,7 @@ class SplitArrays(NamedTuple):
     node_bits: Array | None = None  # of a packed target; the feature key lies between them and the flags
 
     @classmethod
-    def of(cls, trees: Sequence[Tree], dtype: np.dtype) -> SplitArrays:
+    def from_trees(cls, trees: Sequence[Tree], dtype: np.dtype) -> SplitArrays:
         """Concatenate the splits of the trees, for a table of float32 or float64 values."""
 
         def joined(name: str) -> np.ndarray:

@@ -56,7 +56,7 @@ class Tree:
         """
         is_split = (arrays["n_children"] > 0).astype(np.uint8)
         tree = Tree(**arrays, gain=np.zeros(len(is_split)), saw_missing=is_split)
-        return replace(tree, gain=tree.fall_in_impurity())
+        return replace(tree, gain=tree.impurity_decrease())
 
     def __getstate__(self) -> dict[str, Any]:
         return self.arrays()
@@ -109,7 +109,7 @@ class Tree:
         return len(self.levels) - 1
 
     @np.errstate(over="ignore", invalid="ignore", divide="ignore")
-    def fall_in_impurity(self) -> np.ndarray:
+    def impurity_decrease(self) -> np.ndarray:
         """Return each node's impurity minus the weighted mean of its children's; 0 for a leaf."""
         children, parent = slice(self.n_roots, None), self.parent[self.n_roots :]
         remaining = self.weight[children] / self.weight[parent] * self.impurity[children]
@@ -142,7 +142,7 @@ class Tree:
             saw_missing=of_splits(self.saw_missing, 0),
         )
 
-    def cut(self, as_leaf: np.ndarray) -> Tree:
+    def prune_at(self, as_leaf: np.ndarray) -> Tree:
         """Return a copy in which the marked nodes are leaves and their descendants are removed."""
         keep = np.ones(self.n_nodes, bool)
         for level in self.levels[1:]:

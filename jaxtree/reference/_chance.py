@@ -15,7 +15,7 @@ def chance_gain(rule: SplitRule, node: Node, samples: Samples, table: Table, par
     n_samples, n_extra = max(node.n_samples, 1), max(len(rule.branch_of) - 2, 0)
     mean_count = max(n_samples / max(len(rule.branch_of), 1), 1)
     if rule.kind == "multiway":
-        n_extra = len(rule.shares) - 2
+        n_extra = len(rule.fractions) - 2
         excess = n_extra * per_branch(mean_count * odds, params) + 0.7 * sqrt(n_extra / d)
     else:
         if rule.kind == "numeric":

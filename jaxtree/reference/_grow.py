@@ -33,13 +33,13 @@ def grow(table: Table, params: Parameters, validation: Table) -> Node:
         split = look_ahead(current, ranked, table, params) if params.lookahead > 1 else ranked[0]
         opened = open_children(current, split, table, params)
         children = [child.node for child in opened]
-        validation_parts, stopped = split.test.partition_samples(validation, validation_samples)
+        validation_parts, stopped = split.rule.partition_samples(validation, validation_samples)
         if params.pruning == "pre":  # the split must lower the validation loss
             ends = zip([node, *children], [stopped, *validation_parts], strict=True)
             after = sum(loss(end, validation, part, params) for end, part in ends)
             if at_least(after, loss(node, validation, validation_samples, params)):
                 return
-        node.test, node.gain, node.children = split.test, split.gain, children
+        node.rule, node.gain, node.children = split.rule, split.gain, children
         for child, validation_part in zip(opened, validation_parts, strict=True):
             extend(child, validation_part)
 
@@ -54,13 +54,13 @@ def grow(table: Table, params: Parameters, validation: Table) -> Node:
 
 def open_children(current: OpenNode, split: Candidate, table: Table, params: Parameters) -> list[OpenNode]:
     """Return the children that a split would give a node."""
-    parts, _ = split.test.partition_samples(table, current.samples)
+    parts, _ = split.rule.partition_samples(table, current.samples)
     children = [make_leaf(table, part) for part in parts]
     if params.monotonic_cst is not None:
-        apply_bounds(current.node, children, params.monotonic_cst[split.test.column])
+        apply_bounds(current.node, children, params.monotonic_cst[split.rule.column])
     for branch, child in enumerate(children):
         child.path_hash = splitmix64(current.node.path_hash + branch)
-    columns = [column for column in current.columns if params.reuse_features or column != split.test.column]
+    columns = [column for column in current.columns if params.reuse_features or column != split.rule.column]
     depth = current.depth + 1
     return [OpenNode(child, part, columns, depth) for child, part in zip(children, parts, strict=True)]
 
@@ -70,7 +70,7 @@ def best_split_on(current: OpenNode, column: int, table: Table, params: Paramete
     split = FeatureSplitter(table, params, current.node, current.samples, column).best()
     if split is None:
         return None
-    return split._replace(penalty=chance_gain(split.test, current.node, current.samples, table, params))
+    return split._replace(penalty=chance_gain(split.rule, current.node, current.samples, table, params))
 
 
 def ranked_splits(current: OpenNode, table: Table, params: Parameters) -> list[Candidate]:
@@ -123,13 +123,13 @@ def look_ahead(current: OpenNode, ranked: list[Candidate], table: Table, params:
 
 def middle_split(current: OpenNode, best: Candidate, table: Table, params: Parameters) -> list[Candidate]:
     """Return the split at the middle of `best`'s feature, if it partitions the known values differently."""
-    if best.test.kind != "numeric":
+    if best.rule.kind != "numeric":
         return []
-    middle = best_split_on(current, best.test.column, table, replace(params, splitter="middle"))
-    if middle is None or middle.test.threshold == inf:
+    middle = best_split_on(current, best.rule.column, table, replace(params, splitter="middle"))
+    if middle is None or middle.rule.threshold == inf:
         return []
-    known = {table.cells[best.test.column][row] for row, _ in current.samples} - {None}
-    return [middle] if any(middle.test.branches(x) != best.test.branches(x) for x in known) else []
+    known = {table.cells[best.rule.column][row] for row, _ in current.samples} - {None}
+    return [middle] if any(middle.rule.branches(x) != best.rule.branches(x) for x in known) else []
 
 
 def cost_with(current: OpenNode, split: Candidate, table: Table, params: Parameters) -> float:
@@ -185,7 +185,7 @@ def eligible_for_j48(splits: list[Candidate], table: Table) -> list[Candidate]:
         column.is_categorical and at_least(len(values), 0.3 * table.total_weight)
         for column, values in zip(table.columns, table.distinct, strict=True)
     ]
-    gains = [s.gain for s in splits if all(has_many_categories) or not has_many_categories[s.test.column]]
+    gains = [s.gain for s in splits if all(has_many_categories) or not has_many_categories[s.rule.column]]
     return [split for split in splits if gains and split.gain >= fmean(gains) - 0.001]
 
 

@@ -38,16 +38,16 @@ def loss(node: Node, table: Table, samples: Samples, params: Parameters) -> floa
 
 def subtree_loss(node: Node, table: Table, samples: Samples, params: Parameters) -> float:
     """Return the loss of the samples, if they go down this node's subtree."""
-    parts, stopped = node.test.partition_samples(table, samples) if node.test else ([], samples)
+    parts, stopped = node.rule.partition_samples(table, samples) if node.rule else ([], samples)
     below = [subtree_loss(c, table, part, params) for c, part in zip(node.children, parts, strict=True)]
     return loss(node, table, stopped, params) + sum(below)
 
 
 def reduce_error(node: Node, table: Table, samples: Samples, params: Parameters) -> None:
     """Reduced-error pruning: bottom-up, replace a subtree by a leaf if that lowers the validation loss."""
-    if node.test is None:
+    if node.rule is None:
         return
-    for child, part in zip(node.children, node.test.partition_samples(table, samples)[0], strict=True):
+    for child, part in zip(node.children, node.rule.partition_samples(table, samples)[0], strict=True):
         reduce_error(child, table, part, params)
     as_leaf, as_subtree = loss(node, table, samples, params), subtree_loss(node, table, samples, params)
     if at_least(as_subtree, as_leaf) if params.prune_ties else not at_least(as_leaf, as_subtree):
@@ -127,9 +127,9 @@ def prune_pessimistically(node: Node, table: Table, samples: Samples, params: Pa
     def estimated_errors(leaves: list[Node]) -> float:
         return sum(errors(x) + added_errors(x.weight, errors(x), params.confidence) for x in leaves)
 
-    if node.test is None:
+    if node.rule is None:
         return node
-    pairs = zip(node.children, node.test.partition_samples(table, samples)[0], strict=True)
+    pairs = zip(node.children, node.rule.partition_samples(table, samples)[0], strict=True)
     node.children = [prune_pessimistically(child, table, part, params) for child, part in pairs]
     as_leaf, as_subtree, as_raised = estimated_errors([node]), estimated_errors(node.leaves()), inf
     if params.criterion == "j48" and params.subtree_raising:
@@ -148,7 +148,7 @@ def prune_pessimistically(node: Node, table: Table, samples: Samples, params: Pa
 def redistribute(template: Node, table: Table, samples: Samples) -> Node:
     """Return a subtree with the splits of `template`, and with statistics recomputed from the samples."""
     node = make_leaf(table, samples)
-    if (old := template.test) is None:
+    if (old := template.rule) is None:
         return node
     cells = table.cells[old.column]
     known = [(row, fraction) for row, fraction in samples if cells[row] is not None]
@@ -158,13 +158,13 @@ def redistribute(template: Node, table: Table, samples: Samples) -> Node:
         branch_of = {x: branch for branch, x in enumerate(sort_values({cells[row] for row, _ in known}))}
         empty = Node(0, 0, 0, [])
         templates = [template.children[old.branch_of[x]] if x in old.branch_of else empty for x in branch_of]
-    test = SplitRule(old.kind, old.column, [0.0] * len(templates), old.threshold, branch_of)
+    rule = SplitRule(old.kind, old.column, [0.0] * len(templates), old.threshold, branch_of)
     weights = [
         sum(f * table.weights[row] for row, f in part) for part in test.partition_samples(table, known)[0]
     ]
-    test.shares = [weight / sum(weights) for weight in weights]
+    rule.fractions = [weight / sum(weights) for weight in weights]
     pairs = zip(templates, test.partition_samples(table, samples)[0], strict=True)
-    node.test, node.children = test, [redistribute(child, table, part) for child, part in pairs]
+    node.rule, node.children = rule, [redistribute(child, table, part) for child, part in pairs]
     return node
 
 

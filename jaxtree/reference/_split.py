@@ -45,7 +45,7 @@ class Partition(NamedTuple):
 class Candidate(NamedTuple):
     """The best split on one feature, with its gain and gain ratio."""
 
-    test: SplitRule
+    rule: SplitRule
     gain: float
     ratio: float
     penalty: float = 0.0  # the gain that noise would give, under correct_for_chance

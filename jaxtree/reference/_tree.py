@@ -16,7 +16,7 @@ class SplitRule:
 
     kind: str  # "numeric", "multiway", "one_vs_rest" or "subset"
     column: int
-    shares: list[float]  # each branch's fraction of the weight that the split assigned to a branch
+    fractions: list[float]  # each branch's fraction of the weight that the split assigned to a branch
     threshold: float | None = None
     branch_of: dict[Any, int] = field(default_factory=dict)  # for the categories that the node saw
     missing_branch: int | None = None  # None: a missing value goes down every branch
@@ -24,7 +24,9 @@ class SplitRule:
     def branches(self, x: Any) -> list[tuple[int, float]]:
         """Return (branch, fraction) for each branch that a value takes; none if it stops at the node."""
         if x is None or (self.kind == "subset" and x not in self.branch_of):
-            return list(enumerate(self.shares)) if self.missing_branch is None else [(self.missing_branch, 1)]
+            return (
+                list(enumerate(self.fractions)) if self.missing_branch is None else [(self.missing_branch, 1)]
+            )
         if self.kind == "numeric":
             return [(0 if x <= self.threshold else 1, 1)]
         if x in self.branch_of:
@@ -33,7 +35,7 @@ class SplitRule:
 
     def partition_samples(self, table: Table, samples: Samples) -> tuple[list[Samples], Samples]:
         """Return the samples of each branch, and those that stop at the node."""
-        parts: list[Samples] = [[] for _ in self.shares]
+        parts: list[Samples] = [[] for _ in self.fractions]
         stopped = []
         for row, fraction in samples:
             branches = self.branches(table.cells[self.column][row])
@@ -50,7 +52,7 @@ class Node:
     weight: float
     impurity: float
     value: list[float]  # the class probabilities, or the mean alone
-    test: SplitRule | None = None  # None in a leaf
+    rule: SplitRule | None = None  # None in a leaf
     children: list[Node] = field(default_factory=list)
     gain: float = 0.0  # of the split, when it was chosen
     is_pure: bool = False
@@ -58,7 +60,7 @@ class Node:
     path_hash: int = 0  # of the seed and the branches that lead here, for random splits
 
     def make_leaf(self) -> None:
-        self.test, self.children = None, []
+        self.rule, self.children = None, []
 
     def nodes(self) -> list[Node]:
         """Return this node and its descendants, in breadth-first order."""
@@ -72,7 +74,7 @@ class Node:
 
     def ends(self, row: tuple[Any, ...], fraction: float = 1.0) -> Iterator[tuple[Node, float]]:
         """Yield each node where a fraction of the row ends, with that fraction."""
-        branches = self.test.branches(row[self.test.column]) if self.test else []
+        branches = self.rule.branches(row[self.rule.column]) if self.rule else []
         if not branches:
             yield self, fraction
         for branch, share in branches:

@@ -194,7 +194,7 @@ def test_numbered_columns_validation_rows_and_identifiers():
 def test_compiled_back_ends_get_the_same_bin_indices(backend, n_devices):
     whole = TABLE[["price", "narrow", "mostly_zero"]].to_numpy()
     parts = [(rows, whole[rows]) for rows in (slice(0, 333), slice(333, 900))]
-    runtime = Runtime.of(jax.devices("cpu")[:n_devices], backend=backend)
+    runtime = Runtime.from_params(jax.devices("cpu")[:n_devices], backend=backend)
 
     def indices_of(matrix):
         table = bin_table(matrix, np.zeros(3, int), np.zeros(3, bool), None, 24, runtime)

@@ -18,7 +18,7 @@ from tests.helpers.lowering import assert_lower_for_cuda
 
 def binned(matrix, max_bins="auto", weights=None, backend="numpy"):
     none = np.zeros(matrix.shape[1], int)
-    table = bin_table(matrix, none, none > 0, weights, max_bins, Runtime.of(backend=backend))
+    table = bin_table(matrix, none, none > 0, weights, max_bins, Runtime.from_params(backend=backend))
     return table, np.asarray(table.words)[: len(matrix)].view(table.bin_dtype)
 
 

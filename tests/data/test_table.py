@@ -30,7 +30,7 @@ def test_every_form_of_a_table_is_read_alike(form):
 
 def test_a_long_table_on_several_threads_is_read_as_a_short_one():
     frame = mixed_frame()[0]
-    matrix = learn(pd.concat([frame] * 300), runtime=Runtime.of(n_jobs=3))[1]
+    matrix = learn(pd.concat([frame] * 300), runtime=Runtime.from_params(n_jobs=3))[1]
     assert_array_equal(matrix, np.tile(learn(frame)[1], (300, 1)))
 
 

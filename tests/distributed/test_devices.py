@@ -12,9 +12,9 @@ from jaxtree._grow import GrowthParams
 from jaxtree._grow.backends import open_backend, sharded
 from jaxtree._grow.backends.loops import backend as loops
 from jaxtree._grow.state import Samples
-from jaxtree._predict import Link
+from jaxtree._predict.compiled import Link
 from jaxtree._runtime.runtime import Runtime
-from jaxtree._tree import budget
+from jaxtree._tree import traversal
 from tests.helpers.device_tables import passes_on_numpy, shop_table
 from tests.helpers.tables import assert_identical, binned, grown, noisy_table
 
@@ -70,9 +70,9 @@ def test_limits_and_pruning_act_as_on_one_device(settings, devices):
 
 
 def test_fractional_samples_past_the_budget_draw_the_same_branches(devices, monkeypatch):
-    monkeypatch.setattr(budget, "LEAST", 0)
-    monkeypatch.setattr(budget, "PER_ROW", 1)
-    with pytest.warns(UserWarning, match="more fragments"):
+    monkeypatch.setattr(traversal, "MIN_BUDGET", 0)
+    monkeypatch.setattr(traversal, "PER_ROW", 1)
+    with pytest.warns(UserWarning, match="more fractional samples"):
         fit_both_ways(ESTIMATORS[0], devices)
 
 
@@ -112,7 +112,7 @@ def test_large_nodes_are_summed_and_small_ones_handed_over_in_batches(monkeypatc
 
 
 def test_each_device_holds_only_its_share_of_the_rows(devices):
-    share, runtime = 2**14, Runtime.of(devices, backend="arrays")
+    share, runtime = 2**14, Runtime.from_params(devices, backend="arrays")
     table = noisy_table(4 * share, 2, n_columns=4)
     whole, spread = binned(table, GrowthParams(), 255), binned(table, GrowthParams(), 255, runtime)
     entries = Samples(np.arange(4 * share, dtype=np.int32), table.targets, None, None)

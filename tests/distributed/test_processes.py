@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import jaxtree
-from jaxtree._tree import write_schema
+from jaxtree._tree.header import write_schema
 from tests.helpers import ROOT
 from tests.helpers.process_cases import HEARTBEAT_SECONDS, fits, mistakes
 from tests.helpers.tables import assert_identical, noisy_table

@@ -19,7 +19,7 @@ from jaxtree import (
     RandomForestClassifier,
     RandomForestRegressor,
 )
-from jaxtree._tree import check_tree
+from jaxtree._tree.check import check_tree
 from tests.helpers.mixed_table import assert_same_tree, mixed_frame
 
 X, LABELS, VALUES = mixed_frame()

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_friedman1
 
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, J48Classifier
-from jaxtree._tree import check_tree
+from jaxtree._tree.check import check_tree
 from tests.helpers.mixed_table import MIXED_FORMS, assert_same_tree, mixed_frame
 
 

@@ -53,7 +53,7 @@ def test_the_values_are_shapleys(seed, backend):
     random = np.random.default_rng(seed)
     trees = [random_tree(random, max_depth=5) for _ in range(1 + seed % 2)]
     table = random_table(random, 8)
-    found = tree_shap(trees, table, Runtime.of(backend=backend))
+    found = tree_shap(trees, table, Runtime.from_params(backend=backend))
     for row, values in zip(table, found, strict=True):
         expected, start = by_definition(trees, row)
         np.testing.assert_allclose(values, expected, rtol=0, atol=1e-13)
@@ -65,14 +65,18 @@ def test_kernels_agree_with_numpy_over_many_batches_and_chunks(backend):
     random = np.random.default_rng(0)
     trees, table = [random_tree(random, max_depth=7) for _ in range(6)], random_table(random, 300)
     assert sum(tree.n_leaves for tree in trees) > 500
-    found, expected = (tree_shap(trees, table, Runtime.of(backend=one)) for one in (backend, "numpy"))
+    found, expected = (
+        tree_shap(trees, table, Runtime.from_params(backend=one)) for one in (backend, "numpy")
+    )
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-13)
 
 
 def test_the_array_kernel_lowers_for_a_gpu():
     random = np.random.default_rng(7)
     with recording() as events:
-        tree_shap([random_tree(random, max_depth=5)], random_table(random, 8), Runtime.of(backend="arrays"))
+        tree_shap(
+            [random_tree(random, max_depth=5)], random_table(random, 8), Runtime.from_params(backend="arrays")
+        )
     assert_lower_for_cuda(events)
 
 

@@ -13,7 +13,7 @@ from jaxtree._grow import Bag, GrowthParams
 from jaxtree._grow.backends.loops import backend as loops
 from jaxtree._runtime.kernel import forget_kernels, recording
 from jaxtree._runtime.runtime import Runtime
-from jaxtree._tree import budget
+from jaxtree._tree import traversal
 from tests.helpers.lowering import assert_lower_for_cuda, name_of
 from tests.helpers.tables import assert_identical, grown, noisy_table, random_table
 
@@ -32,13 +32,13 @@ class Case(NamedTuple):
 
 NUMBERS = {"categories": (), "levels": (3, 8, 25, 200)}
 CASES = {
-    "gini, subsets, fragments": Case(3, "real", True, GrowthParams()),
+    "gini, subsets, fractional": Case(3, "real", True, GrowthParams()),
     "entropy, learned": Case(
         2, "whole", True, GrowthParams("entropy", "one_vs_rest", "learned", min_samples_leaf=3)
     ),
     "ratio, multiway, learned": Case(3, "real", True, GrowthParams("gain_ratio", "multiway", "learned")),
     "j48": Case(2, None, True, GrowthParams("j48", "multiway")),
-    "squares, subsets, fragments": Case(0, None, True, GrowthParams("squared_error", min_samples_leaf=2)),
+    "squares, subsets, fractional": Case(0, None, True, GrowthParams("squared_error", min_samples_leaf=2)),
     "squares, weighted": Case(
         0, "real", False, GrowthParams("squared_error"), {**NUMBERS, "levels": (900, 4)}
     ),
@@ -47,7 +47,7 @@ CASES = {
 }
 # NumPy runs the code of "arrays" in every test, so these need only reach all of JAX's namespace.
 # It compiles again as levels widen, so only one case grows fully.
-ON_ARRAYS = {"gini, subsets, fragments": 6, "j48": 4, "squares, weighted": None}
+ON_ARRAYS = {"gini, subsets, fractional": 6, "j48": 4, "squares, weighted": None}
 PAIRS = [("loops", name) for name in CASES] + [("arrays", name) for name in ON_ARRAYS]
 
 
@@ -82,10 +82,10 @@ def test_same_bits_as_numpy(backend, name):
 
 @pytest.mark.parametrize("backend", ["loops", "arrays"])
 def test_fractional_samples_past_the_budget_draw_the_same_branches(backend, monkeypatch):
-    monkeypatch.setattr(budget, "LEAST", 0)
-    monkeypatch.setattr(budget, "PER_ROW", 1)
-    case = CASES["gini, subsets, fragments"]
-    with pytest.warns(UserWarning, match="more fragments"):
+    monkeypatch.setattr(traversal, "MIN_BUDGET", 0)
+    monkeypatch.setattr(traversal, "PER_ROW", 1)
+    case = CASES["gini, subsets, fractional"]
+    with pytest.warns(UserWarning, match="more fractional samples"):
         events = check(backend, case.table(0), replace(case.rules, max_depth=6))
     if backend == "arrays":
         assert_lower_for_cuda(event for event in events if name_of(event) == "count_missing")
@@ -139,7 +139,7 @@ def test_loops_compile_each_kernel_once_for_any_depth_or_similar_table():
 
 
 def test_loops_compile_nothing_again_as_fractional_samples_multiply():
-    case = CASES["gini, subsets, fragments"]
+    case = CASES["gini, subsets, fractional"]
     table = case.table(0)
     table.matrix[np.random.default_rng(0).random(table.matrix.shape) < 0.5] = np.nan
     forget_kernels()
@@ -160,13 +160,13 @@ def test_loops_compile_nothing_again_for_a_forests_last_tree():
 
 def loop_kernels():
     """The compiled text of the kernels of a classifier, and of a regressor that counts its fractional samples."""
-    case = CASES["squares, subsets, fragments"]
+    case = CASES["squares, subsets, fractional"]
     with recording() as events:
         grown(noisy_table(5000, 2), GrowthParams(max_depth=6), 255, "loops")
         grown(case.table(0), replace(case.rules, max_depth=6), backend="loops")
     calls = {(name_of(event), str(event.args)): event for event in events if event.what == "call"}
     texts = []
-    with Runtime.of(backend="loops").scope():
+    with Runtime.from_params(backend="loops").scope():
         for (name, _), (_, kernel, args, kwargs) in calls.items():
             texts.append((name, kernel.compiled_text(*map(_zeros, args), **kwargs)))
     return texts

@@ -13,7 +13,7 @@ from sklearn.model_selection import train_test_split
 import jaxtree
 from jaxtree._grow import Bag, GrowthParams
 from jaxtree._grow.backends import arrays
-from jaxtree._tree import budget
+from jaxtree._tree import traversal
 from tests.helpers import released_trees
 from tests.helpers.tables import Table, assert_identical, grown, noisy_table, random_table
 
@@ -91,8 +91,8 @@ def test_columns_are_drawn_evenly_and_until_one_has_a_split():
 def test_fractional_samples_stay_within_twice_the_budget(split, monkeypatch):
     table, sizes = random_table(2, 2, n_rows=250), []
     table.matrix[np.random.default_rng(0).random(table.matrix.shape) < 0.6] = np.nan
-    monkeypatch.setattr(budget, "LEAST", 0)
-    monkeypatch.setattr(budget, "PER_ROW", 2)
+    monkeypatch.setattr(traversal, "MIN_BUDGET", 0)
+    monkeypatch.setattr(traversal, "PER_ROW", 2)
     partition_samples = arrays.ArraysBackend.partition_samples
 
     def measured(*args):
@@ -101,7 +101,7 @@ def test_fractional_samples_stay_within_twice_the_budget(split, monkeypatch):
         return children
 
     monkeypatch.setattr(arrays.ArraysBackend, "partition_samples", measured)
-    with pytest.warns(UserWarning, match="fragments") as caught:
+    with pytest.warns(UserWarning, match="more fractional samples") as caught:
         tree = grown(table, GrowthParams(categorical_split=split))
     assert len(caught) == 1
     assert 250 < max(sizes) <= 2 * 500
@@ -161,7 +161,7 @@ def test_a_multiway_split_takes_no_step_for_each_category_and_no_memory_for_each
 
 def test_a_level_past_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(arrays, "MAX_SAMPLES", 100)
-    with pytest.raises(ValueError, match=r"200 rows and fragments .* limit is 100"):
+    with pytest.raises(ValueError, match=r"200 samples .* limit is 100"):
         grown(noisy_table(200, 2), GrowthParams())
 
 

@@ -34,11 +34,11 @@ def check(name, seed, missing, is_weighted, more, validates=False):
     )
     assert_allclose_or_equal(model.predict(X_val), np.array(expected.predict(X_val)))
     nodes = expected.root.nodes()
-    for test in (node.test for node in nodes if node.test):
-        column = tree.schema.columns[test.column]
-        test.branch_of = {column.codes_of([value])[0]: branch for value, branch in test.branch_of.items()}
-    assert_same_tree(tree, FittedTree.of(as_arrays(expected), tree.schema, tree.classes), rtol=1e-7)
-    gains = [node.gain if node.test else 0 for node in nodes]
+    for rule in (node.rule for node in nodes if node.rule):
+        column = tree.schema.columns[rule.column]
+        rule.branch_of = {column.codes_of([value])[0]: branch for value, branch in rule.branch_of.items()}
+    assert_same_tree(tree, FittedTree.from_tree(as_arrays(expected), tree.schema, tree.classes), rtol=1e-7)
+    gains = [node.gain if node.rule else 0 for node in nodes]
     assert_allclose(tree.gain, gains, atol=1e-9 * tree.impurity.max())
 
 

@@ -135,7 +135,9 @@ def test_a_criterion_describes_nodes(name):
     size, cases = N_NODES * NODE_SIZE, []
     for seed in range(2):
         targets = make_targets(np.random.default_rng(seed), size)
-        criterion, target = make_criterion(params, targets, n_classes, Processes.of(Runtime.of()))
+        criterion, target = make_criterion(
+            params, targets, n_classes, Processes.from_runtime(Runtime.from_params())
+        )
         weight = np.ones(size)
         weight[-1] = 1e6  # so that the last node's mean is far from the middle of its range
         samples = Samples(np.arange(size), target, weight, None)

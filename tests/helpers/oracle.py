@@ -14,20 +14,20 @@ CLOSE = ("share", "n_samples", "weight", "impurity", "value")
 def as_arrays(reference_tree) -> Tree:
     """The reference's tree in the form that the grower gives."""
     nodes = reference_tree.root.nodes()
-    tests = [node.test for node in nodes]
-    listed = [sorted(test.branch_of.items()) if test else [] for test in tests]
+    rules = [node.rule for node in nodes]
+    listed = [sorted(rule.branch_of.items()) if rule else [] for rule in rules]
 
-    def of_tests(read, in_leaf, dtype):
-        values = [read(test) if test else None for test in tests]
+    def of_rules(read, in_leaf, dtype):
+        values = [read(rule) if rule else None for rule in rules]
         return np.array([in_leaf if value is None else value for value in values], dtype)
 
     return Tree.without_gains(
-        kind=of_tests(lambda test: SplitKind[test.kind.upper()], SplitKind.LEAF, np.uint8),
-        feature=of_tests(lambda test: test.column, -1, np.int32),
-        threshold=of_tests(lambda test: test.threshold, np.nan, np.float64),
+        kind=of_rules(lambda rule: SplitKind[rule.kind.upper()], SplitKind.LEAF, np.uint8),
+        feature=of_rules(lambda rule: rule.column, -1, np.int32),
+        threshold=of_rules(lambda rule: rule.threshold, np.nan, np.float64),
         n_children=np.array([len(node.children) for node in nodes], np.int32),
-        missing_branch=of_tests(lambda test: test.missing_branch, FRACTIONAL, np.int32),
-        share=np.array([1.0] + [share for test in tests if test for share in test.shares]),
+        missing_branch=of_rules(lambda rule: rule.missing_branch, FRACTIONAL, np.int32),
+        share=np.array([1.0] + [share for rule in rules if test for share in rule.fractions]),
         n_samples=np.array([node.n_samples for node in nodes]),
         weight=np.array([node.weight for node in nodes]),
         impurity=np.array([node.impurity for node in nodes]),

@@ -13,7 +13,15 @@ import pandas as pd
 import jaxtree
 
 DIGESTS = Path(__file__).with_suffix(".json")
-_SPLIT_FIELDS = ("kind", "feature", "threshold", "n_children", "missing_branch", "listed_category", "listed_branch")
+_SPLIT_FIELDS = (
+    "kind",
+    "feature",
+    "threshold",
+    "n_children",
+    "missing_branch",
+    "listed_category",
+    "listed_branch",
+)
 
 
 def tables(n_rows, missing):

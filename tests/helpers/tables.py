@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree import reference
-from jaxtree._data import bin_table
+from jaxtree._data.binning.table import bin_table
 from jaxtree._grow import Bag, grow
 from jaxtree._runtime.runtime import Runtime
 
@@ -57,7 +57,7 @@ def random_table(
 
 
 def binned(table, rules, max_bins=None, runtime=None):
-    runtime, on_values = runtime or Runtime.of(backend="numpy"), rules.criterion == "j48"
+    runtime, on_values = runtime or Runtime.from_params(backend="numpy"), rules.criterion == "j48"
     is_float32 = np.zeros(len(table.n_categories), bool)
     return bin_table(
         table.matrix, table.n_categories, is_float32, table.weights, max_bins, runtime, on_values
@@ -65,7 +65,7 @@ def binned(table, rules, max_bins=None, runtime=None):
 
 
 def grown(table, rules, max_bins=None, backend="numpy", samples=None, device=None, n_jobs=None):
-    runtime = Runtime.of(device, n_jobs, backend).select_backend("fit", 0.0, ())
+    runtime = Runtime.from_params(device, n_jobs, backend).select_backend("fit", 0.0, ())
     codes = binned(table, rules, max_bins, runtime)
     makers = [lambda sample=sample: sample for sample in samples or [Bag(table.weights)]]
     trees = grow(codes, table.targets, table.n_classes, rules, makers, runtime)

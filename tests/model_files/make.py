@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 import jaxtree
-from jaxtree._tree import VERSION
+from jaxtree._tree.model_file import VERSION
 from tests.helpers.mixed_table import mixed_frame
 from tests.helpers.own_criteria import Variance
 

@@ -41,7 +41,7 @@ def use_small_chunks(monkeypatch):
 
 
 def predictor(trees, backend="numpy", n_jobs=2):
-    return Predictor(trees, Runtime.of(None, n_jobs, backend))
+    return Predictor(trees, Runtime.from_params(None, n_jobs, backend))
 
 
 def assert_matches_walker(trees, table, given=None):
@@ -141,8 +141,8 @@ def test_a_feature_index_too_large_to_be_packed_with_its_node():
     rng, n_columns = np.random.default_rng(0), 2**22
     tree, table = random_tree(rng, 8, NUMERIC), random_table(rng, 50, NUMERIC)
     far = replace(tree, feature=np.where(tree.is_leaf, -1, tree.feature + n_columns - 5))
-    assert SplitArrays.of([tree], table.dtype).packed().feature_key is None
-    assert SplitArrays.of([far], table.dtype).packed().feature_key is not None
+    assert SplitArrays.from_trees([tree], table.dtype).packed().feature_key is None
+    assert SplitArrays.from_trees([far], table.dtype).packed().feature_key is not None
     wide = sparse.hstack([sparse.csr_array((50, n_columns - 5)), sparse.csr_array(table)], "csr")
     for backend in BACKENDS:
         assert_array_equal(predictor([far], backend).apply(wide), walk_table([tree], table)[1])

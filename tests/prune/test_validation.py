@@ -37,7 +37,7 @@ def replay_growth(tree, accept):
         stumps = tree.take(np.r_[nodes, children], np.arange(len(nodes) + len(children)) >= len(nodes))
         refused[nodes] = ~accept(stumps)
         nodes = children[~refused[tree.parent[children]]]
-    return tree.cut(refused)
+    return tree.prune_at(refused)
 
 
 @pytest.mark.parametrize(("loss", "split", "missing"), SETTINGS)
@@ -77,5 +77,5 @@ def test_shrinkage_predictions_are_those_of_the_shrunk_trees(n_classes):
     found = _prune.shrinkage_predictions(tree, table.X, rows, table.y, outputs, strengths)
     for predictions, strength in zip(found, strengths, strict=True):
         shrunk = replace(tree, value=shrunk_values(tree, strength))
-        values = Predictor([shrunk], Runtime.of(None, 1, "numpy")).values(table.X)
+        values = Predictor([shrunk], Runtime.from_params(None, 1, "numpy")).values(table.X)
         np.testing.assert_allclose(predictions[:, 0], values[rows, table.y[rows] if n_classes else 0])

@@ -47,7 +47,11 @@ def round_costs(monkeypatch):
 def count_on_numpy(seconds, shape=()):
     """How many such fits run before the first compiled one."""
     return next(
-        (n for n in range(100) if Runtime.of("cpu").select_backend("fit", seconds, shape).backend != "numpy"),
+        (
+            n
+            for n in range(100)
+            if Runtime.from_params("cpu").select_backend("fit", seconds, shape).backend != "numpy"
+        ),
         None,
     )
 
@@ -97,7 +101,7 @@ def test_a_fit_is_judged_by_its_rows_and_trees(model, n_rows, expected):
     ("missing", "n_classes", "expected"),
     [("fractional", 2, "loops"), ("learned", 2, "numpy"), ("fractional", 2_000, "numpy")],
 )
-def test_a_fit_is_judged_by_its_fragments_and_classes(missing, n_classes, expected):
+def test_a_fit_is_judged_by_its_missing_values_and_classes(missing, n_classes, expected):
     table = np.broadcast_to(np.tile(np.float32([0, np.nan]), 14), (50_000, 28))
     model = jaxtree.DecisionTreeClassifier(missing=missing, device="cpu")
     assert read(model, table, np.arange(50_000) % n_classes).runtime.backend == expected
@@ -144,7 +148,7 @@ def test_files_without_the_parameter_load_with_auto(tmp_path):
 def test_named_devices_are_used_however_small_the_work():
     devices = jax.devices("cpu")
     for device in (devices[1], devices[:2]):
-        assert Runtime.of(device).select_backend("fit", 0).backend == "loops"
+        assert Runtime.from_params(device).select_backend("fit", 0).backend == "loops"
     with pytest.raises(ValueError, match="backend='numpy' cannot use a list of devices"):
         jaxtree.DecisionTreeClassifier(device=devices[:2], backend="numpy").fit(X, Y)
 
@@ -152,7 +156,7 @@ def test_named_devices_are_used_however_small_the_work():
 @pytest.mark.parametrize("backend", ["loops", "numpy"])
 def test_a_gpu_takes_only_arrays(backend, monkeypatch):
     monkeypatch.setattr(Runtime, "on_cpu", False)
-    assert Runtime.of(jax.devices()[0]).select_backend("fit", 0).backend == "arrays"
+    assert Runtime.from_params(jax.devices()[0]).select_backend("fit", 0).backend == "arrays"
     with pytest.raises(ValueError, match=f"backend='{backend}' runs only on a CPU"):
         jaxtree.DecisionTreeClassifier(device=jax.devices()[0], backend=backend).fit(X, Y)
 
@@ -161,6 +165,6 @@ def test_a_gpu_takes_only_arrays(backend, monkeypatch):
 def test_a_default_device_without_64_bits_gives_way_to_the_cpu(platform, monkeypatch):
     cpu, other = jax.devices("cpu")[0], type("Device", (), {"platform": platform})()
     monkeypatch.setattr(jax, "local_devices", lambda backend=None: [cpu if backend == "cpu" else other])
-    assert Runtime.of().device == cpu
+    assert Runtime.from_params().device == cpu
     with pytest.raises(ValueError, match="lacks the 64-bit arithmetic"):
         devices._check_devices([other])

@@ -10,10 +10,10 @@ import threading
 import jax
 import numpy as np
 import pytest
-from jaxtree._grow.grower import TreeGrower
 from joblib import Parallel, delayed, parallel_config
 
 import jaxtree
+from jaxtree._grow.grower import TreeGrower
 from jaxtree._runtime import kernel as kernels
 from jaxtree._runtime.threads import count_threads, pool
 from tests.helpers import ROOT
@@ -118,7 +118,7 @@ def test_the_callers_jax_settings_neither_matter_nor_change(backend, monkeypatch
     expected, on_device = model.fit(X, y).predict_proba(X), jax.numpy.asarray(y)
     monkeypatch.setenv("JAXTREE_CACHE_DIR", "")
     monkeypatch.setattr("jaxtree._grow.backends.loops.backend._MIN_WORK", 0)
-    monkeypatch.setattr(kernels, "_slots", {})  # so that they are traced under these settings too
+    monkeypatch.setattr(kernels, "_in_memory", {})  # so that they are traced under these settings too
     with (
         jax.set_mesh(jax.make_mesh((2,), ("rows",), devices=jax.devices("cpu")[2:])),
         jax.debug_nans(True),

@@ -17,7 +17,7 @@ from jaxtree._runtime.arrays import aligned_empty
 from jaxtree._runtime.kernel import forget_kernels, kernel, recording
 from jaxtree._runtime.runtime import Runtime
 
-CPU = Runtime.of("cpu", n_jobs=2, backend="loops")
+CPU = Runtime.from_params("cpu", n_jobs=2, backend="loops")
 X = np.arange(4.0)
 
 
@@ -129,7 +129,7 @@ def test_threads_share_one_compile_while_another_kernel_compiles_beside_it():
         both.wait()
         return x + n
 
-    results = Runtime.of("cpu", 4, "loops").map(lambda n: int(meet(0, n)), [1, 1, 2, 2])
+    results = Runtime.from_params("cpu", 4, "loops").map(lambda n: int(meet(0, n)), [1, 1, 2, 2])
     assert results == [1, 1, 2, 2] and sorted(traced) == [1, 2]
 
 
@@ -244,5 +244,7 @@ def test_without_the_mark_auto_takes_arrays_and_warns_once(monkeypatch, request)
     xla.native_takes_effect.cache_clear()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        assert [Runtime.of("cpu").select_backend("fit", 1e3).backend for _ in range(2)] == ["arrays"] * 2
+        assert [Runtime.from_params("cpu").select_backend("fit", 1e3).backend for _ in range(2)] == [
+            "arrays"
+        ] * 2
     assert ["slower 'arrays'" in str(warning.message) for warning in caught] == [True]

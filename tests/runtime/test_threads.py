@@ -5,7 +5,7 @@ import pytest
 
 from jaxtree._runtime.runtime import Runtime
 
-TWO = Runtime.of(n_jobs=2, backend="numpy")
+TWO = Runtime.from_params(n_jobs=2, backend="numpy")
 
 
 @pytest.mark.parametrize("run", [TWO.map, TWO.stream])
@@ -60,4 +60,4 @@ def test_ctrl_c_waits_for_no_worker_and_ends_its_task():
 def test_threads_keep_to_the_cores_and_to_joblibs_limit(monkeypatch, limit, n_jobs, expected):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", limit)
-    assert Runtime.of(n_jobs=n_jobs).n_threads == expected
+    assert Runtime.from_params(n_jobs=n_jobs).n_threads == expected

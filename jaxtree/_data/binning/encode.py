@@ -48,7 +48,7 @@ def pack(
     """Like `encode`, for bin indices that `write` fills in on the host."""
     indices = empty_indices(n_rows, columns, bins, runtime)
     has_missing = n_rows > 0 and write(indices[:n_rows])
-    return placed(indices.view(np.uint32), runtime), has_missing
+    return to_backend(indices.view(np.uint32), runtime), has_missing
 
 
 def empty_indices(n_rows: int, columns: np.ndarray, bins: TableBins, runtime: Runtime) -> np.ndarray:
@@ -56,7 +56,7 @@ def empty_indices(n_rows: int, columns: np.ndarray, bins: TableBins, runtime: Ru
     return aligned_empty((_capacity(n_rows, runtime), len(columns)), bins.bin_dtype(columns))
 
 
-def placed(array: Array, runtime: Runtime) -> Array:
+def to_backend(array: Array, runtime: Runtime) -> Array:
     """Return the array where the back end reads it: on the device for "arrays", and else as it is."""
     if runtime.backend != "arrays":
         return array

@@ -44,7 +44,7 @@ def find_bins(
     runtime: Runtime,
 ) -> Iterator[tuple[Bins, bool]]:
     """Yield each column's bins, and whether it varies, from the sketches of all the processes."""
-    processes = Processes.of(runtime)
+    processes = Processes.from_runtime(runtime)
 
     def sketch_all(sketch: Callable[[int], ValueCounts], group: Sequence[int]) -> dict[int, ValueCounts]:
         return dict(zip(group, _merge_processes(runtime.map(sketch, group), processes), strict=True))
@@ -84,7 +84,7 @@ def find_dense_bins(
     matrix: Array, weights: np.ndarray | None, params: BinningParams, runtime: Runtime
 ) -> tuple[TableBins, np.ndarray]:
     """Return the bins of a matrix on the host or a device, and a mask of the columns that vary."""
-    sample = sample_rows(len(matrix), weights, params.max_bins, Processes.of(runtime))
+    sample = sample_rows(len(matrix), weights, params.max_bins, Processes.from_runtime(runtime))
     is_present = None if weights is None or weights.all() else weights > 0
     find_unsampled = partial(_find_unsampled, matrix, is_present, params.max_bins)
     return bins_from_sample(

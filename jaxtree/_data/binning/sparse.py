@@ -20,7 +20,7 @@ class SparseBins(NamedTuple):
 
     first: Array  # [row + 1]: where each row's values start
     column: Array
-    code: Array  # the bin index
+    bin_index: Array
     zero_bin: Array  # [column]: the bin index of zero
 
 

@@ -18,7 +18,14 @@ from jaxtree._data.binning.bins import (
     midpoints,
     nearest_edges,
 )
-from jaxtree._data.binning.encode import bin_exactly, empty_indices, encode, pack, placed, write_by_columns
+from jaxtree._data.binning.encode import (
+    bin_exactly,
+    empty_indices,
+    encode,
+    pack,
+    to_backend,
+    write_by_columns,
+)
 from jaxtree._data.binning.sketch import find_dense_bins
 from jaxtree._data.binning.sparse import SparseBins, bin_sparse
 from jaxtree._data.binning.streamed import StreamedMatrix, encode_streamed, find_streamed_bins
@@ -72,7 +79,7 @@ class BinnedTable:
     @property
     def bin_dtype(self) -> np.dtype:
         if self.is_sparse:
-            return self.words.code.dtype
+            return self.words.bin_index.dtype
         return np.dtype(f"u{4 * self.words.shape[1] // len(self.feature_column)}")
 
     def thresholds(self, column: np.ndarray, low_code: np.ndarray, high_code: np.ndarray) -> np.ndarray:
@@ -103,7 +110,7 @@ def bin_table(
     runtime = runtime.select_backend("fit", matrix.size * _NUMPY_SECONDS_PER_VALUE, "binning")
     if matrix.size < _MIN_VALUES_FOR_THREADS:
         runtime = replace(runtime, n_threads=1)
-    processes = Processes.of(runtime)
+    processes = Processes.from_runtime(runtime)
     n_rows = int(processes.sum(matrix.shape[0]))
     n_present = n_rows if weights is None else int(processes.sum(np.count_nonzero(weights)))
     params = BinningParams(
@@ -193,7 +200,7 @@ def _bin_sparse(
         raise ValueError("Sparse X cannot be fitted on a list of devices. Pass one device, or a dense table.")
     bins, indices = bin_sparse(matrix, weights, params, runtime)
     features = _Features(np.arange(matrix.shape[1], dtype=np.int32), matrix.shape[1])
-    return bins, features, _Encoded(indices, has_missing=not indices.code.all())
+    return bins, features, _Encoded(indices, has_missing=not indices.bin_index.all())
 
 
 def _bin_streamed(
@@ -203,12 +210,12 @@ def _bin_streamed(
     features = _lay_out_features(is_varied, params.n_categories)
     indices, has_missing = encode_streamed(matrix, features.columns, bins, weights, runtime)
     if not runtime.is_spread:
-        return bins, features, _Encoded(placed(indices.view(np.uint32), runtime), has_missing)
+        return bins, features, _Encoded(to_backend(indices.view(np.uint32), runtime), has_missing)
 
     def copy_shard(rows: slice, on_device: Runtime) -> tuple[Array, bool]:
         shard = empty_indices(rows.stop - rows.start, features.columns, bins, on_device)
         shard[: rows.stop - rows.start] = indices[rows]
-        return placed(shard.view(np.uint32), on_device), has_missing
+        return to_backend(shard.view(np.uint32), on_device), has_missing
 
     return bins, features, _encode_shards(matrix.shape[0], copy_shard, runtime)
 
@@ -230,7 +237,7 @@ def _encode_shards(
     n_rows: int, encode_rows: Callable[[slice, Runtime], tuple[Array, bool]], runtime: Runtime
 ) -> _Encoded:
     """Give each of this process's devices an equal part of its rows."""
-    processes, runtimes = Processes.of(runtime), runtime.each_device()
+    processes, runtimes = Processes.from_runtime(runtime), runtime.each_device()
     offset = processes.offset(n_rows)
 
     def encode_shard(index: int) -> tuple[Shard, bool]:

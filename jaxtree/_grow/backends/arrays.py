@@ -161,8 +161,8 @@ def check_level_size(n_samples: int) -> None:
     """Raise a ValueError if one device cannot index so many samples."""
     if n_samples > MAX_SAMPLES:
         raise ValueError(
-            f"A level holds {n_samples:,} rows and fragments on one device, and the limit is "
-            f"{MAX_SAMPLES:,}. Use more devices, or missing='learned', which makes no fragments."
+            f"A level holds {n_samples:,} samples on one device, and the limit is "
+            f"{MAX_SAMPLES:,}. Use more devices, or missing='learned', which makes no fractional samples."
         )
 
 

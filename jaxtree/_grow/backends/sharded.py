@@ -12,7 +12,7 @@ from typing import Annotated, NamedTuple, cast
 
 import numpy as np
 
-from jaxtree._data import BinnedTable, placed
+from jaxtree._data import BinnedTable, to_backend
 from jaxtree._distributed import collectives
 from jaxtree._distributed.processes import Processes
 from jaxtree._grow.backends.array_passes import DenseBinReader
@@ -58,7 +58,7 @@ class ShardedBackend(Backend):
         on_one_device: OpenBackend,
     ) -> None:
         self._open = on_one_device
-        self.table, self.runtime, self.processes = table, runtime, Processes.of(runtime)
+        self.table, self.runtime, self.processes = table, runtime, Processes.from_runtime(runtime)
         n_samples = n_trees * max(shard.rows.stop - shard.rows.start for shard in table.shards)
         self.backends = [
             on_one_device(
@@ -207,7 +207,7 @@ def search_by_owners(
     """Search each block on one device. A device gets consecutive blocks, with an even share of the
     samples.
     """
-    processes, devices = Processes.of(runtime), runtime.devices
+    processes, devices = Processes.from_runtime(runtime), runtime.devices
     share = -(-int(size.sum()) // len(devices))
     bounds = (size.cumsum() - size).searchsorted(np.arange(len(devices) + 1) * share)
     first_devices = [devices.index(leader) for leader in processes.leaders]
@@ -291,7 +291,7 @@ def _search(
     bins, pairs = records["bins"], np.arange(blocks.spec.width, dtype=np.int32)
     table = aligned_empty((round_up(len(bins), 2**14, 8), round_up(len(pairs), 4)), bins.dtype)
     table[: len(bins), : len(pairs)] = bins
-    words = cast(Ints, placed(table.view(np.uint32), runtime))
+    words = cast(Ints, to_backend(table.view(np.uint32), runtime))
     backend = on_one_device(DenseBinReader.from_words(words, bins.dtype), runtime, len(bins), False)
     fields = (records[name].copy() for name in records.dtype.names or () if name.isdigit())
     partition = backend.load(like.with_arrays([np.arange(len(bins), dtype=np.int32), *fields]), size)
