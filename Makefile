@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 
 NEWEST_PYTHON ?= python3.13
-QUICK_TESTS := tests/data/test_columns.py tests/data/test_same_answers.py tests/io/test_reading.py \
+QUICK_TESTS := $(patsubst %,tests/data/test_%.py,schema summary table targets values same_answers) tests/io \
 	tests/cli/test_process.py tests/export/test_text.py tests/tree tests/estimators/test_watermelon.py
 
 .PHONY: demo test test-sklearn test-lowest test-newest lint benchmark

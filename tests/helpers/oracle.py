@@ -27,7 +27,7 @@ def as_arrays(reference_tree) -> Tree:
         threshold=of_rules(lambda rule: rule.threshold, np.nan, np.float64),
         n_children=np.array([len(node.children) for node in nodes], np.int32),
         missing_branch=of_rules(lambda rule: rule.missing_branch, FRACTIONAL, np.int32),
-        share=np.array([1.0] + [share for rule in rules if test for share in rule.fractions]),
+        share=np.array([1.0] + [share for rule in rules if rule for share in rule.fractions]),
         n_samples=np.array([node.n_samples for node in nodes]),
         weight=np.array([node.weight for node in nodes]),
         impurity=np.array([node.impurity for node in nodes]),
