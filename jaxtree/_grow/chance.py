@@ -49,8 +49,9 @@ class ChanceCorrection:
         return score, xp.where(is_beaten, may_win, candidates.is_valid)
 
     def chance_gain(self, xp: Namespace, noise: Noise, features: FeatureInfo, splits: SplitInfo) -> Floats:
-        """Return what each split would gain by chance. An *excess* is what choosing the best adds to one
-        split's.
+        """Return what each split would gain by chance.
+
+        An *excess* is what choosing the best adds to one split's.
         """
         n_listed, n_branches = splits.n_listed, splits.n_branches
         n_rows, d = xp.maximum(noise.n_rows, 1), xp.maximum(noise.n_directions, 1)

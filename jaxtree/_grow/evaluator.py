@@ -6,7 +6,7 @@ Every back end scores splits with this code. A *pair* is one feature of one node
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -183,7 +183,8 @@ class SplitEvaluator:
             information = information + self.criterion.unplaced_information(
                 xp, self.known.weight, self.missing.weight
             )
-        return SplitInfo(*[gain, information / self.node_weight, 1, *fields, 0])
+        searched: list[Any] = [gain, information / self.node_weight, 1, *fields, 0]  # some are scalars
+        return SplitInfo(*searched)
 
 
 # Sparse histograms

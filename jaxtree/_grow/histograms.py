@@ -311,8 +311,9 @@ def _in_blocks(
 
 
 class SparseTableBuilder:
-    """The `HistogramBuilder` of a sparse table. It searches only the columns in which a node has stored
-    values.
+    """The `HistogramBuilder` of a sparse table.
+
+    It searches only the columns in which a node has stored values.
     """
 
     n_rounds = 1  # a node's columns are all searched at once, and the later rounds' are then struck out

@@ -217,6 +217,7 @@ def _unpack_valid(node: Ints, feature: Ints, result: SearchResult) -> CandidateS
     splits = SplitInfo.unpack(NUMPY, result.splits[:, pairs])
     categories = result.categories or CategoryBranches._make([pairs[:0]] * len(CategoryBranches._fields))
     listed = np.array([categories.bin_index, categories.branch, categories.weight], np.int64)
+    # Until `_concatenate` makes the keys, bins stand in for them.
     lists = CategoryLists(*listed[:, np.isin(categories.pair, pairs)])
     first_listed = splits.n_listed.cumsum() - splits.n_listed
     return CandidateSplits(
@@ -226,13 +227,11 @@ def _unpack_valid(node: Ints, feature: Ints, result: SearchResult) -> CandidateS
 
 def _concatenate(parts: list[CandidateSplits]) -> CandidateSplits:
     """Join candidates, with new lists that hold only their own categories."""
-    none = np.arange(0)
     empty = SplitInfo.unpack(NUMPY, np.empty((N_SPLIT_FIELDS + 2, 0)))
-    fields = zip(empty[:-1], *(part.splits[:-1] for part in parts), strict=True)
-    splits = SplitInfo(*map(np.concatenate, fields))
+    splits = SplitInfo.concatenate([empty, *(part.splits for part in parts)])
     first_listed = splits.n_listed.cumsum() - splits.n_listed
     # One category to spare, since the lists are read even where no split has any.
-    spare = CategoryLists(*np.zeros((2, 1), np.int64), np.zeros(1))
+    spare = CategoryLists(np.zeros(1, np.int64), np.zeros(1, np.int64), np.zeros(1))
     listed = [
         cast(CategoryLists, part.splits.lists).take(ranges(part.splits.first_listed, part.splits.n_listed))
         for part in parts
@@ -240,7 +239,7 @@ def _concatenate(parts: list[CandidateSplits]) -> CandidateSplits:
     lists = CategoryLists._make(map(np.concatenate, zip(*listed, spare, strict=True)))
     owner = np.append(first_listed.repeat(splits.n_listed), splits.n_listed.sum())
     lists = lists._replace(key=category_key(owner, lists.bin_index))
-    node = np.concatenate([none, *(part.node for part in parts)])
+    node = np.concatenate([np.arange(0), *(part.node for part in parts)])
     return CandidateSplits(node, splits._replace(first_listed=first_listed, lists=lists))
 
 

@@ -35,7 +35,10 @@ class Samples(NamedTuple):
     weight: Annotated[Ints | Floats, "sample"] | None  # None if all are 1
     fraction: Annotated[Floats, "sample"] | None  # None if there can be no fractional samples
 
-    stays_on_device = True  # type: ignore[misc]
+    @property
+    def stays_on_device(self) -> bool:
+        """Tell `Namespace.read` not to copy the samples to the host."""
+        return True
 
     def map(self, change: Callable[[np.ndarray], np.ndarray]) -> Samples:
         """Return the samples with a function applied to each of their arrays."""
@@ -308,6 +311,12 @@ class SplitInfo(NamedTuple):
     def take(self, index: Ints | slice) -> SplitInfo:
         """Return some of the selected splits. They share the lists of categories."""
         return SplitInfo._make([*(cast(np.ndarray, field)[index] for field in self[:-1]), self.lists])
+
+    @classmethod
+    def concatenate(cls, parts: Iterable[SplitInfo]) -> SplitInfo:
+        """Join selected splits on the host, without their lists of categories."""
+        fields = zip(*(part[:-1] for part in parts), strict=True)
+        return cls._make([*map(np.concatenate, fields), None])
 
     @property
     def searched_fields(self) -> tuple[np.ndarray, ...]:

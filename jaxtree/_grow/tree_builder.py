@@ -98,9 +98,7 @@ class TreeBuilder:
         )
         if self._splits:
             node = np.concatenate(self._split_nodes)
-            splits = SplitInfo(
-                *map(np.concatenate, zip(*(batch[:-1] for batch in self._splits), strict=True))
-            )
+            splits = SplitInfo.concatenate(self._splits)
             gain[node] = splits.gain
             self._write_splits(tree, node, splits)
             self._write_gains(tree, gain, self.target_unit[tree_of_node])

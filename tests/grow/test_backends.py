@@ -159,7 +159,7 @@ def test_loops_compile_nothing_again_for_a_forests_last_tree():
 
 
 def loop_kernels():
-    """The compiled text of the kernels of a classifier, and of a regressor that counts its fractional samples."""
+    """The compiled text of the kernels of a classifier, and of a regressor with fractional samples."""
     case = CASES["squares, subsets, fragments"]
     with recording() as events:
         grown(noisy_table(5000, 2), GrowthParams(max_depth=6), 255, "loops")

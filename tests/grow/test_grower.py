@@ -1,4 +1,4 @@
-"""What the reference cannot check: the release, peers, threads, batches, subsampling and the sample budget."""
+"""What the reference cannot check: the release, peers, threads, batches, subsampling and the budget."""
 
 import json
 import sys

@@ -12,7 +12,7 @@ def passes_on_numpy(bins, runtime, *_):
 
 
 def shop_table(n_rows=600, seed=0):
-    """Numbers and categories with missing values, three classes, a quantity, and weights with zeros among them."""
+    """Numbers and categories with missing values, three classes, a quantity, and weights with some zeros."""
     rng = np.random.default_rng(seed)
     X = pd.DataFrame(
         {

@@ -11,12 +11,12 @@ from pathlib import Path
 import jax
 import numpy as np
 import pandas as pd
-from jaxtree._grow.grower import TreeGrower
 from scipy import sparse
 from sklearn.base import clone
 
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, J48Classifier, RandomForestClassifier
 from jaxtree._grow.backends.loops import backend as loops
+from jaxtree._grow.grower import TreeGrower
 from tests.helpers.device_tables import passes_on_numpy, shop_table
 from tests.helpers.tables import noisy_table
 

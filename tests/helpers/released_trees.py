@@ -13,7 +13,7 @@ import pandas as pd
 import jaxtree
 
 DIGESTS = Path(__file__).with_suffix(".json")
-_SPLIT_FIELDS = ("kind", "feature", "threshold", "n_children", "missing_branch", "listed_category", "listed_branch")
+_SPLIT = ("kind", "feature", "threshold", "n_children", "missing_branch", "listed_category", "listed_branch")
 
 
 def tables(n_rows, missing):
@@ -55,7 +55,7 @@ def digests(model):
     """Return a digest of each tree's splits and row counts."""
 
     def of_tree(tree):
-        arrays = [*(getattr(tree, name) for name in _SPLIT_FIELDS), tree.n_samples.round(6)]
+        arrays = [*(getattr(tree, name) for name in _SPLIT), tree.n_samples.round(6)]
         text = json.dumps([array.tolist() for array in arrays])
         return f"{tree.n_nodes} nodes, {hashlib.sha256(text.encode()).hexdigest()[:16]}"
 

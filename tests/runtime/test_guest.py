@@ -10,10 +10,10 @@ import threading
 import jax
 import numpy as np
 import pytest
-from jaxtree._grow.grower import TreeGrower
 from joblib import Parallel, delayed, parallel_config
 
 import jaxtree
+from jaxtree._grow.grower import TreeGrower
 from jaxtree._runtime import kernel as kernels
 from jaxtree._runtime.threads import count_threads, pool
 from tests.helpers import ROOT

@@ -10,9 +10,7 @@ from jaxtree._runtime.runtime import Runtime
 
 
 def open_backend(table: BinnedTable, runtime: Runtime, n_trees: int, is_fractional: bool) -> Backend:
-    """Return a back end for up to `n_trees` that grow together, whose samples may become fractional or
-    not.
-    """
+    """Return a back end for up to `n_trees` that grow together. `is_fractional` allows fractional samples."""
     if table.is_sparse:
         return ArraysBackend(SparseBinReader(table.words), runtime)
     if not table.shards:

@@ -132,9 +132,7 @@ class Backend(ABC):
 
 
 def chunk_by_load(load: Floats, start: int = 0) -> list[slice]:
-    """Return consecutive chunks whose loads add up to at most 1, or that have one element, counted from
-    `start`.
-    """
+    """Return consecutive chunks, from `start` on, that each have one element or a load of at most 1."""
     below, parts, first = load.cumsum(), [], 0
     while first < len(load):
         stop = max(int(below.searchsorted(below[first] - load[first] + 1, "right")), first + 1)

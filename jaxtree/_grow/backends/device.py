@@ -22,7 +22,7 @@ from jaxtree._runtime.runtime import Runtime
 from jaxtree._runtime.threads import Result, Task, stop_if_dismissed
 
 _MIN_BLOCKS, _MIN_SAMPLES = 16, 2**15  # in a search: a GPU is no faster with fewer
-_STORED_BYTES = 2**27  # of histograms that are kept for the next level
+_KEPT_BYTES = 2**27  # of histograms that are kept for the next level
 _SPARE_FRACTIONAL_SAMPLES = 2**22
 
 
@@ -66,7 +66,7 @@ class DeviceBackend(ArraysBackend):
 
     def smallest_kept_node(self, search: SplitSearch, spec: BlockSpec) -> int:
         each = spec.n_bins * spec.width * search.statistics.size * search.statistics.dtype.itemsize
-        return max(super().smallest_kept_node(search, spec), self.n_held * each // _STORED_BYTES)
+        return max(super().smallest_kept_node(search, spec), self.n_held * each // _KEPT_BYTES)
 
     def histograms_at_once(self, search: SplitSearch, spec: BlockSpec) -> int:
         return round_up(super().histograms_at_once(search, spec) + 1) // 2
@@ -93,8 +93,9 @@ class DeviceBackend(ArraysBackend):
 
 
 def _samples_per_block(search: SplitSearch, spec: BlockSpec) -> int:
-    """Return the least room that a block takes. Trying every subset takes that many candidates for each
-    pair.
+    """Return the least room that a block takes.
+
+    Trying every subset takes that many candidates for each pair.
     """
     return 128 if spec.is_categorical and search.criterion.n_category_orders > 1 else 8
 

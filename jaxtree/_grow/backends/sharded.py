@@ -158,9 +158,7 @@ class ShardedBackend(Backend):
         return self.first.bin_capacity(n_bins)
 
     def largest_small_node(self, search: SplitSearch, spec: BlockSpec) -> int:
-        """Return the size at which samples and histograms are as many bytes, within a device's share of
-        rows.
-        """
+        """Return the size at which samples and histograms are as many bytes, up to a device's share."""
         n_devices, statistics, each = len(self.runtime.devices), search.statistics, self._sample_bytes(spec)
         histogram = spec.n_bins * spec.width * statistics.size * statistics.dtype.itemsize
         # A sum sends each device's histograms out and back, while a row is sent once.
@@ -204,8 +202,9 @@ def search_by_owners(
     size: Ints,
     fetched: list[Fetched],
 ) -> SearchResult:
-    """Search each block on one device. A device gets consecutive blocks, with an even share of the
-    samples.
+    """Search each block on one device.
+
+    A device gets consecutive blocks, with an even share of the samples.
     """
     processes, devices = Processes.of(runtime), runtime.devices
     share = -(-int(size.sum()) // len(devices))
@@ -260,8 +259,9 @@ def _records(samples: Samples, bins: Ints, size: Ints) -> np.ndarray:
 
 
 def _exchange(processes: Processes, parts: list[np.ndarray], first_blocks: Ints) -> np.ndarray:
-    """Return the records of this process's blocks, in order. `first_blocks` are those of the later
-    processes.
+    """Return the records of this process's blocks, in order.
+
+    `first_blocks` are those of the later processes.
     """
     dtype = parts[0].dtype
     if processes.size > 1:

@@ -251,8 +251,9 @@ class UserCriterion(BaseCriterion):
 def adapt_criterion(
     user: Criterion, targets: Ints | Floats, n_classes: int, processes: Processes
 ) -> tuple[UserCriterion, Target]:
-    """Check a user's criterion on these targets. Return its adapter, and the targets that the samples
-    carry.
+    """Check a user's criterion on these targets.
+
+    Return its adapter, and the targets that the samples carry.
     """
     with processes.failing_together():
         amounts = _amounts(user, targets.astype(np.intp) if n_classes else targets.copy())

@@ -67,9 +67,7 @@ class BaseCriterion(ABC):
         """Return each category's key in the category order numbered `index`. It must lie within ±2¹⁴."""
 
     def monotonic_value(self, xp: Namespace, part: Part, scales: Scales) -> Floats:
-        """Return the value that monotonic constraints keep in order: the mean, or the last class's
-        probability.
-        """
+        """Return what monotonic constraints keep in order: the mean, or the last class's probability."""
         raise NotImplementedError
 
     def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> TargetNoise:
@@ -150,8 +148,9 @@ class Statistics:
         return [Term(statistic, xp.rint(amount).astype(np.int64)) for statistic, amount in terms]
 
     def add_up(self, xp: Namespace, terms: list[Term], owner: Ints, n_owners: int) -> Ints:
-        """Return the sums [statistic, owner]. The last axis of `owner` is the samples; it may have one
-        more.
+        """Return the sums [statistic, owner].
+
+        The last axis of `owner` is the samples; it may have one more.
         """
         sums = xp.zeros(self.size * n_owners, self.dtype)
         for statistic, amount in terms:

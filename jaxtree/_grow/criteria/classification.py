@@ -119,12 +119,13 @@ class GainRatio(Entropy):
 
 
 class J48(Entropy):
-    """The gain ratio of C4.5 release 8, with its limits and its penalty on thresholds. Weights count as
-    rows.
+    """The gain ratio of C4.5 release 8, with its limits and its penalty on thresholds.
+
+    Weights count as rows.
     """
 
     uses_ratio = True
-    has_anonymous_classes = False  # its least weight counts them
+    has_anonymous_classes = False  # its minimum weight counts them
     MIN_RATIO, MARGIN, MANY_CATEGORIES = 1e-6, 1e-3, 0.3
 
     def is_worth_searching(self, params: GrowthParams, n_samples: Floats, weight: Floats) -> Bools:
@@ -160,11 +161,10 @@ class J48(Entropy):
 
 @dataclass(frozen=True)
 class CostSensitive(ClassCriterion):
-    """A criterion under a cost matrix. As in rpart, each class is weighted by the cost of misclassifying
-    it.
+    """A criterion under a cost matrix.
 
-    Only the impurity sees those factors. The sums, and so the probabilities and the limits, stay the real
-    ones.
+    As in rpart, each class is weighted by the cost of misclassifying it. Only the impurity sees those
+    factors. The sums, and so the probabilities and the limits, stay the real ones.
     """
 
     plain: ClassCriterion

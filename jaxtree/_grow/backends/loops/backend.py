@@ -109,10 +109,8 @@ class LoopsBackend(ArraysBackend):
         spec, at_once = blocks.spec, self.histograms_at_once(search, blocks.spec)
 
         def run(segments: Segments) -> Histograms:
-            call, features = (
-                _call(segments, blocks.stats, at_once),
-                _features(blocks.features[segments.nodes], at_once),
-            )
+            call = _call(segments, blocks.stats, at_once)
+            features = _padded_features(blocks.features[segments.nodes], at_once)
             return np.asarray(
                 passes.histograms(
                     search.statistics, spec, self.memory.bins, partition.samples, call, features
@@ -123,13 +121,8 @@ class LoopsBackend(ArraysBackend):
         if len(calls) == 1 and not n_spare and len(partition.size) <= at_once:
             return run(calls[0])
         # With room to spare, so that a search can take its fixed number from any of them on.
-        shape = (
-            round_up(len(partition.size) + n_spare + at_once),
-            spec.n_bins,
-            search.statistics.size,
-            spec.width,
-        )
-        out = aligned_empty(shape, search.statistics.dtype)
+        room = round_up(len(partition.size) + n_spare + at_once)
+        out = aligned_empty((room, spec.n_bins, search.statistics.size, spec.width), search.statistics.dtype)
         for segments, part in zip(calls, self.runtime.stream(run, calls), strict=True):
             _gather(np.add, segments, part[: len(segments.size)], out)
         return out
@@ -161,11 +154,11 @@ class LoopsBackend(ArraysBackend):
             return super().search_samples(search, partition, blocks)
         segments = Segments(slice(None), partition.start, partition.size, False)
         call = _call(segments, blocks.stats, max_blocks, blocks.n_bins)
-        inputs = self.memory.bins, partition.samples, call, _features(blocks.features, max_blocks)
+        inputs = self.memory.bins, partition.samples, call, _padded_features(blocks.features, max_blocks)
         if _suit_tiles(blocks, partition.size).all():
             result = tiles.search_samples(Layout(search, spec, min(spec.n_bins, _TILE_BINS)), *inputs)
         elif not _is_left_to_numpy(search, spec):
-            result = pairs.search_pairs(search, spec, *inputs)
+            result = pairs.search_each_pair(search, spec, *inputs)
         else:
             hist_bins, n_hist_bins = pairs.list_histogram_bins(
                 search.statistics, spec, _max_hist_bins(search, spec), *inputs
@@ -214,8 +207,9 @@ class LoopsBackend(ArraysBackend):
         return self.load(children.samples, children.size)
 
     def _partition_in_two(self, partition: Partition, plan: PartitionPlan) -> Partition:
-        """Apply binary splits. In memory all the left children come first and then the right, in parent
-        order.
+        """Apply binary splits.
+
+        In memory all the left children come first and then the right, in parent order.
         """
         order = (2 * partition.start + partition.size).argsort()
         start, end = partition.start[order], (partition.start + partition.size)[order]
@@ -280,14 +274,14 @@ class LoopsBackend(ArraysBackend):
 def _call(segments: Segments, fields: Sequence[np.ndarray] | Floats, capacity: int, n_bins: int = 0) -> Call:
     """Pack segments and their nodes' fields into a kernel's argument."""
     n_segments = len(segments.size)
-    pack = np.zeros((2 + len(fields), capacity))
-    pack[0, :n_segments], pack[1, :n_segments] = segments.start, segments.size
+    packed = np.zeros((2 + len(fields), capacity))
+    packed[0, :n_segments], packed[1, :n_segments] = segments.start, segments.size
     for row, field in enumerate(fields, 2):
-        pack[row, :n_segments] = field[segments.nodes]
-    return Call(pack, np.array([n_segments, n_bins], np.uint32))
+        packed[row, :n_segments] = field[segments.nodes]
+    return Call(packed, np.array([n_segments, n_bins], np.uint32))
 
 
-def _features(features: Ints, capacity: int) -> Ints:
+def _padded_features(features: Ints, capacity: int) -> Ints:
     padded = np.zeros((capacity, features.shape[1]), np.int32)
     padded[: len(features)] = features
     return padded
@@ -389,7 +383,7 @@ class Memory:
         self.table, self.runtime = table, runtime
         # A kernel is compiled for the length of its samples. Pages that are never touched cost nothing.
         self._expected = 2 * sample_budget(n_samples) if is_fractional else n_samples
-        self._row_bytes = round_up(table[0].nbytes)  # NumPy moves such blocks fastest
+        self._row_bytes = round_up(table[0].nbytes)  # NumPy moves such rows fastest
         self._carries = (
             _CACHED_BYTES < n_samples * self._row_bytes <= _MAX_CARRIED_BYTES
             and self._row_bytes <= _WIDEST_CARRIED_ROW
@@ -405,18 +399,18 @@ class Memory:
 
     def load(self, samples: Samples) -> Samples:
         """Copy samples in as the latest level, and return the copy."""
-        held = self.begin_level(samples, n_samples := len(samples.row))
+        buffers = self.begin_level(samples, n_samples := len(samples.row))
 
         def copy(first: int) -> None:
-            rows_here = slice(first, min(first + _ROWS_PER_TASK, n_samples))
-            for old, new in zip(samples.arrays(), held.samples.arrays(), strict=True):
-                new[rows_here] = old[rows_here]
-            if held.bins is not None:
-                rows = _as_records(self.table).take(samples.row[rows_here])
-                _as_records(held.bins[rows_here, : self.table.shape[1]])[:] = rows
+            chunk = slice(first, min(first + _ROWS_PER_TASK, n_samples))
+            for old, new in zip(samples.arrays(), buffers.samples.arrays(), strict=True):
+                new[chunk] = old[chunk]
+            if buffers.bins is not None:
+                rows = _as_records(self.table).take(samples.row[chunk])
+                _as_records(buffers.bins[chunk, : self.table.shape[1]])[:] = rows
 
         self.runtime.map(copy, range(0, n_samples, _ROWS_PER_TASK))
-        return held.samples
+        return buffers.samples
 
     def begin_level(self, like: Samples, n_samples: int) -> LevelBuffers:
         """Return the buffers of a new latest level."""
@@ -433,10 +427,10 @@ class Memory:
     def move(self, moves: Sequence[Move]) -> None:
         """Copy samples from the level before into the latest."""
         old, new = self._levels
-        pairs = list(zip(old.samples.arrays(), new.samples.arrays(), strict=True))
+        copies = list(zip(old.samples.arrays(), new.samples.arrays(), strict=True))
         if old.bins is not None and new.bins is not None:
-            pairs.append((_as_records(old.bins), _as_records(new.bins)))
-        for field, moved in pairs:
+            copies.append((_as_records(old.bins), _as_records(new.bins)))
+        for field, moved in copies:
             for origin, source, destination, fraction in moves:
                 values = (
                     fraction if moved is new.samples.fraction and fraction is not None else field[origin:]

@@ -78,7 +78,7 @@ def list_histogram_bins(
 
 
 @kernel("search", "spec", compiler_options=FAST_VECTORS)
-def search_pairs(
+def search_each_pair(
     search: SplitSearch,
     spec: BlockSpec,
     bins: BinSource,

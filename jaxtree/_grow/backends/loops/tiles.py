@@ -54,7 +54,7 @@ _LONGEST_SORT = 176
 _SHORT_VECTOR = 32  # the shortest for which a long formula is still vectorised
 
 
-_PackedSplits = Annotated[Array, "field lane"]  # `SplitInfo`, stacked
+_PackedSplits = Annotated[Array, "field lane"]  # see `SplitInfo.pack`
 
 
 @kernel("layout", compiler_options=FAST_VECTORS)
@@ -102,8 +102,9 @@ def _search_tiles(tile: Tile, fill: Callable[[Array], Array]) -> _PackedSplits:
 
 
 class _Scan(NamedTuple):
-    """The state of a scan of thresholds. Each field costs a pass at every position, so an unneeded one is
-    None.
+    """The state of a scan of thresholds.
+
+    Each field costs a pass at every position, so an unneeded one is None.
     """
 
     left: Annotated[Array, "statistic lane"]
@@ -238,9 +239,7 @@ class Tile:
     def __init__(self, layout: Layout, call: Call) -> None:
         self.layout, self.call, self.statistics = layout, call, layout.search.statistics
         self.sums = Buffer((layout.n_positions, self.statistics.size, layout.n_lanes), self.statistics.dtype)
-        self.left_weights = Buffer(
-            (layout.n_positions, layout.n_lanes), self.statistics.dtype
-        )  # for the scan
+        self.left_weights = Buffer((layout.n_positions, layout.n_lanes), self.statistics.dtype)
         self.n_tiles, self.n_bins = (
             (call.counts[0] + (layout.n_blocks - 1)) // layout.n_blocks,
             call.counts[1],
@@ -282,8 +281,9 @@ class Tile:
 
 
 class SampleTile(Tile):
-    """A tile that is filled from samples. A key holds a position's bin, and its sample's offset in the
-    node.
+    """A tile that is filled from samples.
+
+    A key holds a position's bin, and its sample's offset in the node.
     """
 
     def __init__(self, layout: Layout, reader: Reader) -> None:

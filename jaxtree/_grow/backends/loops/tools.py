@@ -57,9 +57,7 @@ def repeat_unrolled(n_turns: Array, turn: Callable[[Array], object]) -> None:
 
 
 def unfused(compute: Callable[[], State]) -> State:
-    """Compute a value that XLA may not fuse into its users, where it would be repeated or become scalar
-    code.
-    """
+    """Compute a value apart from its users. Fused into them, it would be repeated or become scalar code."""
     return native(compute)()
 
 
@@ -151,8 +149,9 @@ class BinSource(NamedTuple):
     rows: Annotated[Array, "sample"] | None
 
     def in_feature(self, feature: Array, first: Array, n_samples: Array) -> Annotated[Array, "STRIDE"]:
-        """Return one feature's bins of `STRIDE` samples. Those past `n_samples` may never have been
-        written.
+        """Return one feature's bins of `STRIDE` samples.
+
+        Those past `n_samples` may never have been written.
         """
         if self.rows is None:
             return slice_of(self.table, (first, feature), (STRIDE, 1))[:, 0]
@@ -240,9 +239,7 @@ class Histogram:
         self._sums = Buffer(reader.spec.n_bins * self._per_bin, reader.statistics.dtype)
 
     def fill(self, block: Array, n_bins: Array, hand_over: Callable[[Array, Array], None]) -> None:
-        """Sum a block's samples, and call `hand_over` with every `BINS_AT_ONCE`-th bin and the sums from
-        it on.
-        """
+        """Sum a block's samples, and pass `hand_over` each chunk of `BINS_AT_ONCE` bins and its first bin."""
         spec, size, n_turns = self.reader.spec, math.prod(self.shape), (n_bins - 1) // BINS_AT_ONCE + 1
 
         def clear(turn: Array) -> None:
