@@ -82,7 +82,7 @@ def _split_a_level(backend: DeviceBackend, search: SplitSearch, n_rows: int, n_c
     found = [backend.search_histograms(search, blocks(backend.histograms_at_once(search, spec)), held)]
     small = partition._replace(start=np.zeros(2**10, int), size=np.full(2**10, 256))
     found.append(backend.search_samples(search, small, blocks(2**10)))
-    backend.fetch(small, blocks(2**10).slots)
+    backend.fetch(small, blocks(2**10).features)
 
     nodes, listed = np.zeros(N_NODES, int), np.zeros(N_NODES * N_BINS, int)
     lists = CategoryLists(listed, listed, listed * 1.0) if is_fractional else None

@@ -394,43 +394,37 @@ def _load_roots(
     """Load a sample for each row of each bag, and decide how their weights are summed."""
     parts = [_samples_in(bag, targets) for bag in bags]
     weights = [np.ones(0) if part.weight is None else part.weight for part in parts]
-    has_weights, has_real_weights = backend.sum_over_shards(
-        np.array(
-            [
-                any((values != 1).any() for values in weights),
-                any((values != np.floor(values)).any() for values in weights),
-            ]
-        )
-    )
-    totals = backend.sum_over_shards(
-        np.array([values.sum() or len(part.row) for values, part in zip(weights, parts, strict=True)], float)
-    )
-    is_integer = not (criterion.sums_targets or is_fractional or has_real_weights or totals.max() >= 2**31)
+    is_weighted = any((weight != 1).any() for weight in weights)
+    is_real = any((weight != np.floor(weight)).any() for weight in weights)
+    is_weighted, is_real = backend.sum_over_shards(np.array([is_weighted, is_real]))
+    totals = [weight.sum() or len(part.row) for weight, part in zip(weights, parts, strict=True)]
+    is_too_heavy = backend.sum_over_shards(np.array(totals, float)).max() >= 2**31
+    is_integer = not (criterion.sums_targets or is_fractional or is_real or is_too_heavy)
 
-    size, unit = np.array([len(part.row) for part in parts]), np.ones(len(parts))
+    size = np.array([len(part.row) for part in parts])
     bare = [part._replace(weight=None, fraction=None) for part in parts]
-    row, *arrays = map(_joined, zip(*(part.arrays() for part in bare), strict=True))
-    if criterion.squares_targets:
-        highest = [
-            max(max(values.max(initial=0), -values.min(initial=0)) for values in arrays_in(part.target))
-            for part in parts
-        ]
-        exponent = np.frexp(backend.max_over_shards(np.array(highest)))[1]
-        unit = np.where(abs(exponent) < 100, 1, np.ldexp(1.0, exponent - 1))
-        arrays = arrays if (unit == 1).all() else [values / unit.repeat(size) for values in arrays]
-    weight = None
-    if has_weights:
-        weight = _joined(
-            [values if len(values) else np.ones(n) for values, n in zip(weights, size, strict=True)]
-        )
-        weight = weight.astype(np.int32 if is_integer else np.float64, copy=False)
-    fraction = None
+    row, *target_arrays = map(_joined, zip(*(part.arrays() for part in bare), strict=True))
+    unit = _target_units(backend, parts) if criterion.squares_targets else np.ones(len(parts))
+    if (unit != 1).any():
+        target_arrays = [array / unit.repeat(size) for array in target_arrays]
+    samples = bare[0].with_arrays([row, *target_arrays])
+    if is_weighted:
+        weight = _joined([np.ones(len(part.row)) if part.weight is None else part.weight for part in parts])
+        samples = samples._replace(weight=weight.astype(np.int32 if is_integer else np.float64, copy=False))
     if is_fractional:
-        fraction = _joined(
-            [np.ones(len(values.row)) if values.fraction is None else values.fraction for values in parts]
-        )
-    samples = Samples(row, bare[0].with_arrays([row, *arrays]).target, weight, fraction)
-    return Roots(backend.load(samples, size), is_integer, bool(has_weights), unit)
+        fractions = [np.ones(len(part.row)) if part.fraction is None else part.fraction for part in parts]
+        samples = samples._replace(fraction=_joined(fractions))
+    return Roots(backend.load(samples, size), is_integer, bool(is_weighted), unit)
+
+
+def _target_units(backend: Backend, roots: list[Samples]) -> Annotated[Floats, "tree"]:
+    """Return 1 for each root, or a power of two near its largest target if that is extreme."""
+    largest = [
+        max(max(array.max(initial=0), -array.min(initial=0)) for array in arrays_in(root.target))
+        for root in roots
+    ]
+    exponent = np.frexp(backend.max_over_shards(np.array(largest)))[1]
+    return np.where(abs(exponent) < 100, 1, np.ldexp(1.0, exponent - 1))
 
 
 def _samples_in(bag: Bag, targets: Target) -> Samples:

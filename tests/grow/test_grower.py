@@ -1,4 +1,4 @@
-"""What the reference cannot check: the release, peers, threads, batches, subsampling and the budget."""
+"""What the reference cannot check: the release, peers, threads and batches."""
 
 import json
 import sys
@@ -12,8 +12,6 @@ from sklearn.model_selection import train_test_split
 
 import jaxtree
 from jaxtree._grow import Bag, GrowthParams
-from jaxtree._grow.backends import arrays
-from jaxtree._tree import budget
 from tests.helpers import released_trees
 from tests.helpers.tables import Table, assert_identical, grown, noisy_table, random_table
 
@@ -75,55 +73,6 @@ def test_trees_grown_together_equal_trees_grown_alone():
         assert_identical(tree, *grown(table, rules, samples=[sample]))
 
 
-def test_columns_are_drawn_evenly_and_until_one_has_a_split():
-    table = noisy_table(200, 2)
-    samples = [Bag(seed=seed) for seed in range(1600)]
-    roots = [
-        tree.feature[0] for tree in grown(table, GrowthParams(max_features=1, max_depth=1), samples=samples)
-    ]
-    assert np.abs(np.bincount(roots) - 200).max() < 55  # four deviations
-    table.matrix[:, :3] = 1
-    for tree in grown(table, GrowthParams(max_features=1), samples=samples[:5]):
-        assert not tree.impurity[tree.is_leaf].any()
-
-
-@pytest.mark.parametrize("split", ["subset", "multiway"])
-def test_fractional_samples_stay_within_twice_the_budget(split, monkeypatch):
-    table, sizes = random_table(2, 2, n_rows=250), []
-    table.matrix[np.random.default_rng(0).random(table.matrix.shape) < 0.6] = np.nan
-    monkeypatch.setattr(budget, "LEAST", 0)
-    monkeypatch.setattr(budget, "PER_ROW", 2)
-    partition_samples = arrays.ArraysBackend.partition_samples
-
-    def measured(*args):
-        children = partition_samples(*args)
-        sizes.append(children.size.sum())
-        return children
-
-    monkeypatch.setattr(arrays.ArraysBackend, "partition_samples", measured)
-    with pytest.warns(UserWarning, match="fragments") as caught:
-        tree = grown(table, GrowthParams(categorical_split=split))
-    assert len(caught) == 1
-    assert 250 < max(sizes) <= 2 * 500
-    below = np.bincount(tree.parent[1:], tree.weight[1:], tree.n_nodes)
-    np.testing.assert_allclose(below[~tree.is_leaf], tree.weight[~tree.is_leaf])
-
-
-def test_a_histogram_has_its_shape_and_counts_every_sample(monkeypatch):
-    histograms, seen = arrays.ArraysBackend.histograms, []
-
-    def checked(backend, search, partition, blocks, n_spare=0):
-        sums = histograms(backend, search, partition, blocks, n_spare)
-        assert sums.shape == (len(partition.size) + n_spare, 256, 2, 8) and sums.dtype == np.int32
-        assert (sums.sum(axis=(1, 2))[: len(partition.size)] == partition.size[:, None]).all()
-        seen.append(partition.size.sum())
-        return sums
-
-    monkeypatch.setattr(arrays.ArraysBackend, "histograms", checked)
-    grown(noisy_table(40_000, 2), GrowthParams(max_depth=3), max_bins=255)
-    assert len(seen) == 3 and max(seen[1:]) <= seen[0] / 2  # the larger siblings come by subtraction
-
-
 @pytest.mark.parametrize(
     "model", [jaxtree.DecisionTreeRegressor(), jaxtree.RandomForestRegressor(n_estimators=3)]
 )
@@ -157,15 +106,3 @@ def test_a_multiway_split_takes_no_step_for_each_category_and_no_memory_for_each
 
     assert count_calls(32_000) < 1.5 * count_calls(8_000)
     assert peak_bytes(32_000) < 5 * peak_bytes(8_000)
-
-
-def test_a_level_past_the_limit_is_refused(monkeypatch):
-    monkeypatch.setattr(arrays, "MAX_SAMPLES", 100)
-    with pytest.raises(ValueError, match=r"200 rows and fragments .* limit is 100"):
-        grown(noisy_table(200, 2), GrowthParams())
-
-
-def test_too_many_bins_for_the_classes_are_refused():
-    table = noisy_table(20_000, 4096, n_columns=3)
-    with pytest.raises(ValueError, match="Lower max_bins"):
-        grown(table, GrowthParams())

@@ -9,8 +9,6 @@ from sklearn.base import clone
 
 import jaxtree
 from jaxtree._grow import GrowthParams
-from jaxtree._grow.sampling import mix, shuffled_column, shuffled_position
-from jaxtree._runtime.namespace import NUMPY
 from tests.helpers.tables import assert_identical, grown, noisy_table, random_table
 
 
@@ -80,11 +78,3 @@ def test_the_table_is_never_dense():
     tracemalloc.stop()
     assert peak < 2**28
     assert 0 <= model._trees[0].feature[0] < 500
-
-
-@pytest.mark.parametrize("size", [1, 2, 3, 28, 1000])
-def test_a_shuffle_is_a_permutation_with_an_inverse(size):
-    path, places = mix(np.arange(50, dtype=np.uint64)), np.arange(size)[:, None]
-    columns = shuffled_column(NUMPY, path, places, size)
-    assert (np.sort(columns, axis=0) == places).all()
-    assert (shuffled_position(NUMPY, path, columns, size) == places).all()

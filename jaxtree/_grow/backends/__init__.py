@@ -14,12 +14,8 @@ def open_backend(table: BinnedTable, runtime: Runtime, n_trees: int, is_fraction
     if table.is_sparse:
         return ArraysBackend(SparseBinReader(table.words), runtime)
     if not table.shards:
-        return on_one_device(
-            DenseBinReader.from_words(table.words, table.bin_dtype),
-            runtime,
-            n_trees * table.n_rows,
-            is_fractional,
-        )
+        bins = DenseBinReader.from_words(table.words, table.bin_dtype)
+        return on_one_device(bins, runtime, n_trees * table.n_rows, is_fractional)
     from jaxtree._grow.backends.sharded import ShardedBackend
 
     return ShardedBackend(table, runtime, n_trees, is_fractional, on_one_device)
