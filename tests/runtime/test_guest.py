@@ -47,10 +47,10 @@ found["imported"] = [name for name in sys.modules if name.partition(".")[0] in (
 FORK = """
 import multiprocessing, warnings
 import jax
-from jaxtree import _costs
+from jaxtree._runtime import costs
 jaxtree.DecisionTreeClassifier().fit(X, y).predict(X)
 jax.config.update("jax_num_cpu_devices", 2)  # this is refused once JAX has started
-_costs.compiling_pays = lambda *work: True
+costs.compiling_pays = lambda *work: True
 model = jaxtree.DecisionTreeClassifier(max_depth=2, device="cpu", n_jobs=2).fit(X, y)
 expected, device = model.predict_proba(X), jax.devices("cpu")[0]
 found["parent"] = model.backend_, model._runtime().map(abs, [-1, -2])
