@@ -160,10 +160,10 @@ def redistribute(template: Node, table: Table, samples: Samples) -> Node:
         templates = [template.children[old.branch_of[x]] if x in old.branch_of else empty for x in branch_of]
     rule = SplitRule(old.kind, old.column, [0.0] * len(templates), old.threshold, branch_of)
     weights = [
-        sum(f * table.weights[row] for row, f in part) for part in test.partition_samples(table, known)[0]
+        sum(f * table.weights[row] for row, f in part) for part in rule.partition_samples(table, known)[0]
     ]
     rule.fractions = [weight / sum(weights) for weight in weights]
-    pairs = zip(templates, test.partition_samples(table, samples)[0], strict=True)
+    pairs = zip(templates, rule.partition_samples(table, samples)[0], strict=True)
     node.rule, node.children = rule, [redistribute(child, table, part) for child, part in pairs]
     return node
 

@@ -271,7 +271,7 @@ def test_later_passes_may_end_their_batches_elsewhere():
 
 
 def test_a_forest_takes_no_validation_rows():
-    with pytest.raises(ValueError, match="RandomForestClassifier does not use X_val"):
+    with pytest.raises(TypeError, match="X_val"):
         jaxtree.RandomForestClassifier().fit_batches(lambda: [GOOD], "y", X_val=GOOD, y_val=GOOD["y"])
 
 

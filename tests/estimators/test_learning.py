@@ -189,7 +189,7 @@ def test_uplift_finds_who_responds():
         ({"impurity": lambda self, sums, xp: sums.sum()}, "answer for each"),
         ({"impurity": lambda self, sums, xp: sums[0] * xp.nan}, "not finite"),
         ({"value": lambda self, sums, xp: 0.9 * Gini().value(sums, xp)}, "add up to 1"),
-        ({"value": lambda self, sums, xp: sums[0]}, "a share for each of the 2 classes"),
+        ({"value": lambda self, sums, xp: sums[0]}, "a probability for each of the 2 classes"),
     ],
 )
 def test_a_faulty_criterion_is_named(methods, message):

@@ -101,7 +101,7 @@ def test_a_node_of_a_regressor():
         (2.5, 4, 1.5, 4.5)
     )
     assert (left.is_leaf, left.feature, left.threshold, left.children) == (True, None, None, ())
-    assert model.tree_.root == root != left and repr(root) == "<node 0: tests 0>"
+    assert model.tree_.root == root != left and repr(root) == "<node 0: splits on 0>"
     with pytest.raises(dataclasses.FrozenInstanceError):
         root.id = 1
 

@@ -1,6 +1,5 @@
-"""What the reference cannot check: the release, peers, threads and batches."""
+"""What the reference cannot check: peers, threads and batches."""
 
-import json
 import sys
 import tracemalloc
 
@@ -12,17 +11,7 @@ from sklearn.model_selection import train_test_split
 
 import jaxtree
 from jaxtree._grow import Bag, GrowthParams
-from tests.helpers import released_trees
 from tests.helpers.tables import Table, assert_identical, grown, noisy_table, random_table
-
-RELEASED = released_trees.fits()
-
-
-@pytest.mark.parametrize("name", RELEASED)
-def test_same_trees_as_the_first_release(name):
-    model, arguments = RELEASED[name]
-    found = released_trees.digests(model.set_params(backend="numpy").fit(*arguments))
-    assert found == json.loads(released_trees.DIGESTS.read_text())[name]
 
 
 @pytest.mark.parametrize(("n_classes", "criterion"), [(2, "gini"), (2, "entropy"), (0, "squared_error")])

@@ -99,7 +99,7 @@ def test_a_model_comes_back_bit_for_bit(name, path):
     model = fit(name)
     loaded = reloaded(model, path)
     assert loaded.get_params() == model.get_params()
-    assert vars(loaded).keys() == vars(model).keys() - {"backend_", "_samples"}
+    assert vars(loaded).keys() == vars(model).keys() - {"backend_", "_bootstraps"}
     assert_array_equal(answers(loaded), answers(model))
     assert_array_equal(loaded.feature_importances_, model.feature_importances_)
     assert_array_equal(loaded.feature_names_in_, model.feature_names_in_)

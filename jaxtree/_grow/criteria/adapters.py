@@ -243,7 +243,7 @@ class UserCriterion(BaseCriterion):
             )
         if self.n_classes and not ((value >= 0).all() and (abs(value.sum(axis=1) - 1) < _ROUNDING).all()):
             raise ValueError(
-                f"In a classifier, the value of the criterion {name} must be class shares that add up to 1. "
+                f"In a classifier, the value of the criterion {name} must be probabilities that add up to 1. "
                 "For other values, use a regressor."
             )
 
@@ -272,8 +272,8 @@ def adapt_criterion(
     n_values = len(_values(user, amounts.sum(axis=1, keepdims=True, dtype=np.float64), NUMPY))
     if n_classes and n_values != n_classes:
         raise ValueError(
-            f"In a classifier, the value of the criterion {type(user).__name__} must be a share for each of "
-            f"the {n_classes} classes, but it has {n_values} numbers. For other values, use a regressor."
+            f"In a classifier, the value of the criterion {type(user).__name__} must be a probability for "
+            f"each of the {n_classes} classes, but it has {n_values} numbers. For other values, use a regressor."
         )
     return UserCriterion(user, _identity(user), n_classes, n_values, len(amounts), sizes), target
 
