@@ -57,7 +57,7 @@ class FitConfig:
     class_weight: ClassWeight = None
     categorical_features: Any = "from_dtype"
     ordered_features: OrderedFeatures = None
-    max_categories: int = 255
+    max_categories: int | Literal["auto"] = 255
     max_bins: int | Literal["auto"] | None = "auto"
     thresholds_on_values: bool = False  # J48: a threshold is a training value, not a midpoint
 
@@ -79,7 +79,7 @@ class FitConfig:
     cost_matrix: Any = None
     monotonic_cst: Any = None
     lookahead: int = 0
-    correct_for_chance: bool = False
+    correct_for_chance: bool | Literal["auto"] = False
     random_state: RandomState = None
 
     # Pruning
@@ -101,6 +101,8 @@ class FitConfig:
     bootstrap: bool = False
     max_samples: float | None = None
     oob_score: Any = False
+    oob_importances: bool = False
+    quantiles: bool = False
     warm_start: bool = False
 
     # Running
@@ -136,12 +138,12 @@ class FitConfig:
                 "Set max_features=None.",
             ),
             (
-                self.correct_for_chance and is_random,
+                self.corrects_every_feature and is_random,
                 "correct_for_chance=True cannot be used with splitter='random', whose one split for each "
                 "feature favours no feature. Turn it off.",
             ),
             (
-                self.correct_for_chance and is_custom,
+                self.corrects_every_feature and is_custom,
                 "correct_for_chance=True cannot be used with a criterion of your own, whose gain on noise is "
                 "not known. Turn it off.",
             ),
@@ -174,6 +176,10 @@ class FitConfig:
                 self.oob_score and not self.bootstrap,
                 "Out of bag estimation only available if bootstrap=True. oob_score needs bootstrap=True. "
                 "Turn that on, or leave oob_score at its default.",
+            ),
+            (
+                self.oob_importances and not self.bootstrap,
+                "oob_importances needs bootstrap=True, which leaves samples out of bag. Turn that on.",
             ),
             (
                 self.max_samples is not None and not self.bootstrap,
@@ -212,7 +218,7 @@ class FitConfig:
     def check_targets(self, data: Dataset) -> None:
         """Refuse the settings that do not suit the targets."""
         has_many_outputs = data.targets.ndim > 1
-        if self.correct_for_chance and has_many_outputs:
+        if self.corrects_every_feature and has_many_outputs:
             raise ValueError("correct_for_chance is for one output, and y has several. Fit a model for each.")
         if self.pruning == "pessimistic" and has_many_outputs:
             raise ValueError(
@@ -233,6 +239,10 @@ class FitConfig:
     @property
     def balances_each_bootstrap(self) -> bool:
         return isinstance(self.class_weight, str) and self.class_weight == "balanced_subsample"
+
+    @property
+    def corrects_every_feature(self) -> bool:
+        return self.correct_for_chance != "auto" and bool(self.correct_for_chance)
 
     @property
     def ranks_by_gain_ratio(self) -> bool:
@@ -259,7 +269,7 @@ class FitConfig:
             class_weight=class_weight,
             categorical_features=self.categorical_features,
             ordered_features=self.ordered_features,
-            max_categories=self.max_categories,
+            max_categories=255 if self.max_categories == "auto" else self.max_categories,
             max_bins=self.max_bins,
         )
 
@@ -286,7 +296,7 @@ class FitConfig:
             cost_matrix=resolve_cost_matrix(self.cost_matrix, data),
             monotonic_cst=resolve_monotonic_cst(self.monotonic_cst, self.criterion, data),
             lookahead=_limit(self.lookahead),
-            correct_for_chance=self.correct_for_chance,
+            correct_for_chance=self.corrects_every_feature,
         )
 
 

@@ -66,10 +66,10 @@ class ExtraTreesClassifier(Classifier, BaseForest):
         Cost of each error, with a row for each true class. It steers splits, pruning and `predict`.
     categorical_features : "from_dtype", "all", None, names, indices or a mask, default="from_dtype"
         Features to read as categories. Text, booleans and categoricals always are.
-    ordered_features : "from_dtype", None, or dict from features to lists of categories, default=None
+    ordered_features : "from_dtype", None, or dict from features to lists of categories, default="from_dtype"
         Categorical features that have an order. They are split only between neighbours.
-    max_categories : int, default=255
-        Maximum number of categories of a feature. Past it, the rarest values share one.
+    max_categories : int or "auto", default="auto"
+        Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
     missing : {"fractional", "learned"}, default="learned"
@@ -145,8 +145,8 @@ class ExtraTreesClassifier(Classifier, BaseForest):
     class_weight: ClassWeight = None
     cost_matrix: ArrayLike | None = None
     categorical_features: Any = "from_dtype"
-    ordered_features: OrderedFeatures = None
-    max_categories: int = 255
+    ordered_features: OrderedFeatures = "from_dtype"
+    max_categories: int | Literal["auto"] = "auto"
     max_bins: int | Literal["auto"] | None = "auto"
     missing: Missing = "learned"
     reuse_features: bool = True
@@ -202,10 +202,10 @@ class ExtraTreesRegressor(Regressor, BaseForest):
         Number or fraction of the features drawn for each node. More are drawn if none can be split.
     categorical_features : "from_dtype", "all", None, names, indices or a mask, default="from_dtype"
         Features to read as categories. Text, booleans and categoricals always are.
-    ordered_features : "from_dtype", None, or dict from features to lists of categories, default=None
+    ordered_features : "from_dtype", None, or dict from features to lists of categories, default="from_dtype"
         Categorical features that have an order. They are split only between neighbours.
-    max_categories : int, default=255
-        Maximum number of categories of a feature. Past it, the rarest values share one.
+    max_categories : int or "auto", default="auto"
+        Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
     missing : {"fractional", "learned"}, default="learned"
@@ -277,8 +277,8 @@ class ExtraTreesRegressor(Regressor, BaseForest):
     max_leaf_nodes: int | None = None
     max_features: float | str | None = 1.0
     categorical_features: Any = "from_dtype"
-    ordered_features: OrderedFeatures = None
-    max_categories: int = 255
+    ordered_features: OrderedFeatures = "from_dtype"
+    max_categories: int | Literal["auto"] = "auto"
     max_bins: int | Literal["auto"] | None = "auto"
     missing: Missing = "learned"
     reuse_features: bool = True

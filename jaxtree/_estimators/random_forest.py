@@ -65,10 +65,10 @@ class RandomForestClassifier(Classifier, BaseForest):
         Cost of each error, with a row for each true class. It steers splits, pruning and `predict`.
     categorical_features : "from_dtype", "all", None, names, indices or a mask, default="from_dtype"
         Features to read as categories. Text, booleans and categoricals always are.
-    ordered_features : "from_dtype", None, or dict from features to lists of categories, default=None
+    ordered_features : "from_dtype", None, or dict from features to lists of categories, default="from_dtype"
         Categorical features that have an order. They are split only between neighbours.
-    max_categories : int, default=255
-        Maximum number of categories of a feature. Past it, the rarest values share one.
+    max_categories : int or "auto", default="auto"
+        Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
     missing : {"fractional", "learned"}, default="learned"
@@ -77,8 +77,9 @@ class RandomForestClassifier(Classifier, BaseForest):
         Whether a feature may be split more than once on a path.
     monotonic_cst : array-like of shape (n_features,), or dict by feature, default=None
         1 where the prediction may only rise with the feature, -1 where it may only fall, and 0 elsewhere.
-    correct_for_chance : bool, default=False
+    correct_for_chance : bool or "auto", default="auto"
         Whether each feature's gain is reduced by what noise would gain there, before features compete.
+        "auto" does that for the features with many categories.
     shrinkage : float or "auto", default=0.0
         Strength of hierarchical shrinkage, which pulls values towards their ancestors'. "auto" tunes it.
     ccp_alpha : float, default=0.0
@@ -147,13 +148,13 @@ class RandomForestClassifier(Classifier, BaseForest):
     class_weight: ClassWeight = None
     cost_matrix: ArrayLike | None = None
     categorical_features: Any = "from_dtype"
-    ordered_features: OrderedFeatures = None
-    max_categories: int = 255
+    ordered_features: OrderedFeatures = "from_dtype"
+    max_categories: int | Literal["auto"] = "auto"
     max_bins: int | Literal["auto"] | None = "auto"
     missing: Missing = "learned"
     reuse_features: bool = True
     monotonic_cst: Any = None
-    correct_for_chance: bool = False
+    correct_for_chance: bool | Literal["auto"] = "auto"
     shrinkage: float | Literal["auto"] = 0.0
     ccp_alpha: float = 0.0
     random_state: RandomState = None
@@ -204,10 +205,10 @@ class RandomForestRegressor(Regressor, BaseForest):
         Number or fraction of the features drawn for each node. More are drawn if none can be split.
     categorical_features : "from_dtype", "all", None, names, indices or a mask, default="from_dtype"
         Features to read as categories. Text, booleans and categoricals always are.
-    ordered_features : "from_dtype", None, or dict from features to lists of categories, default=None
+    ordered_features : "from_dtype", None, or dict from features to lists of categories, default="from_dtype"
         Categorical features that have an order. They are split only between neighbours.
-    max_categories : int, default=255
-        Maximum number of categories of a feature. Past it, the rarest values share one.
+    max_categories : int or "auto", default="auto"
+        Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
     missing : {"fractional", "learned"}, default="learned"
@@ -216,8 +217,9 @@ class RandomForestRegressor(Regressor, BaseForest):
         Whether a feature may be split more than once on a path.
     monotonic_cst : array-like of shape (n_features,), or dict by feature, default=None
         1 where the prediction may only rise with the feature, -1 where it may only fall, and 0 elsewhere.
-    correct_for_chance : bool, default=False
+    correct_for_chance : bool or "auto", default="auto"
         Whether each feature's gain is reduced by what noise would gain there, before features compete.
+        "auto" does that for the features with many categories.
     shrinkage : float or "auto", default=0.0
         Strength of hierarchical shrinkage, which pulls values towards their ancestors'. "auto" tunes it.
     ccp_alpha : float, default=0.0
@@ -282,13 +284,13 @@ class RandomForestRegressor(Regressor, BaseForest):
     max_leaf_nodes: int | None = None
     max_features: float | str | None = 1.0
     categorical_features: Any = "from_dtype"
-    ordered_features: OrderedFeatures = None
-    max_categories: int = 255
+    ordered_features: OrderedFeatures = "from_dtype"
+    max_categories: int | Literal["auto"] = "auto"
     max_bins: int | Literal["auto"] | None = "auto"
     missing: Missing = "learned"
     reuse_features: bool = True
     monotonic_cst: Any = None
-    correct_for_chance: bool = False
+    correct_for_chance: bool | Literal["auto"] = "auto"
     shrinkage: float | Literal["auto"] = 0.0
     ccp_alpha: float = 0.0
     random_state: RandomState = None

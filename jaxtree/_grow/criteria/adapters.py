@@ -273,7 +273,8 @@ def adapt_criterion(
     if n_classes and n_values != n_classes:
         raise ValueError(
             f"In a classifier, the value of the criterion {type(user).__name__} must be a probability for "
-            f"each of the {n_classes} classes, but it has {n_values} numbers. For other values, use a regressor."
+            f"each of the {n_classes} classes, but it has {n_values} numbers. "
+            "For other values, use a regressor."
         )
     return UserCriterion(user, _identity(user), n_classes, n_values, len(amounts), sizes), target
 
