@@ -13,9 +13,8 @@ import numpy as np
 
 import jaxtree
 from jaxtree._estimators.base import Model
-from jaxtree._estimators.chance import can_be_corrected, has_few_rows_each
 from jaxtree._io.dataset import Dataset
-from jaxtree._io.messages import UserError, did_you_mean, listed, note, quoted
+from jaxtree._io.messages import UserError, did_you_mean, listed, quoted
 from jaxtree._io.table import normalize_text
 from jaxtree._io.training import TrainingData
 
@@ -108,8 +107,6 @@ class EstimatorFlags:
             parameters.setdefault("random_state", self.seed)
         parameters.setdefault("verbose", sys.stderr.isatty())
         model.set_params(**parameters)._check_parameters()
-        if "correct_for_chance" not in parameters and can_be_corrected(settings := model.get_params()):
-            model.set_params(correct_for_chance=_needs_chance_correction(data, settings))
         return model
 
     def _class_parameters(self, dataset: Dataset, known: Collection[str]) -> dict[str, Any]:
@@ -131,25 +128,6 @@ class EstimatorFlags:
         if repeated := parameters.keys() & self.parameters().keys():
             raise UserError(f"{repeated.pop()} is given both by its own flag and by --set. Leave one out.")
         return parameters
-
-
-def _needs_chance_correction(data: TrainingData, settings: dict[str, Any]) -> bool:
-    """Return whether a feature has few samples for each category. If so, a note names it."""
-    ordered = settings["ordered_features"] if isinstance(settings["ordered_features"], dict) else {}
-    names = [
-        profile.name
-        for profile in data.profiles
-        if profile.name not in ordered
-        and has_few_rows_each(
-            min(len(profile.categories), settings["max_categories"]), data.dataset.n_weighted
-        )
-    ]
-    if names:
-        note(
-            f"correct_for_chance is on, since there are few rows for each category of {listed(names)}, "
-            "and splits there can look good by chance. Turn it off with --set correct_for_chance=false"
-        )
-    return bool(names)
 
 
 def _parse_value(text: str) -> Any:

@@ -60,8 +60,9 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
         Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
-    missing : {"fractional", "learned"}, default="fractional"
+    missing : {"auto", "fractional", "learned"}, default="auto"
         Whether a sample with a missing value goes down every branch in fractions, or down the best one.
+        "auto" is "fractional", and may also split the missing values from the known.
     reuse_features : bool, default=True
         Whether a feature may be split more than once on a path.
     monotonic_cst : array-like of shape (n_features,), or dict by feature, default=None
@@ -153,7 +154,7 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
     ordered_features: OrderedFeatures = "from_dtype"
     max_categories: int | Literal["auto"] = "auto"
     max_bins: int | Literal["auto"] | None = "auto"
-    missing: Missing = "fractional"
+    missing: Missing = "auto"
     reuse_features: bool = True
     monotonic_cst: Any = None
     lookahead: int = 0
@@ -211,8 +212,9 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
         Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
-    missing : {"fractional", "learned"}, default="fractional"
+    missing : {"auto", "fractional", "learned"}, default="auto"
         Whether a sample with a missing value goes down every branch in fractions, or down the best one.
+        "auto" is "fractional", and may also split the missing values from the known.
     reuse_features : bool, default=True
         Whether a feature may be split more than once on a path.
     monotonic_cst : array-like of shape (n_features,), or dict by feature, default=None
@@ -293,7 +295,7 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
     ordered_features: OrderedFeatures = "from_dtype"
     max_categories: int | Literal["auto"] = "auto"
     max_bins: int | Literal["auto"] | None = "auto"
-    missing: Missing = "fractional"
+    missing: Missing = "auto"
     reuse_features: bool = True
     monotonic_cst: Any = None
     lookahead: int = 0

@@ -19,7 +19,7 @@ from jaxtree._runtime.runtime import Backend, Runtime
 from jaxtree._tree import Criterion, count_features, write_parameters
 
 CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
-Missing = Literal["fractional", "learned"]
+Missing = Literal["auto", "fractional", "learned"]
 ClassWeight = Mapping[Any, float] | Sequence[Mapping[Any, float]] | str | None
 OrderedFeatures = Mapping[Any, Sequence[Any]] | str | None
 RandomState = int | np.random.RandomState | None

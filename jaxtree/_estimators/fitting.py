@@ -107,7 +107,7 @@ def _estimate_size(data: Dataset, params: GrowthParams, n_trees: int) -> FitSize
     if params.lookahead > 1 and params.max_depth:  # about what its trial subtrees cost
         n_trees *= params.lookahead * (params.max_depth + 4) // 2
     missing_fraction = 0.0
-    if params.missing == "fractional" and isinstance(data.matrix, np.ndarray) and n_rows:
+    if params.is_fractional and isinstance(data.matrix, np.ndarray) and n_rows:
         missing_fraction = float(np.isnan(data.matrix[:: n_rows * n_features // _SAMPLED_CELLS + 1]).mean())
     return FitSize(
         n_rows,

@@ -16,7 +16,6 @@ from sklearn.utils import check_random_state
 from jaxtree._data import Column, Outputs, Schema, column_title
 from jaxtree._estimators.base import Batches, Model, TableLike
 from jaxtree._estimators.bootstrap import Bootstrap, TreeBootstrap
-from jaxtree._estimators.chance import warn_of_luck
 from jaxtree._estimators.config import FitConfig
 from jaxtree._estimators.fitting import FitTask, progress_bar
 from jaxtree._estimators.shrinkage import choose_out_of_bag
@@ -126,7 +125,6 @@ class BaseForest(Model):
         trees = [FittedTree.from_tree(tree, schema, outputs.classes, outputs.costs) for tree in grown]
         if len({tree.value.shape[1] for tree in trees}) > 1:
             raise _warm_start_error("the number of outputs")
-        warn_of_luck(trees, {**self._parameters(), **self._preset}, data)
         strength = config.shrinkage
         if strength == "auto":
             strength = choose_out_of_bag(trees, seeds, bootstrap, outputs)

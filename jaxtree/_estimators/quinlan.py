@@ -90,8 +90,9 @@ class ID3Classifier(_TextbookClassifier):
         Maximum number of categories of a feature. Past it, the rarest values share one.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
-    missing : {"fractional", "learned"}, default="fractional"
+    missing : {"auto", "fractional", "learned"}, default="fractional"
         Whether a sample with a missing value goes down every branch in fractions, or down the best one.
+        "auto" is "fractional", and may also split the missing values from the known.
     reuse_features : bool, default=True
         Whether a feature may be split more than once on a path.
     ccp_alpha : float, default=0.0
@@ -190,8 +191,9 @@ class C45Classifier(_TextbookClassifier):
         Maximum number of categories of a feature. Past it, the rarest values share one.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
-    missing : {"fractional", "learned"}, default="fractional"
+    missing : {"auto", "fractional", "learned"}, default="fractional"
         Whether a sample with a missing value goes down every branch in fractions, or down the best one.
+        "auto" is "fractional", and may also split the missing values from the known.
     reuse_features : bool, default=True
         Whether a feature may be split more than once on a path.
     ccp_alpha : float, default=0.0

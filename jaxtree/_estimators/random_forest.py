@@ -71,8 +71,9 @@ class RandomForestClassifier(Classifier, BaseForest):
         Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
-    missing : {"fractional", "learned"}, default="learned"
+    missing : {"auto", "fractional", "learned"}, default="learned"
         Whether a sample with a missing value goes down every branch in fractions, or down the best one.
+        "auto" is "fractional", and may also split the missing values from the known.
     reuse_features : bool, default=True
         Whether a feature may be split more than once on a path.
     monotonic_cst : array-like of shape (n_features,), or dict by feature, default=None
@@ -211,8 +212,9 @@ class RandomForestRegressor(Regressor, BaseForest):
         Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
-    missing : {"fractional", "learned"}, default="learned"
+    missing : {"auto", "fractional", "learned"}, default="learned"
         Whether a sample with a missing value goes down every branch in fractions, or down the best one.
+        "auto" is "fractional", and may also split the missing values from the known.
     reuse_features : bool, default=True
         Whether a feature may be split more than once on a path.
     monotonic_cst : array-like of shape (n_features,), or dict by feature, default=None

@@ -13,7 +13,6 @@ from sklearn.utils import Bunch, check_random_state
 
 from jaxtree._data import Outputs, Rows, Schema, read_validation
 from jaxtree._estimators.base import Batches, Model, TableLike
-from jaxtree._estimators.chance import warn_of_luck
 from jaxtree._estimators.cross_validation import Folds, make_folds
 from jaxtree._estimators.fitting import FitTask, progress_bar
 from jaxtree._estimators.pruning import PrunedTree, Pruner, grow_and_prune
@@ -119,7 +118,6 @@ class BaseDecisionTree(Model):
         )
         data.runtime.stop_timing()
         tree = FittedTree.from_tree(pruned.tree, data.schema, outputs.classes, outputs.costs)
-        warn_of_luck([tree], {**self._parameters(), **self._preset}, data)
         return self._set_fitted(
             [tree.shrunk(float(strength))],
             data.class_weights,

@@ -131,7 +131,7 @@ ACCEPTED: Accepted = {
     ],
     "max_bins": [NONE, *one_of("auto"), integer(2, MAX_BINS)],
     "max_categories": [*one_of("auto"), integer(2, MAX_CATEGORIES)],
-    "missing": one_of("fractional", "learned"),
+    "missing": one_of("auto", "fractional", "learned"),
     "reuse_features": [BOOLEAN],
     "epsilon": [NOT_NEGATIVE],
     "min_objects": [Accepts("a positive number", lambda x: _is_number(x) and 0 < x < math.inf)],

@@ -42,17 +42,18 @@ def categorical_splits(
     """Return each pair's split of the kind that the search asks for, and each category's branch."""
     kind = evaluator.search.categorical_split
     if kind == "multiway":
-        return _multiway(evaluator, histograms, position)
-    if evaluator.search.is_random:
-        best = _random_subset(evaluator, histograms, position, is_single=kind == "one_vs_rest")
-    elif kind == "one_vs_rest":
-        best = _best_single_category(evaluator, histograms, position)
+        splits, branch = _multiway(evaluator, histograms, position)
     else:
-        best = _best_subset(evaluator, histograms, position)
-    splits, goes_left = evaluator.binary_splits(best.split), best.goes_left
-    if evaluator.places_missing:
-        goes_left = goes_left | evaluator.xp.pick(splits.low_bin == ALL_KNOWN, histograms.pair)
-    return splits, (~goes_left).astype(np.intp)
+        if evaluator.search.is_random:
+            best = _random_subset(evaluator, histograms, position, is_single=kind == "one_vs_rest")
+        elif kind == "one_vs_rest":
+            best = _best_single_category(evaluator, histograms, position)
+        else:
+            best = _best_subset(evaluator, histograms, position)
+        splits, branch = evaluator.binary_splits(best.split), (~best.goes_left).astype(np.intp)
+    if evaluator.search.missing == "auto" or (evaluator.places_missing and kind != "multiway"):
+        branch = branch * evaluator.xp.pick(splits.low_bin != ALL_KNOWN, histograms.pair)
+    return splits, branch
 
 
 def _multiway(

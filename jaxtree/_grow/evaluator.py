@@ -5,14 +5,14 @@ Every back end scores splits with this code. A *pair* is one feature of one node
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
 from jaxtree._data import MISSING
 from jaxtree._grow.criteria.base import BaseCriterion, Part, Statistics, entropy_term, real
-from jaxtree._grow.params import CategoricalSplit
+from jaxtree._grow.params import CategoricalSplit, Missing
 from jaxtree._grow.sampling import DRAWS, draw
 from jaxtree._grow.state import ALL_KNOWN, NO_SPLIT, NONE_MISSING, NodeStats, SplitInfo
 from jaxtree._runtime.arrays import TOLERANCE
@@ -25,7 +25,7 @@ class SplitSearch:
 
     statistics: Statistics
     categorical_split: CategoricalSplit
-    missing: Literal["fractional", "learned"] | None  # None if the table lacks no value
+    missing: Missing | None  # None if the table lacks no value
     is_random: bool = False
     is_monotonic: bool = False
     takes_middle: bool = False  # in a random search: the middle of the range in place of a random threshold
@@ -33,6 +33,11 @@ class SplitSearch:
     @property
     def criterion(self) -> BaseCriterion:
         return self.statistics.criterion
+
+    @property
+    def is_fractional(self) -> bool:
+        """Whether there can be fractional samples."""
+        return self.missing in ("auto", "fractional")
 
 
 class BinarySplit(NamedTuple):
@@ -70,7 +75,7 @@ class SplitEvaluator:
         self.missing = None if missing is None else self.part(missing)
         if self.missing is not None:
             self.node = Part(known + self.missing.sums, self.known.weight + self.missing.weight, scale)
-        self.places_missing = search.missing == "learned"
+        self.is_numeric, self.places_missing = is_numeric, search.missing == "learned"
         self.placed = self.node if self.places_missing else self.known  # what the branches share
         self.cost = self.criterion.cost(xp, self.placed, self.placed)
         self.node_weight = real(xp.maximum(self.node.weight, 1))
@@ -166,9 +171,7 @@ class SplitEvaluator:
         information = 0.0
         if self.criterion.uses_ratio:
             information = self.information(placed_left) + self.information(self.placed.weight - placed_left)
-        weights = (
-            (left_weight, self.known.weight - left_weight) if self.search.missing == "fractional" else (0, 0)
-        )
+        weights = (left_weight, self.known.weight - left_weight) if self.search.is_fractional else (0, 0)
         return self.split_info(score, information, 2, missing_branch, low_bin, high_bin, *weights)
 
     def information(self, weight: Ints, pair: Ints | None = None) -> Floats:
@@ -178,13 +181,38 @@ class SplitEvaluator:
     def split_info(self, score: Floats, information: Floats | float, *fields: Ints | int) -> SplitInfo:
         """Return splits with these scores. `fields` are those from `n_branches` to `right_weight`."""
         xp = self.xp
-        gain = xp.where(score == NO_SPLIT, NO_SPLIT, score / self.node_weight / self.unit)
         if self.missing is not None:
             information = information + self.criterion.unplaced_information(
                 xp, self.known.weight, self.missing.weight
             )
-        searched: list[Any] = [gain, information / self.node_weight, 1, *fields, 0]  # some are scalars
+        found: list[Any] = [score, information, *fields]  # some are scalars
+        if self.search.missing == "auto":
+            separation = self._separation()
+            is_better = self.is_better(separation[0], score)
+            found = [xp.where(is_better, new, old) for new, old in zip(separation, found, strict=True)]
+        score, information, *rest = found
+        gain = xp.where(score == NO_SPLIT, NO_SPLIT, score / self.node_weight / self.unit)
+        searched: list[Any] = [gain, information / self.node_weight, 1, *rest, 0]
         return SplitInfo(*searched)
+
+    def _separation(self) -> list[Any]:
+        """Return the split of known against missing values, as the arguments of `split_info`."""
+        assert self.missing is not None
+        known, missing, search = self.known, self.missing, replace(self.search, missing="learned")
+        whole = SplitEvaluator(self.xp, search, self.stats, known.sums, missing.sums, self.is_numeric)
+        information = 0.0
+        if self.criterion.uses_ratio:
+            information = whole.information(known.weight) + whole.information(missing.weight)
+        return [
+            whole._binary_score(known, None),
+            information,
+            2,
+            1,
+            ALL_KNOWN,
+            0,
+            known.weight,
+            missing.weight,
+        ]
 
 
 # Sparse histograms

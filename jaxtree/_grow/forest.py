@@ -61,7 +61,7 @@ def grow(
     criterion, target = make_criterion(params, targets, n_classes, Processes.from_runtime(runtime))
     n_workers = concurrent_batches(runtime)
     # Fractional samples and many classes make a row cost more.
-    is_fractional = table.has_missing and params.missing == "fractional"
+    is_fractional = table.has_missing and params.is_fractional
     cost = table.n_rows * (PER_ROW if is_fractional else 1) * max(criterion.n_sums // 16, 1)
     batches = _batches(len(make_bags), cost, batch_samples(runtime), n_workers)
     progress = np.zeros(len(batches))

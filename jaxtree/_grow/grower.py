@@ -23,6 +23,7 @@ from jaxtree._grow.partition import FractionalBudget, PartitionPlan
 from jaxtree._grow.sampling import FeatureSampler
 from jaxtree._grow.splitter import Splitter
 from jaxtree._grow.state import (
+    ALL_KNOWN,
     UNBOUNDED,
     Level,
     NodeSummary,
@@ -236,7 +237,9 @@ class TreeGrower:
     def _child_level(self, level: Level, nodes: Ints, splits: SplitInfo, children: Children) -> Level:
         parent = nodes.repeat(splits.n_branches)
         summary = _summarise(self.backend, self.totals, children.sums)
-        share = summary.weight / level.summary.weight[parent] if children.share is None else children.share
+        share = summary.weight / level.summary.weight[parent]
+        if children.share is not None:
+            share = np.where((splits.low_bin == ALL_KNOWN).repeat(splits.n_branches), share, children.share)
         paths = self.splitter.sampler.child_paths(level.paths, parent, splits.feature, splits.n_branches)
         below = Level(children.sums, summary, level.tree[parent], parent, share, paths)
         if not self.params.monotonic_cst:
@@ -347,7 +350,7 @@ def start_growing(
 ) -> tuple[TreeGrower, GrowerState]:
     """Return a grower for one tree for each bag, and the state whose level is their roots."""
     missing, limits = params.missing if table.has_missing else None, criterion.limits(params)
-    is_fractional, trees = missing == "fractional", np.arange(len(bags))
+    is_fractional, trees = table.has_missing and params.is_fractional, np.arange(len(bags))
     roots = _load_roots(backend, criterion, targets, bags, is_fractional)
     totals = Statistics(criterion.for_totals(), roots.is_integer, counts_rows=is_fractional)
     sums = backend.xp.read(sum_nodes(backend, totals, roots.partition)).take(trees)

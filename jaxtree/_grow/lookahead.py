@@ -128,7 +128,7 @@ class LookaheadGrower(TreeGrower):
         )
         params = replace(self.params, max_depth=n_levels, max_leaf_nodes=None)
         roots = level._replace(sums=level.sums._replace(partition=copies), tree=trials, parent=trials)
-        budget = FractionalBudget.for_roots(copies.size) if splitter.search.missing == "fractional" else None
+        budget = FractionalBudget.for_roots(copies.size) if splitter.search.is_fractional else None
         grower = TreeGrower(params, splitter, self.totals, self.roots.take(tree), self.target_unit[tree])
         return grower, GrowerState(roots, budget=budget)
 

@@ -9,6 +9,7 @@ from jaxtree._runtime.namespace import Floats
 from jaxtree._tree import Criterion
 
 CriterionName = Literal["gini", "entropy", "gain_ratio", "j48", "squared_error", "poisson"]
+Missing = Literal["auto", "fractional", "learned"]
 CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
 
 
@@ -18,7 +19,7 @@ class GrowthParams:
 
     criterion: CriterionName | Criterion = "gini"
     categorical_split: CategoricalSplit = "subset"
-    missing: Literal["fractional", "learned"] = "fractional"
+    missing: Missing = "fractional"
     max_depth: int | None = None
     min_samples_split: int = 2
     min_samples_leaf: int = 1
@@ -34,6 +35,11 @@ class GrowthParams:
     cost_matrix: tuple[tuple[float, ...], ...] | None = None  # [true class][predicted class]
     lookahead: int = 0  # the splits that a node tries out; above 1, it needs `max_depth`
     correct_for_chance: bool = False
+
+    @property
+    def is_fractional(self) -> bool:
+        """Whether a sample that lacks a split's value may go down every branch."""
+        return self.missing != "learned"
 
 
 @dataclass(frozen=True)

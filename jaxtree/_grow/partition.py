@@ -1,6 +1,6 @@
 """The rules by which samples go down a split's branches. The back ends apply them.
 
-With `missing="fractional"`, a sample that lacks the split's value goes down every branch as a fractional
+Unless `missing="learned"`, a sample that lacks the split's value goes down every branch as a fractional
 sample, weighted by the branch's share. A budget bounds how many of those a level may hold.
 """
 
@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxtree._data import MISSING
 from jaxtree._grow.sampling import DRAW_STEP, DRAWS, child_hashes
-from jaxtree._grow.state import NONE_MISSING, SplitInfo
+from jaxtree._grow.state import ALL_KNOWN, NONE_MISSING, SplitInfo
 from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 from jaxtree._tree import sample_budget
 
@@ -59,9 +59,15 @@ def share_missing(
     weight = xp.where(branch == 0, xp.pick(splits.left_weight, node), xp.pick(splits.right_weight, node))
     if is_multiway and splits.lists is not None:
         listed = xp.pick(splits.lists.weight, xp.pick(splits.first_listed, node) + branch)
-        weight = xp.where(xp.pick(splits.n_listed, node) > 0, listed, weight)
+        weight = xp.where(
+            xp.pick((splits.n_listed > 0) & (splits.low_bin != ALL_KNOWN), node), listed, weight
+        )
     share = weight / xp.pick(xp.sum_each(weight, node, splits.n_branches), node)
-    return MissingShares(share, min_part / xp.min_at(xp.ones(len(salt)), node, share), salt)
+    min_fraction = min_part / xp.min_at(xp.ones(len(salt)), node, share)
+    # A split of known against missing divides no sample: the second branch has all of the missing.
+    separates = splits.low_bin == ALL_KNOWN
+    share = xp.where(xp.pick(separates, node), branch, share)
+    return MissingShares(share, xp.where(separates, np.inf, min_fraction), salt)
 
 
 def draws_for(xp: Namespace, share: Floats) -> Ints:
@@ -101,10 +107,11 @@ class FractionalBudget(NamedTuple):
         self, tree: Ints, size: Ints, splits: SplitInfo, count_missing: Callable[[], Ints]
     ) -> tuple[FractionalBudget, int]:
         """Return the budget under which these splits are applied, and a bound on the children's samples."""
-        n_samples = size + size * (splits.missing_branch != NONE_MISSING) * (splits.n_branches - 1)
+        n_copies = (splits.n_branches - 1) * (splits.low_bin != ALL_KNOWN)
+        n_samples = size + size * (splits.missing_branch != NONE_MISSING) * n_copies
         budget = self
         if self.would_exceed(tree, n_samples).any():  # only then is an exact count worth its pass
-            n_samples = size + count_missing() * (splits.n_branches - 1)
+            n_samples = size + count_missing() * n_copies
             is_over = self.would_exceed(tree, n_samples)
             budget = self._replace(
                 min_fraction=np.where(is_over, self.n_rows / self.limit, self.min_fraction)

@@ -117,8 +117,8 @@ class TreeBuilder:
         fractional, and is rounded.
         """
         tree.gain[:] = tree.impurity_decrease()
-        if self.params.missing == "fractional":
-            node = np.flatnonzero(tree.saw_missing)
+        if self.params.is_fractional:
+            node = np.flatnonzero(tree.saw_missing & (tree.missing_branch == FRACTIONAL))
             exponent = np.frexp(tree.impurity[node])[1] - _GAIN_BITS
             gain = searched[node] * unit[node] * unit[node]
             tree.gain[node] = np.ldexp(np.rint(np.ldexp(gain, -exponent)), exponent)
@@ -140,6 +140,7 @@ class TreeBuilder:
         tree.threshold[node[has_threshold]] = self.table.thresholds(
             column[has_threshold], splits.low_bin[has_threshold], splits.high_bin[has_threshold]
         )
+        tree.missing_branch[node[is_separated]] = 1
         if self.params.missing == "learned" and len(node):
             heaviest = _heaviest_branches(
                 tree.share[tree.n_nodes - splits.n_branches.sum() :], splits.n_branches

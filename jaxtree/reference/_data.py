@@ -19,7 +19,7 @@ CHOICES = {
     "criterion": ("gini", "entropy", "log_loss", "gain_ratio", "j48", *REGRESSION_CRITERIA),
     "splitter": ("best", "random", "middle"),
     "categorical_split": ("subset", "one_vs_rest", "multiway"),
-    "missing": ("fractional", "learned"),
+    "missing": ("auto", "fractional", "learned"),
     "pruning": (None, "pre", "reduced_error", "cost_complexity", "pessimistic"),
     "pruning_loss": ("error", "brier"),
     "ccp_cost": ("impurity", "error"),
@@ -38,7 +38,7 @@ class Parameters:
     is_regression: bool = False  # needed only with a user's criterion
     categorical_split: str = "subset"
     categorical_features: Any = "from_dtype"
-    missing: str = "fractional"
+    missing: str = "auto"
     class_weight: Any = None
     max_depth: int | None = None
     min_samples_split: float = 2

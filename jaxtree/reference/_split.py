@@ -86,11 +86,10 @@ class FeatureSplitter:
         if not self.values:
             return None
         tolerance = TOLERANCE * self.node.impurity
-        before = self.cost(add_sums(self.known, self.missing) if self.learns_missing else self.known)
         chosen, gain, n_tried = None, -inf, 0
         for partitions in self.candidate_groups():
             allowed = [partition for partition in partitions if self.is_allowed(partition)]
-            gains = [(before - sum(map(self.cost, p.branches))) / self.node.weight for p in allowed]
+            gains = [self.gain(partition) for partition in allowed]
             # A criterion forbids a split by a gain that is NaN or negative.
             scored = [(p, g) for p, g in zip(allowed, gains, strict=True) if g >= -tolerance]
             if (top := max((g for _, g in scored), default=-inf)) > gain + tolerance:
@@ -109,6 +108,11 @@ class FeatureSplitter:
         information = entropy([*weights, self.missing[WEIGHT]] if self.missing else weights)
         return Candidate(self.rule_for(chosen), gain, gain / information)
 
+    def gain(self, partition: Partition) -> float:
+        """Return the decrease in impurity, times the fraction of the node's weight that is partitioned."""
+        whole = self.known if partition.missing_branch is None else add_sums(self.known, self.missing)
+        return (self.cost(whole) - sum(map(self.cost, partition.branches))) / self.node.weight
+
     def candidate_groups(self) -> Iterator[list[Partition]]:
         """Yield the partitions to try, in groups.
 
@@ -120,12 +124,12 @@ class FeatureSplitter:
             branches = [self.histogram[value] for value in self.values]
             if self.learns_missing:
                 yield [Partition(kind, self.values, 0, [*branches, self.missing], len(branches))]
-            else:
-                yield [Partition(kind, self.values, 0, branches)]
-            return
-        for partitions in self.binary_groups(kind) if len(self.values) > 1 else []:
-            yield [variant for partition in partitions for variant in self.with_missing(partition)]
-        if self.learns_missing:
+                return
+            yield [Partition(kind, self.values, 0, branches)]
+        elif len(self.values) > 1:
+            for partitions in self.binary_groups(kind):
+                yield [variant for partition in partitions for variant in self.with_missing(partition)]
+        if self.missing and self.params.missing != "fractional" and self.params.criterion != "j48":
             kind = "subset" if is_categorical else "numeric"
             yield [Partition(kind, self.values, len(self.values), [self.known, self.missing], 1)]
 
@@ -192,7 +196,7 @@ class FeatureSplitter:
         ]
 
     def is_allowed(self, partition: Partition) -> bool:
-        n_large = sum(self.is_large_enough(branch, partition.kind) for branch in partition.branches)
+        n_large = sum(self.is_large_enough(branch, partition) for branch in partition.branches)
         return n_large >= 2 and self.is_monotonic(partition)
 
     def is_monotonic(self, partition: Partition) -> bool:
@@ -205,14 +209,14 @@ class FeatureSplitter:
         rising = [node.bounds[0], *values_below[:: int(directions[self.column])], node.bounds[1]]
         return all(low <= high + slack for low, high in pairwise(rising))
 
-    def is_large_enough(self, branch: Sums, kind: str) -> bool:
+    def is_large_enough(self, branch: Sums, partition: Partition) -> bool:
         """Return whether a branch has the minimum size of a leaf."""
         params, count, weight = self.params, branch[COUNT], branch[WEIGHT]
         if params.criterion == "j48":
             tenth = 0.1 * self.known[WEIGHT] / self.table.criterion.n_sums
-            is_raised = kind == "numeric" and tenth > params.min_objects
+            is_raised = partition.kind == "numeric" and tenth > params.min_objects
             return at_least(weight, min(tenth, 25) if is_raised else params.min_objects)
-        if self.missing and not self.learns_missing:
+        if self.missing and partition.missing_branch is None:
             share = weight / self.known[WEIGHT]
             count, weight = count + share * self.missing[COUNT], weight + share * self.missing[WEIGHT]
         min_weight = params.min_weight_fraction_leaf * self.table.total_weight

@@ -32,7 +32,7 @@ class Case(NamedTuple):
 
 NUMBERS = {"categories": (), "levels": (3, 8, 25, 200)}
 CASES = {
-    "gini, subsets, fractional": Case(3, "real", True, GrowthParams()),
+    "gini, subsets, fractional": Case(3, "real", True, GrowthParams(missing="auto")),
     "entropy, learned": Case(
         2, "whole", True, GrowthParams("entropy", "one_vs_rest", "learned", min_samples_leaf=3)
     ),

@@ -27,6 +27,9 @@ VARIANTS = {
     "squares-subset-fractional": (0, None, True, GrowthParams("squared_error")),
     "squares-one-learned": (0, "real", True, GrowthParams("squared_error", "one_vs_rest", "learned")),
     "squares-multiway-fractional": (0, "real", True, GrowthParams("squared_error", "multiway")),
+    "gini-subset-auto": (3, "real", True, GrowthParams(missing="auto")),
+    "ratio-multiway-auto": (2, None, True, GrowthParams("gain_ratio", "multiway", "auto")),
+    "squares-one-auto": (0, "whole", True, GrowthParams("squared_error", "one_vs_rest", "auto")),
     "j48": (3, "whole", True, GrowthParams("j48", "multiway")),
 }
 LIMITS = [
