@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
 import numpy as np
@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from jaxtree import _explain
-from jaxtree._data import Dataset, Matrix, Outputs, Schema
+from jaxtree._data import Dataset, Matrix, Outputs, Schema, as_name
 from jaxtree._distributed.processes import Processes
 from jaxtree._estimators import scoring
 from jaxtree._estimators.config import FitConfig, Preset, check_processes_agree
@@ -26,6 +26,7 @@ from jaxtree._runtime.arrays import is_device
 from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Backend, Runtime
 from jaxtree._tree import FittedModel, FittedTree, fitted_model, write_model
+from jaxtree._tree.model import ModelSchema
 
 if TYPE_CHECKING:
     import jax
@@ -112,12 +113,19 @@ class Model(BaseEstimator):
         self, config: FitConfig, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None
     ) -> FitTask:
         data = Dataset.read(X, y, sample_weight, config.data_options(), self._runtime())
-        return FitTask.prepare(config, data, self._n_trees_to_grow(config))
+        return self._prepare_fit(config, data, _column_labels(y))
 
     def _read_batches(
         self, config: FitConfig, batches: Batches, target: Hashable | list[Hashable], weight: Hashable | None
     ) -> FitTask:
         data = Dataset.read_batches(batches, target, weight, config.data_options(), self._runtime())
+        return self._prepare_fit(config, data, target if isinstance(target, list) else [target])
+
+    def _prepare_fit(self, config: FitConfig, data: Dataset, targets: list[Hashable]) -> FitTask:
+        # The numbers that pandas gives by default, and Polars's empty name, are no names.
+        are_named = targets and all(isinstance(label, str | tuple) and label for label in targets)
+        names = list(map(as_name, targets)) if are_named else None
+        data = replace(data, schema=ModelSchema(data.schema.columns, names))
         return FitTask.prepare(config, data, self._n_trees_to_grow(config))
 
     def _n_trees_to_grow(self, config: FitConfig) -> int:
@@ -339,6 +347,13 @@ class Model(BaseEstimator):
         if "_predictors" in state:
             state["_predictors"] = {}
         return state
+
+
+def _column_labels(y: object) -> list[Hashable]:
+    """Return the labels of a table's columns, or the name of a series."""
+    if isinstance(y, pd.Series) or not hasattr(y, "columns"):
+        return [getattr(y, "name", None)]
+    return list(y.columns if isinstance(y, pd.DataFrame) else getattr(y, "column_names", y.columns))
 
 
 def _holds_devices(device: object) -> bool:

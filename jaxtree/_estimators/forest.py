@@ -263,8 +263,9 @@ def _warm_start_schema(kept: FittedTree, schema: Schema, outputs: Outputs) -> Sc
         raise _warm_start_error("the classes")
     if not np.array_equal(np.array(kept.costs), np.array(outputs.costs)):
         raise _warm_start_error("cost_matrix")
-    return Schema(
-        tuple(
+    return replace(
+        schema,
+        columns=tuple(
             replace(
                 old,
                 is_float32=old.is_float32 and new.is_float32,
@@ -272,7 +273,7 @@ def _warm_start_schema(kept: FittedTree, schema: Schema, outputs: Outputs) -> Sc
                 has_nanoseconds=old.has_nanoseconds or new.has_nanoseconds,
             )
             for old, new in pairs
-        )
+        ),
     )
 
 

@@ -22,6 +22,7 @@ from jaxtree._data import (
     as_name,
 )
 from jaxtree._tree.check import require
+from jaxtree._tree.model import ModelSchema
 from jaxtree._tree.user_criterion import AbsentCriterion, Criterion
 
 SCALARS = (bool, int, float, str)
@@ -118,13 +119,15 @@ def write_schema(schema: Schema) -> list[dict[str, Any]]:
     ]
 
 
-def read_schema(written: Any) -> Schema:
+def read_schema(written: Any, target_names: Any) -> Schema:
     columns = tuple(_read_column(**entry) for entry in written)
     require(columns, "it has no columns")
     names = [column.name for column in columns]
     are_text = all(isinstance(name, str) for name in names) and len(set(names)) == len(names)
     require(are_text or set(names) == {None} or names == [*range(len(names))], "its column names are invalid")
-    return Schema(columns)
+    are_text = isinstance(target_names, list) and all(isinstance(name, str) for name in target_names)
+    require(target_names is None or are_text, "its targets' names are invalid")
+    return ModelSchema(columns, target_names)
 
 
 def _read_column(

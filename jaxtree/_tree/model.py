@@ -19,6 +19,16 @@ _MIN_SAFE_IMPURITY = 1e-280
 
 
 @dataclass(frozen=True, eq=False)
+class ModelSchema(Schema):
+    """The features that a model was fitted on, and the names of its targets."""
+
+    target_names: list[str] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"columns": self.columns, "target_names": self.target_names}
+
+
+@dataclass(frozen=True, eq=False)
 class FittedModel:
     """A fitted estimator as one value: all that a model file, an export or an explanation knows of it."""
 
@@ -42,6 +52,13 @@ class FittedModel:
     @property
     def schema(self) -> Schema:
         return self.trees[0].schema
+
+    @property
+    def target_names(self) -> list[str] | None:
+        """The name of each output, or None if y had no names."""
+        names = self.schema.target_names if isinstance(self.schema, ModelSchema) else None
+        # A custom criterion may turn several columns of y into one value.
+        return names if names and len(names) == self.trees[0].n_outputs else None
 
     @property
     def outputs(self) -> Outputs:

@@ -25,7 +25,7 @@ from jaxtree._tree.model import FittedModel, FittedTree
 from jaxtree._tree.tree import Tree
 
 MAGIC = b"\x89JAXTREE"
-VERSION = 2
+VERSION = 3
 PREFIX = struct.Struct("<8sQQQ")  # magic, version, bytes in the file, bytes in the header
 CHECKSUM_SIZE = hashlib.sha256().digest_size
 STORED_DTYPES = ("|u1", "<i4", "<i8", "<f8")
@@ -43,6 +43,7 @@ def write_model(path: Path, model: FittedModel) -> None:
         "estimator": model.estimator,
         "parameters": header.write_parameters(model.parameters),
         "columns": header.write_schema(trees[0].schema),
+        "targets": model.target_names,
         "classes": header.write_classes(trees[0].classes),
         "class_weights": None if model.class_weights is None else model.class_weights.tolist(),
         "costs": None if trees[0].costs is None else trees[0].costs.tolist(),
@@ -60,7 +61,8 @@ def read_model(path: Path) -> FittedModel:
     """Load a model from a file of any format version, or raise a ValueError if it is damaged."""
     contents, arrays = read_container(path)
     with refusing_damage(path):
-        schema, classes = header.read_schema(contents["columns"]), header.read_classes(contents["classes"])
+        schema = header.read_schema(contents["columns"], contents.get("targets"))
+        classes = header.read_classes(contents["classes"])
         outputs = Outputs(classes, header.read_costs(contents.get("costs"), classes))
         require(isinstance(contents["estimator"], str), "it names no estimator")
         require(isinstance(contents["command_line"], dict | None), "its command-line settings are invalid")

@@ -11,6 +11,8 @@ import tracemalloc
 import jax
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.base import is_classifier
@@ -19,7 +21,7 @@ from sklearn.model_selection import KFold
 import jaxtree
 from jaxtree import DecisionTreeClassifier, RandomForestClassifier
 from jaxtree._runtime.files import replacing
-from jaxtree._tree import model_file
+from jaxtree._tree import fitted_model, model_file
 from tests.helpers import ROOT
 from tests.helpers.mixed_table import mixed_frame
 from tests.model_files.make import MODELS, ROWS, SINCE_VERSION_2, answers, fit
@@ -145,6 +147,30 @@ def test_classes_and_categories_keep_their_types(y, path):
     assert_array_equal(loaded.predict(X), y)
 
 
+@pytest.mark.parametrize(
+    ("y", "names"),
+    [
+        (pd.Series([0, 1], name="价格"), ["价格"]),
+        (pl.Series("sold", [0, 1]), ["sold"]),
+        (pd.DataFrame({"a": [0, 1], "name": [1, 0]}), ["a", "name"]),
+        (pa.table({"a": [0, 1], "b": [1, 0]}), ["a", "b"]),
+        (pd.DataFrame([[0, 1], [1, 0]]), None),
+        (pl.Series([0, 1]), None),
+        ([0, 1], None),
+    ],
+)
+def test_the_targets_names_are_kept(y, names, path):
+    tree = DecisionTreeClassifier().fit([[0], [1]], y).prune(max_leaf_nodes=1)
+    forest = RandomForestClassifier(2).fit([[0], [1]], y)
+    for model in (tree, forest[0], reloaded(forest, path), pickle.loads(pickle.dumps(tree))):
+        assert fitted_model(model).target_names == names
+
+
+def test_batches_name_their_target():
+    model = DecisionTreeClassifier().fit_batches(lambda: [pd.DataFrame({"x": [0, 1], "y": [0, 1]})], "y")
+    assert fitted_model(model).target_names == ["y"]
+
+
 def test_parameters_that_are_not_data_load_as_their_defaults(path):
     model = DecisionTreeClassifier(
         device=jax.devices()[0],
@@ -197,9 +223,9 @@ def test_other_files_are_refused(data, path):
 def test_a_newer_version_is_refused(path, monkeypatch):
     model = jaxtree.load(SAMPLE)
     with monkeypatch.context() as patch:
-        patch.setattr(model_file, "VERSION", 3)
+        patch.setattr(model_file, "VERSION", 4)
         model.save(path)
-    with pytest.raises(ValueError, match=r"format version 3, which is newer.*Upgrade jaxtree"):
+    with pytest.raises(ValueError, match=r"format version 4, which is newer.*Upgrade jaxtree"):
         jaxtree.load(path)
 
 
