@@ -16,7 +16,6 @@ from jaxtree._estimators.config import FitConfig
 from jaxtree._estimators.validation import check_poisson_targets
 from jaxtree._grow import Bag, GrowthParams, grow
 from jaxtree._runtime.arrays import round_up
-from jaxtree._runtime.costs import FitSize
 from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import Tree, sample_budget
@@ -91,35 +90,33 @@ def select_backend(data: Dataset, params: GrowthParams, n_trees: int) -> Runtime
     is_sparse = sparse.issparse(data.matrix) and not runtime.is_spread  # its time goes into NumPy's sort
     if is_sparse or (is_too_wide and runtime.may_choose):
         return Runtime("cpu", runtime.n_threads, "numpy")
-    size, criterion = _estimate_size(data, params, n_trees), params.criterion
-    shape = (
-        (round_up(size.n_rows), size.n_features, data.n_classes, n_outputs, size.n_trees > 1),
-        (data.weights is None, size.missing_fraction > 0),
+    missing_fraction, criterion = _missing_fraction(data, params), params.criterion
+    kind = (
+        (round_up(len(data.targets)), len(data.schema.columns), data.n_classes, n_outputs, n_trees > 1),
+        (data.weights is None, missing_fraction > 0),
         (params.splitter, params.monotonic_cst is None, params.cost_matrix),
         # Kernels for a custom criterion are not kept between processes.
         criterion if isinstance(criterion, str) else (type(criterion).__name__, os.getpid()),
     )
-    return runtime.select_backend("fit", size.numpy_seconds(), shape)
+    return runtime.select_backend("fit", _count_steps(data, params, n_trees, missing_fraction), kind)
 
 
-def _estimate_size(data: Dataset, params: GrowthParams, n_trees: int) -> FitSize:
-    n_rows, n_features = len(data.targets), len(data.schema.columns)
-    if params.lookahead > 1 and params.max_depth:  # about what its trial subtrees cost
-        n_trees *= params.lookahead * (params.max_depth + 4) // 2
-    missing_fraction = 0.0
-    if params.is_fractional and isinstance(data.matrix, np.ndarray) and n_rows:
-        missing_fraction = float(np.isnan(data.matrix[:: n_rows * n_features // _SAMPLED_CELLS + 1]).mean())
-    return FitSize(
-        n_rows,
-        n_features,
-        max_features=params.max_features or n_features,
-        n_classes=int(np.sum(data.n_classes)),
-        n_trees=n_trees,
-        n_leaves=min(max(n_rows / params.min_samples_leaf, 2), params.max_leaf_nodes or math.inf),
-        max_depth=params.max_depth,
-        missing_fraction=missing_fraction,
-        max_samples=sample_budget(n_rows),
-    )
+def _count_steps(data: Dataset, params: GrowthParams, n_trees: int, missing_fraction: float) -> float:
+    """Return the size of a fit: samples × features × levels × trees, for balanced trees."""
+    n_rows = len(data.targets)
+    n_leaves = min(max(n_rows / params.min_samples_leaf, 2), params.max_leaf_nodes or math.inf)
+    n_levels = min(math.ceil(math.log2(n_leaves)), params.max_depth or math.inf)
+    if params.lookahead > 1:  # about what its trial subtrees cost
+        n_trees *= params.lookahead * (int(n_levels) + 4) // 2
+    samples = np.minimum(n_rows * (1 + missing_fraction) ** np.arange(n_levels), sample_budget(n_rows))
+    return float(samples.sum()) * (params.max_features or len(data.schema.columns)) * n_trees
+
+
+def _missing_fraction(data: Dataset, params: GrowthParams) -> float:
+    """Estimate the fraction of the samples that a split sends down every branch."""
+    if not params.is_fractional or not isinstance(data.matrix, np.ndarray) or not data.matrix.size:
+        return 0.0
+    return float(np.isnan(data.matrix[:: data.matrix.size // _SAMPLED_CELLS + 1]).mean())
 
 
 @contextmanager

@@ -245,7 +245,6 @@ class BaseForest(Model):
 def _grow_trees(task: FitTask, bootstrap: Bootstrap, seeds: list[int]) -> list[Tree]:
     with progress_bar(task.config.verbose, f"Growing {len(seeds):,} trees", len(seeds)) as on_progress:
         grown = task.grow(task.data.weights, [partial(bootstrap.bag, seed) for seed in seeds], on_progress)
-    task.data.runtime.stop_timing()
     return [prune_at_alpha(tree, task.config.ccp_alpha) for tree in grown]
 
 

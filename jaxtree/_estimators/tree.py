@@ -116,7 +116,6 @@ class BaseDecisionTree(Model):
         strength = (
             config.shrinkage if folds is None else _choose_shrinkage(task, pruned, folds, validation, seed)
         )
-        data.runtime.stop_timing()
         tree = FittedTree.from_tree(pruned.tree, data.schema, outputs.classes, outputs.costs)
         return self._set_fitted(
             [tree.shrunk(float(strength))],

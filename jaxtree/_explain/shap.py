@@ -26,7 +26,7 @@ from jaxtree._tree import FittedModel, SplitArrays, Tree
 # From samples [feature, sample], of a batch's features, to their SHAP values [feature, value, sample].
 Explainer = Callable[[np.ndarray], np.ndarray]
 
-_SECONDS_PER_PAIR = 250e-9  # of a sample and a path, on NumPy
+_STEPS_PER_PAIR = 25  # a sample and a path cost as much as that many steps of a prediction
 _SPARE_PATHS = 16  # so that a batch's edges, with those up to the root, seldom exceed twice its capacity
 
 
@@ -63,7 +63,7 @@ def tree_shap(trees: Sequence[Tree], matrix: Matrix, runtime: Runtime) -> np.nda
     n_samples, width = matrix.shape[0], trees[0].value.shape[1]
     kernels_needed = "shap", matrix.dtype.char, splits.lists is None, width
     runtime = runtime.select_backend(
-        "predict", n_samples * len(paths.ends) * _SECONDS_PER_PAIR, kernels_needed
+        "predict", n_samples * len(paths.ends) * _STEPS_PER_PAIR, kernels_needed
     )
     runtime = runtime.each_device()[0]
     n_paths, size = _batch_sizes(runtime, n_samples, width)

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from jaxtree._data import Matrix
 from jaxtree._predict import router
-from jaxtree._predict.walker import Chunk, HostWalker, Nodes, Result, Walker, numpy_seconds
+from jaxtree._predict.walker import Chunk, HostWalker, Nodes, Result, Walker, count_steps
 from jaxtree._runtime.arrays import first_largest, is_jax_array
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import Tree
@@ -122,7 +122,7 @@ class Predictor:
         nodes, is_sparse = self._nodes, sparse.issparse(matrix)
         kernels_needed = matrix.dtype.char, is_sparse, nodes.has_categories, self._n_trees > 1
         runtime = self._runtime.select_backend(
-            "predict", numpy_seconds(nodes, matrix.shape[0], is_sparse), kernels_needed
+            "predict", count_steps(nodes, matrix.shape[0], is_sparse), kernels_needed
         )
         return self._walkers.get(runtime) or self._walkers.setdefault(runtime, _make_walker(nodes, runtime))
 

@@ -25,7 +25,7 @@ _MIN_SUMMAND = 2.0**-969  # sums of values no smaller are never subnormal
 WALKS_AT_ONCE = 2**15  # their temporaries stay in the cache
 SUMMANDS_AT_ONCE = 2**20
 MAX_SCALAR_WALKS = 8  # so few are faster one by one
-_SECONDS_PER_STEP, _SECONDS_PER_LEVEL, _SEARCH_COST = 10e-9, 15e-6, 4
+_STEPS_PER_SEARCH = 4  # of a list of categories, or of a sparse row
 
 Result = TypeVar("Result")
 
@@ -186,9 +186,8 @@ class HostTable:
         return positions
 
 
-def numpy_seconds(nodes: Nodes, n_rows: int, is_sparse: bool) -> float:
-    """Estimate the time that NumPy takes to walk the rows, if none is fractional."""
+def count_steps(nodes: Nodes, n_rows: int, is_sparse: bool) -> float:
+    """Return the size of a prediction: samples × levels × trees."""
     if (n_walks := n_rows * len(nodes.trees)) <= MAX_SCALAR_WALKS:
         return 0.0
-    seconds = n_walks * nodes.mean_depth * _SECONDS_PER_STEP + nodes.max_depth * _SECONDS_PER_LEVEL
-    return seconds * (1 + _SEARCH_COST * (is_sparse + nodes.has_categories))
+    return n_walks * nodes.mean_depth * (1 + _STEPS_PER_SEARCH * (is_sparse + nodes.has_categories))

@@ -1,108 +1,72 @@
-"""What NumPy and the compiled back ends cost, roughly, in seconds. These figures decide no result."""
+"""The rule by which `backend="auto"` chooses between NumPy and compiled kernels. It decides no result.
+
+The size of some work is counted in *steps*. A fit takes one for each sample, feature, level and tree, and a
+prediction one for each sample, level and tree.
+"""
 
 from __future__ import annotations
 
-import math
-import sys
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from functools import lru_cache
-from time import perf_counter
+from collections import Counter
+from collections.abc import Hashable
 from typing import Literal, NamedTuple
+
+from jaxtree._runtime import fork
 
 Work = Literal["fit", "predict"]
 
 
-class Kernels(NamedTuple):
-    """A compiled back end's costs, for one kind of work."""
+class Thresholds(NamedTuple):
+    """The steps from which kernels are used, by how much it takes to start them."""
 
-    compiling: float
-    loading: float  # from the cache folder
-    overhead: float  # of each fit or prediction, however small
-    speed: float  # as a multiple of NumPy's
+    loaded: float  # this process has used the kernels
+    at_hand: float  # they are cached and JAX is running, or the work is being repeated
+    cached: float  # they are in the cache folder
+    new: float
 
 
-KERNELS: dict[Work, Kernels] = {
-    "fit": Kernels(compiling=2.5, loading=0.3, overhead=0.06, speed=5),
-    "predict": Kernels(compiling=0.5, loading=0.05, overhead=3e-4, speed=10),
+THRESHOLDS: dict[Work, Thresholds] = {
+    "fit": Thresholds(loaded=2e5, at_hand=5e6, cached=5e7, new=1.5e8),
+    "predict": Thresholds(loaded=3e4, at_hand=1e6, cached=1e8, new=1e8),
 }
-IMPORTING_JAX = 0.6
+REPEATS = 5  # from this call of one kind on, work counts as being repeated
+GPU_FACTOR = 5  # on `new`, since a GPU's kernels take that much longer to compile
 
-# Growing on NumPy
-CELL_IN_HISTOGRAM = 16e-9  # one value, binned, or searched in one level of one tree
-CELL_IN_SMALL_NODE = 20e-9  # and a quarter more for each of its classes
-LEAST_LARGE_NODE = 2**9
-LEVEL = 0.5e-3
-IMBALANCE = 1.3  # a row's depth, over its depth in a balanced tree
+_loaded: set[tuple[Work, Hashable]] = set()
+_calls: Counter[tuple[Work, Hashable]] = Counter()
 
 
-class FitSize(NamedTuple):
-    n_rows: int
-    n_features: int
-    max_features: int  # drawn at each node
-    n_classes: int
-    n_trees: int
-    n_leaves: float
-    max_depth: int | None
-    missing_fraction: float  # of the samples, which become fractional at each split
-    max_samples: int  # in a level of one tree
-
-    def numpy_seconds(self) -> float:
-        seconds = CELL_IN_HISTOGRAM * self.n_rows * self.n_features
-        for depth in range(min(round(IMBALANCE * math.log2(self.n_leaves)), self.max_depth or sys.maxsize)):
-            n_samples = min(self.n_rows * (1 + self.missing_fraction) ** depth, self.max_samples)
-            node_size = n_samples / 2 ** (depth / IMBALANCE)
-            cell = CELL_IN_SMALL_NODE * (1 + min(self.n_classes, node_size) / 4)
-            cell = CELL_IN_HISTOGRAM if node_size >= LEAST_LARGE_NODE else cell
-            seconds += LEVEL + cell * n_samples * self.max_features * self.n_trees
-        return seconds
-
-
-def compiling_pays(work: Work, numpy_seconds: float, shape: Hashable) -> bool:
-    """Whether kernels would by now have saved more time, on work of this shape, than they take to start.
-
-    So no run of work, long or short, waits for them longer than it has lost for want of them.
-    """
-    kernels, account = KERNELS[work], _account(work, shape)
-    saving = numpy_seconds * (1 - 1 / kernels.speed) - kernels.overhead
-    if saving <= 0:
-        return False
-    if not account.has_kernels:
-        account.savings += saving
-        spare = account.savings - (0 if "jax" in sys.modules else IMPORTING_JAX)
-        account.has_kernels = spare >= kernels.loading and _are_affordable(work, shape, spare)
-    return account.has_kernels
-
-
-def start_timing(work: Work, numpy_seconds: float, shape: Hashable) -> Callable[[], None]:
-    """Return a function for the end of work on NumPy, which counts its real time in place of the estimate."""
-    expected_end = perf_counter() + numpy_seconds
-
-    def stop_timing() -> None:
-        _account(work, shape).savings += (perf_counter() - expected_end) * (1 - 1 / KERNELS[work].speed)
-
-    return stop_timing
-
-
-def _are_affordable(work: Work, shape: Hashable, seconds: float) -> bool:
-    """An empty file tells later processes that the kernels for this shape are in the cache folder."""
-    from jaxtree._runtime import cache_folder
-
-    note = repr((work, shape)).encode()
-    if cache_folder.read(note) is not None:
+def compiling_pays(work: Work, steps: float, kind: Hashable, on_gpu: bool = False) -> bool:
+    """Return whether work of this size goes to kernels. Work of one `kind` needs the same kernels."""
+    thresholds = THRESHOLDS[work]
+    if steps < thresholds.at_hand or (work, kind) in _loaded:
+        return (work, kind) in _loaded and steps >= thresholds.loaded
+    if _calls[work, kind] + 1 >= REPEATS:
         return True
-    if seconds < KERNELS[work].compiling:
-        return False
-    cache_folder.write(note, b"")
-    return True
+    is_cached = _is_cached(work, kind)
+    # A prediction's kernels compile in a fraction of a second, and a model seldom predicts only once.
+    if fork.jax_has_started() and (is_cached or work == "predict"):
+        return True
+    return steps >= (thresholds.cached if is_cached else thresholds.new * (GPU_FACTOR if on_gpu else 1))
 
 
-@dataclass
-class _Account:
-    savings: float = 0.0
-    has_kernels: bool = False
+def record(work: Work, steps: float, kind: Hashable, is_compiled: bool) -> None:
+    """Note the choice that was made, for the next ones."""
+    if not is_compiled:
+        if steps >= THRESHOLDS[work].at_hand:
+            _calls[work, kind] += 1
+    elif (work, kind) not in _loaded:
+        from jaxtree._runtime import cache_folder
+
+        _loaded.add((work, kind))
+        cache_folder.write(_marker(work, kind), b"")
 
 
-@lru_cache(maxsize=1024)
-def _account(work: Work, shape: Hashable) -> _Account:
-    return _Account()
+def _is_cached(work: Work, kind: Hashable) -> bool:
+    from jaxtree._runtime import cache_folder  # small work never needs it
+
+    return cache_folder.read(_marker(work, kind)) is not None
+
+
+def _marker(work: Work, kind: Hashable) -> bytes:
+    """Return the key of an empty file, which tells later processes that the kernels are cached."""
+    return repr((work, kind)).encode()

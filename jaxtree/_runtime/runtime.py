@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -27,8 +27,6 @@ class Runtime:
     place: tuple[Device, ...] | Literal["cpu"] | None  # None is JAX's default device
     n_threads: int
     backend: Backend = "auto"
-    # Called when the fit that it was selected for has ended, since the depth of a tree is hard to foresee.
-    stop_timing: Callable[[], None] = field(default=lambda: None, compare=False, repr=False)
 
     @classmethod
     def from_params(
@@ -53,15 +51,20 @@ class Runtime:
             )
         return runtime
 
-    def select_backend(self, task: costs.Work, numpy_seconds: float, shape: Hashable = ()) -> Runtime:
-        """Return a runtime with a back end in place of "auto", for work that would take NumPy that long.
+    def select_backend(self, work: costs.Work, steps: float, kind: Hashable = ()) -> Runtime:
+        """Return a runtime with a back end in place of "auto", for work of that many steps.
 
-        Work of the same `shape`, a tuple of plain values, is expected to need the same kernels.
+        Work of the same `kind`, a tuple of plain values, is expected to need the same kernels.
         """
         if self.backend != "auto":
             return self
-        if self.may_choose and (fork.has_lost_jax or not costs.compiling_pays(task, numpy_seconds, shape)):
-            return Runtime("cpu", self.n_threads, "numpy", costs.start_timing(task, numpy_seconds, shape))
+        if self.may_choose:
+            is_compiled = not fork.has_lost_jax and costs.compiling_pays(work, steps, kind)
+            if is_compiled and not self.on_cpu:  # asked only now, since asking starts JAX
+                is_compiled = costs.compiling_pays(work, steps, kind, on_gpu=True)
+            costs.record(work, steps, kind, is_compiled)
+            if not is_compiled:
+                return Runtime("cpu", self.n_threads, "numpy")
         from jaxtree._runtime.xla import native_takes_effect
 
         has_loops = self.on_cpu and native_takes_effect(self.device)
@@ -111,8 +114,9 @@ class Runtime:
         return list(threads.pool(len(runtimes), "jaxtree-device").map(scoped, range(len(runtimes))))
 
     def scope(self) -> AbstractContextManager[None]:
-        """The settings that kernels need, for this thread. Work on NumPy never starts JAX for them."""
-        if self.backend in ("auto", "numpy") and (fork.has_lost_jax or not fork.jax_has_started()):
+        """Return the settings that kernels need, for this thread. Work on NumPy needs no JAX device."""
+        is_undecided = self.backend == "auto" and (fork.has_lost_jax or not fork.jax_has_started())
+        if self.backend == "numpy" or is_undecided:
             return nullcontext()
         from jaxtree._runtime.devices import kernel_settings
 

@@ -1,8 +1,6 @@
 """The `backend` parameter, and the choice that "auto" makes."""
 
-import sys
-from functools import lru_cache
-from itertools import count
+from collections import Counter
 
 import jax
 import numpy as np
@@ -11,7 +9,7 @@ from scipy import sparse
 from sklearn.base import clone
 
 import jaxtree
-from jaxtree._runtime import costs, devices
+from jaxtree._runtime import costs, devices, fork
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import read_model, write_model
 
@@ -28,57 +26,52 @@ def read(model, X, y):
 
 @pytest.fixture(autouse=True)
 def new_process(tmp_path, monkeypatch):
-    """Start with nothing spent and nothing kept. Calling it leaves only the cache folder as it was."""
+    """Start with no kernels loaded or cached. Calling it leaves only the cache folder as it was."""
 
     def forget():
-        monkeypatch.setattr(costs, "_account", lru_cache(costs._account.__wrapped__))
+        monkeypatch.setattr(costs, "_loaded", set())
+        monkeypatch.setattr(costs, "_calls", Counter())
 
     monkeypatch.setenv("JAXTREE_CACHE_DIR", str(tmp_path))
+    jax.devices()  # so that JAX is running
     forget()
     return forget
 
 
-@pytest.fixture
-def round_costs(monkeypatch):
-    monkeypatch.setitem(costs.KERNELS, "fit", costs.Kernels(compiling=6, loading=2, overhead=1, speed=2))
-    monkeypatch.setattr(costs, "IMPORTING_JAX", 3)
+def choices(work, steps, n_calls=1, kind=()):
+    runtime = Runtime.from_params("cpu")
+    return [runtime.select_backend(work, steps, kind).backend for _ in range(n_calls)]
 
 
-def count_on_numpy(seconds, shape=()):
-    """How many such fits run before the first compiled one."""
-    return next(
-        (
-            n
-            for n in range(100)
-            if Runtime.from_params("cpu").select_backend("fit", seconds, shape).backend != "numpy"
-        ),
-        None,
-    )
+def test_a_large_fit_compiles_and_then_smaller_ones_use_its_kernels():
+    assert choices("fit", 1e6) == choices("fit", 1e8) == ["numpy"]
+    assert choices("fit", 2e8) == choices("fit", 1e6) == ["loops"]
+    assert choices("fit", 1e5) == choices("fit", 1e6, kind="other kernels") == ["numpy"]
 
 
-def test_work_moves_to_kernels_once_they_would_have_paid(round_costs, new_process):
-    assert count_on_numpy(14, "large") == 0
-    assert count_on_numpy(4) == 5  # each would save a second
-    assert count_on_numpy(4) == 0
-    assert count_on_numpy(2) is None  # kernels are no faster
-    assert count_on_numpy(4, "of other kernels") == 5
+def test_a_middling_fit_compiles_when_it_is_repeated_and_a_small_one_never():
+    assert choices("fit", 1e6, 50) == ["numpy"] * 50
+    assert choices("fit", 1e7, 6) == ["numpy"] * 4 + ["loops"] * 2
+
+
+def test_cached_kernels_are_used_sooner(new_process, monkeypatch):
+    assert choices("fit", 2e8) == ["loops"]
     new_process()
-    assert count_on_numpy(4) == 1
+    assert choices("fit", 1e7) == ["loops"]
+    new_process()
+    monkeypatch.setattr(fork, "jax_has_started", lambda: False)
+    assert choices("fit", 1e7) + choices("fit", 1e8) == ["numpy", "loops"]
 
 
-@pytest.mark.parametrize("name", ["DecisionTreeClassifier", "RandomForestClassifier"])
-def test_a_fit_counts_for_the_time_that_it_really_took(name, monkeypatch):
-    monkeypatch.setitem(costs.KERNELS, "fit", costs.KERNELS["fit"]._replace(overhead=0))
-    model = getattr(jaxtree, name)(max_depth=1, device="cpu")
-    for seconds, expected in [(0, "numpy"), (60, "loops")]:
-        monkeypatch.setattr(costs, "perf_counter", count(step=seconds).__next__)
-        assert model.fit(X, Y).backend_ == "numpy"
-        assert read(model, X, Y).runtime.backend == expected
+def test_a_large_prediction_compiles_at_once_if_jax_is_running(monkeypatch):
+    assert choices("predict", 1e5) + choices("predict", 1e7) == ["numpy", "loops"]
+    monkeypatch.setattr(fork, "jax_has_started", lambda: False)
+    assert choices("predict", 1e7, kind="other kernels") == ["numpy"]
 
 
-def test_importing_jax_is_part_of_the_price(round_costs, monkeypatch):
-    monkeypatch.delitem(sys.modules, "jax")
-    assert [costs.compiling_pays("fit", 4, ()) for _ in range(10)].index(True) == 8
+def test_a_gpu_waits_for_larger_work(monkeypatch):
+    monkeypatch.setattr(Runtime, "on_cpu", False)
+    assert choices("fit", 2e8) + choices("fit", 1e9) == ["numpy", "arrays"]
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ import jax
 from jaxtree._runtime import costs
 jaxtree.DecisionTreeClassifier().fit(X, y).predict(X)
 jax.config.update("jax_num_cpu_devices", 2)  # this is refused once JAX has started
-costs.compiling_pays = lambda *work: True
+costs.compiling_pays = lambda *work, **device: True
 model = jaxtree.DecisionTreeClassifier(max_depth=2, device="cpu", n_jobs=2).fit(X, y)
 expected, device = model.predict_proba(X), jax.devices("cpu")[0]
 found["parent"] = model.backend_, model._runtime().map(abs, [-1, -2])

@@ -244,7 +244,7 @@ def test_without_the_mark_auto_takes_arrays_and_warns_once(monkeypatch, request)
     xla.native_takes_effect.cache_clear()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        assert [Runtime.from_params("cpu").select_backend("fit", 1e3).backend for _ in range(2)] == [
+        assert [Runtime.from_params("cpu").select_backend("fit", 1e12).backend for _ in range(2)] == [
             "arrays"
         ] * 2
     assert ["slower 'arrays'" in str(warning.message) for warning in caught] == [True]

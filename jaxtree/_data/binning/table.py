@@ -38,7 +38,6 @@ _DEFAULT_BINS = 255
 _MAX_ROWS_FOR_EXACT_BINS = 10_000  # with max_bins="auto"
 _MAX_ROWS_FOR_DISTRIBUTED_EXACT_BINS = 1_000_000  # every process keeps every distinct value
 _FEATURE_MULTIPLE = 4  # bin indices are fetched in whole words
-_NUMPY_SECONDS_PER_VALUE = 8e-9
 _MIN_VALUES_FOR_THREADS = 2**17  # fewer are done before a thread would wake
 
 
@@ -107,7 +106,7 @@ def bin_table(
     thresholds_on_values: bool = False,
 ) -> BinnedTable:
     """Bin a float matrix, in which NaN is missing and a category is its code. Rows of weight 0 add no bin."""
-    runtime = runtime.select_backend("fit", matrix.size * _NUMPY_SECONDS_PER_VALUE, "binning")
+    runtime = runtime.select_backend("fit", matrix.size, "binning")
     if matrix.size < _MIN_VALUES_FOR_THREADS:
         runtime = replace(runtime, n_threads=1)
     processes = Processes.from_runtime(runtime)
