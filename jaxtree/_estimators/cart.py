@@ -11,6 +11,7 @@ from jaxtree._estimators.base import Classifier, Regressor
 from jaxtree._estimators.config import (
     CategoricalSplit,
     ClassWeight,
+    ForcedSplits,
     Missing,
     OrderedFeatures,
     RandomState,
@@ -67,6 +68,9 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
         Whether a feature may be split more than once on a path.
     monotonic_cst : array-like of shape (n_features,), or dict by feature, default=None
         1 where the prediction may only rise with the feature, -1 where it may only fall, and 0 elsewhere.
+    forced_splits : list, default=None
+        The splits of the first levels: the k-th item splits every node at depth k that it can. An item is a
+        feature, `(feature, threshold)` or `(feature, categories)`. Pruning keeps these splits.
     lookahead : int, default=0
         Number of splits that each node tries out, by growing a subtree under each. It needs `max_depth`.
     correct_for_chance : bool or "auto", default="auto"
@@ -157,6 +161,7 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
     missing: Missing = "auto"
     reuse_features: bool = True
     monotonic_cst: Any = None
+    forced_splits: ForcedSplits = None
     lookahead: int = 0
     correct_for_chance: bool | Literal["auto"] = "auto"
     shrinkage: float | Literal["auto"] = 0.0
@@ -219,6 +224,9 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
         Whether a feature may be split more than once on a path.
     monotonic_cst : array-like of shape (n_features,), or dict by feature, default=None
         1 where the prediction may only rise with the feature, -1 where it may only fall, and 0 elsewhere.
+    forced_splits : list, default=None
+        The splits of the first levels: the k-th item splits every node at depth k that it can. An item is a
+        feature, `(feature, threshold)` or `(feature, categories)`. Pruning keeps these splits.
     lookahead : int, default=0
         Number of splits that each node tries out, by growing a subtree under each. It needs `max_depth`.
     correct_for_chance : bool or "auto", default="auto"
@@ -298,6 +306,7 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
     missing: Missing = "auto"
     reuse_features: bool = True
     monotonic_cst: Any = None
+    forced_splits: ForcedSplits = None
     lookahead: int = 0
     correct_for_chance: bool | Literal["auto"] = "auto"
     shrinkage: float | Literal["auto"] = 0.0

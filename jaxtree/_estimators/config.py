@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxtree._data import DataOptions, Dataset
 from jaxtree._distributed.processes import Processes
+from jaxtree._estimators.steering import SplitSpec, resolve_forced_splits, resolve_split_points
 from jaxtree._estimators.validation import resolve_cost_matrix, resolve_monotonic_cst
 from jaxtree._grow import GrowthParams
 from jaxtree._prune import Loss
@@ -22,6 +23,8 @@ CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
 Missing = Literal["auto", "fractional", "learned"]
 ClassWeight = Mapping[Any, float] | Sequence[Mapping[Any, float]] | str | None
 OrderedFeatures = Mapping[Any, Sequence[Any]] | str | None
+SplitPoints = Mapping[Any, Sequence[Any]] | None
+ForcedSplits = Sequence[SplitSpec] | None
 RandomState = int | np.random.RandomState | None
 
 # A preset holds the settings that an estimator's class fixes, in place of parameters.
@@ -59,6 +62,7 @@ class FitConfig:
     ordered_features: OrderedFeatures = None
     max_categories: int | Literal["auto"] = 255
     max_bins: int | Literal["auto"] | None = "auto"
+    split_points: SplitPoints = None
     thresholds_on_values: bool = False  # J48: a threshold is a training value, not a midpoint
 
     # Growing
@@ -78,6 +82,7 @@ class FitConfig:
     min_objects: float = 0.0
     cost_matrix: Any = None
     monotonic_cst: Any = None
+    forced_splits: ForcedSplits = None
     lookahead: int = 0
     correct_for_chance: bool | Literal["auto"] = False
     random_state: RandomState = None
@@ -121,7 +126,13 @@ class FitConfig:
         is_random, is_custom = self.splitter == "random", isinstance(self.criterion, Criterion)
         auto_shrinkage, is_forest = self.shrinkage == "auto", self.n_estimators is not None
         lookahead = f"lookahead={self.lookahead}"
+        n_forced = len(self.forced_splits or ())
         return [
+            (
+                n_forced > (self.max_depth or math.inf),
+                f"forced_splits has a split for each of {n_forced} levels, but max_depth={self.max_depth}. "
+                "Raise max_depth, or shorten the list.",
+            ),
             (
                 self.lookahead and self.max_depth is None,
                 f"{lookahead} needs max_depth. It compares the subtrees under some splits by their training "
@@ -278,6 +289,7 @@ class FitConfig:
         criterion: Any = self.criterion
         if isinstance(criterion, str):
             criterion = _CRITERION_SYNONYMS.get(criterion, criterion)
+        split_points = resolve_split_points(self.split_points, data.schema)
         return GrowthParams(
             criterion=criterion,
             splitter=self.splitter,
@@ -295,6 +307,9 @@ class FitConfig:
             min_objects=float(self.min_objects),
             cost_matrix=resolve_cost_matrix(self.cost_matrix, data),
             monotonic_cst=resolve_monotonic_cst(self.monotonic_cst, self.criterion, data),
+            forced_splits=resolve_forced_splits(
+                self.forced_splits, data.schema, split_points, self.categorical_split
+            ),
             lookahead=_limit(self.lookahead),
             correct_for_chance=self.corrects_every_feature,
         )

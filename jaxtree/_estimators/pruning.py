@@ -16,7 +16,8 @@ from jaxtree._distributed.processes import Processes
 from jaxtree._estimators.config import VALIDATED_PRUNING, FitConfig
 from jaxtree._estimators.cross_validation import Folds, hold_out, make_folds
 from jaxtree._estimators.fitting import FitTask, OnProgress
-from jaxtree._grow import Bag
+from jaxtree._estimators.steering import forced_nodes, is_forced
+from jaxtree._grow import Bag, ForcedSplit
 from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import Tree
@@ -34,11 +35,15 @@ def grow_and_prune(
     task: FitTask, train: Rows, validation: Rows | None, seed: int, on_progress: OnProgress | None = None
 ) -> PrunedTree:
     """Fit one tree. The table is binned once, and the trees of all the folds grow together."""
-    config, pruner = task.config, Pruner(task.config, task.outputs, task.data.runtime)
+    config, forced = task.config, task.params.forced_splits
+    pruner = Pruner(config, task.outputs, task.data.runtime, forced)
     train, validation, folds = _set_rows_aside(train, validation, config, len(task.outputs.n_classes) == 1)
     pre_pruner = None
     if validation is not None and config.pruning == "pre":
-        pre_pruner = _prune.PrePruner(*validation, config.validation_loss, pruner.total_losses, task.outputs)
+        keep = [partial(is_forced, split=split) for split in forced]
+        pre_pruner = _prune.PrePruner(
+            *validation, config.validation_loss, pruner.total_losses, task.outputs, keep
+        )
     n_trees = 1 + (folds.size if folds else 0)
 
     def bag(tree: int) -> Bag:
@@ -95,23 +100,30 @@ class Pruner:
     config: FitConfig
     outputs: Outputs
     runtime: Runtime
+    forced: tuple[ForcedSplit, ...] = ()  # no method removes these
 
     def path(self, tree: Tree) -> _prune.Path:
         """Return the cost-complexity sequence of subtrees."""
-        return _prune.weakest_link_path(tree, self.config.ccp_cost, self.outputs)
+        return _prune.weakest_link_path(tree, self.config.ccp_cost, self.outputs, self._kept(tree))
 
     def prune_at_alpha(self, tree: Tree, alpha: float) -> Tree:
-        return _prune.prune_at_alpha(tree, float(alpha), self.config.ccp_cost, self.outputs)
+        return _prune.prune_at_alpha(tree, float(alpha), self.config.ccp_cost, self.outputs, self._kept(tree))
 
     def prune_to_size(self, tree: Tree, max_leaf_nodes: int) -> Tree:
         """Return the largest tree of the cost-complexity sequence with at most that many leaves."""
         if tree.n_leaves <= max_leaf_nodes:
             return tree
         path = self.path(tree)
+        if path.n_leaves[-1] > max_leaf_nodes:
+            raise ValueError(
+                f"max_leaf_nodes={max_leaf_nodes} is too few: pruning keeps forced_splits, which make "
+                f"{path.n_leaves[-1]} leaves. Allow that many, or remove some with prune(nodes=...)."
+            )
         return path.subtree(int(np.argmax(path.n_leaves <= max_leaf_nodes)))
 
     def reduce_error(self, tree: Tree, validation: Rows) -> Tree:
-        return _prune.reduce_error(tree, self._node_losses(tree, validation), self.config.prune_ties)
+        losses = self._node_losses(tree, validation)
+        return _prune.reduce_error(tree, losses, self.config.prune_ties, self._kept(tree))
 
     def choose_alpha(
         self, tree: Tree, validation: Rows | None, folds: Folds | None, fold_trees: list[Tree]
@@ -146,12 +158,12 @@ class Pruner:
 
     def prune_as_c45(self, grown: Tree, train: Rows) -> Tree:
         """Collapse the tree, and then prune it pessimistically unless `pruning` is None."""
-        tree, config = _prune.collapse(grown), self.config
+        tree, config = _prune.collapse(grown, self._kept(grown)), self.config
         if config.pruning is None:
             return tree
         if config.subtree_raising:
             return _prune.prune_with_raising(tree, *train, float(config.confidence))
-        tree = _prune.prune_pessimistically(tree, float(config.confidence))
+        tree = _prune.prune_pessimistically(tree, float(config.confidence), self._kept(tree))
         has_small_weights = tree.weight[0] < 4 <= tree.n_samples[0]
         # With min_objects, the small weights have been warned of already.
         if has_small_weights and tree.n_nodes == 1 < grown.n_nodes and not config.min_objects:
@@ -182,6 +194,9 @@ class Pruner:
         with processes.failing_together():
             losses = local_losses()
         return _prune.NodeLosses(*map(processes.sum, losses))
+
+    def _kept(self, tree: Tree) -> np.ndarray | None:
+        return forced_nodes(tree, self.forced)
 
     def _node_losses(self, tree: Tree, rows: Rows) -> _prune.NodeLosses:
         loss = self.config.validation_loss

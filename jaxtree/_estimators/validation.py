@@ -76,6 +76,10 @@ CLASS_WEIGHTS = Accepts("a dict from classes to finite weights of at least 0", _
 LISTED_WEIGHTS = Accepts(
     "a list of them, one for each output", lambda x: _is_list(x) and all(map(_is_weights, x))
 )
+SPLIT = Accepts(
+    "a feature, (feature, threshold) or (feature, categories)",
+    lambda x: len(x) == 2 if isinstance(x, tuple | list) else isinstance(x, str) or _is_integer(x),
+)
 CUSTOM_CRITERION = Accepts("an instance of jaxtree.Criterion", lambda x: isinstance(x, Criterion))
 
 Accepted = Mapping[str, list[Accepts]]
@@ -107,6 +111,20 @@ ACCEPTED: Accepted = {
         Accepts(
             "a dict from columns to lists of their categories",
             lambda x: isinstance(x, Mapping) and all(map(_is_list, x.values())),
+        ),
+    ],
+    "split_points": [
+        NONE,
+        Accepts(
+            "a dict from features to lists of thresholds",
+            lambda x: isinstance(x, Mapping) and all(map(_is_list, x.values())),
+        ),
+    ],
+    "forced_splits": [
+        NONE,
+        Accepts(
+            "a list with an item for each level: a feature, (feature, threshold) or (feature, categories)",
+            lambda x: isinstance(x, list) and all(map(SPLIT.matches, x)),
         ),
     ],
     "lookahead": [integer(0)],

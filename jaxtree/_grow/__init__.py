@@ -5,7 +5,7 @@ and JAX compiles them. `backends` has the passes over the samples.
 """
 
 from jaxtree._grow.forest import grow
-from jaxtree._grow.params import Bag, GrowthParams
+from jaxtree._grow.params import Bag, ForcedSplit, GrowthParams
 from jaxtree._grow.scores import FeatureScores
 
-__all__ = ["Bag", "FeatureScores", "GrowthParams", "grow"]
+__all__ = ["Bag", "FeatureScores", "ForcedSplit", "GrowthParams", "grow"]

@@ -29,6 +29,7 @@ class SplitSearch:
     is_random: bool = False
     is_monotonic: bool = False
     takes_middle: bool = False  # in a random search: the middle of the range in place of a random threshold
+    may_separate: bool = True  # known against missing values, where `missing` offers that split
 
     @property
     def criterion(self) -> BaseCriterion:
@@ -160,7 +161,7 @@ class SplitEvaluator:
         placed_left = left_weight
         if self.missing is not None and self.places_missing:
             separated = self._binary_score(self.known, None)
-            is_separated = self.is_better(separated, score)
+            is_separated = self.is_better(separated, score) & self.search.may_separate
             score = xp.where(is_separated, separated, score)
             low_bin = xp.where(is_separated, ALL_KNOWN, low_bin)
             left_weight = xp.where(is_separated, self.known.weight, left_weight)
@@ -186,7 +187,7 @@ class SplitEvaluator:
                 xp, self.known.weight, self.missing.weight
             )
         found: list[Any] = [score, information, *fields]  # some are scalars
-        if self.search.missing == "auto":
+        if self.search.missing == "auto" and self.search.may_separate:
             separation = self._separation()
             is_better = self.is_better(separation[0], score)
             found = [xp.where(is_better, new, old) for new, old in zip(separation, found, strict=True)]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -10,7 +12,8 @@ from jaxtree._data import BinnedTable
 from jaxtree._distributed.processes import Processes
 from jaxtree._grow.backends import batch_samples, concurrent_batches, open_backend
 from jaxtree._grow.criteria import ClassCounts, make_criterion
-from jaxtree._grow.grower import Accept, start_growing
+from jaxtree._grow.forced import forced_step
+from jaxtree._grow.grower import Accept, GrowerState, start_growing
 from jaxtree._grow.lookahead import LookaheadGrower
 from jaxtree._grow.params import Bag, GrowthParams
 from jaxtree._runtime.messages import warn
@@ -76,8 +79,12 @@ def grow(
             grower = LookaheadGrower.wrap(grower, trial_backend, n_trials * table.n_rows)
             state = state._replace(partitions_ahead=False)  # the host chooses among the trials
         builder = grower.tree_builder()
+        steps: Iterator[Callable[..., GrowerState]] = chain(
+            (partial(forced_step, grower, forced=forced) for forced in params.forced_splits),
+            repeat(grower.step),
+        )
         while not state.is_done:
-            state = grower.step(state, accept)
+            state = next(steps)(state, accept=accept)
             assert state.finished is not None
             builder.add(state.finished)
             if on_progress is not None:

@@ -91,7 +91,7 @@ class TreeGrower:
 
     def step(self, state: GrowerState, accept: Accept | None = None) -> GrowerState:
         """Split the state's level, and return the state of the next. `accept` is described in `grow`."""
-        nodes = self._open_nodes(state)
+        nodes = self.open_nodes(state)
         if not len(nodes):
             return _all_leaves(state)
         open_nodes = self.splitter.build_histograms(state.level, nodes, state.histograms)
@@ -101,7 +101,7 @@ class TreeGrower:
         splits = self.evaluate_splits(state, open_nodes)
         return self.partition(state, nodes, splits, accept)
 
-    def _open_nodes(self, state: GrowerState) -> Ints:
+    def open_nodes(self, state: GrowerState) -> Ints:
         """Return the nodes that are not pure, too small or too deep."""
         params, summary = self.params, state.level.summary
         if state.depth == params.max_depth or state.depth + 1 == params.max_leaf_nodes:
@@ -244,9 +244,11 @@ class TreeGrower:
         below = Level(children.sums, summary, level.tree[parent], parent, share, paths)
         if not self.params.monotonic_cst:
             return below
-        return _apply_monotonic_bounds(
-            level, below, self._directions[splits.feature].repeat(splits.n_branches)
+        bounds = (UNBOUNDED if level.bounds is None else level.bounds).take(parent, axis=1, mode="clip")
+        value, bounds = bound_values(
+            summary.value, bounds, self._directions[splits.feature].repeat(splits.n_branches)
         )
+        return below._replace(summary=summary._replace(value=value), bounds=bounds)
 
     @cached_property
     def _directions(self) -> Annotated[Ints, "feature"]:
@@ -284,13 +286,13 @@ def _children_of(splits: SplitInfo, positions: Ints) -> Ints:
     return ranges((splits.n_branches.cumsum() - splits.n_branches)[positions], splits.n_branches[positions])
 
 
-def _apply_monotonic_bounds(above: Level, below: Level, direction: Ints) -> Level:
-    """Return the children with bounds on their values, and those values clipped to them.
+def bound_values(value: Floats, bounds: Floats, direction: Ints) -> tuple[Floats, Floats]:
+    """Return some children's values clipped to their bounds, and those bounds [2, child].
 
-    A split on a constrained feature divides its node's range. `direction` is that of each child's parent.
+    `bounds` and `direction` are those of each child's parent. A split on a constrained feature divides its
+    node's range.
     """
-    bounds = (UNBOUNDED if above.bounds is None else above.bounds).take(below.parent, axis=1, mode="clip")
-    value = below.summary.value.copy()
+    value, bounds = value.copy(), bounds.copy()
     mean = value[:, -1].clip(*bounds)  # the mean, or the second class's probability
     left = np.flatnonzero(direction)[::2]  # a constrained split has two branches
     middle = mean[left] / 2 + mean[left + 1] / 2
@@ -301,7 +303,7 @@ def _apply_monotonic_bounds(above: Level, below: Level, direction: Ints) -> Leve
     moved = np.flatnonzero(mean != value[:, -1])
     value[moved, -1] = mean[moved]
     value[moved, :-1] = 1 - value[moved, -1:]
-    return below._replace(summary=below.summary._replace(value=value), bounds=bounds)
+    return value, bounds
 
 
 # Node totals

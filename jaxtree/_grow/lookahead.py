@@ -156,11 +156,11 @@ def _candidate_splits(splitter: Splitter, params: GrowthParams, open_nodes: Open
     """Return each node's candidates in the order of their features' scores: the greedy split is first."""
     n_features = max(_FEATURES_PER_TRIAL * params.lookahead, _MIN_FEATURES)
     batches = splitter.feature_splits(open_nodes)
-    best = _concatenate(
+    best = concatenate_candidates(
         [_leading(splitter, open_nodes, valid_splits(parts), n_features) for parts in batches]
     )
     middles, partner = _middle_splits(splitter, params, open_nodes, best)
-    both = _concatenate([best, middles])
+    both = concatenate_candidates([best, middles])
     both = both.take(np.lexsort([np.append(np.arange(len(best.node)), partner), both.node]))
     return both if splitter.max_categories else both._replace(splits=both.splits._replace(lists=None))
 
@@ -172,7 +172,7 @@ def _leading(
     found = found.take(splitter.table.feature_column[found.splits.feature].argsort(kind="stable"))
     tolerance = TOLERANCE * NodeStats.unpack(open_nodes.stats).impurity
     rank = _rank_in_node(found.node, splitter.rank(open_nodes, *found), tolerance, limit)
-    return _concatenate([found.take(rank.argsort(kind="stable")[: np.count_nonzero(rank < limit)])])
+    return concatenate_candidates([found.take(rank.argsort(kind="stable")[: np.count_nonzero(rank < limit)])])
 
 
 def _middle_splits(
@@ -184,7 +184,7 @@ def _middle_splits(
     """
     table, level = splitter.table, open_nodes.level
     if not table.n_numeric_features or not len(best.node):
-        return _concatenate([]), np.arange(0)
+        return concatenate_candidates([]), np.arange(0)
     sampler = FeatureSampler(table, replace(params, splitter="random"))
     paths = sampler.root_paths([0] * len(level.tree))._replace(used_columns=level.paths.used_columns)
     splitter = replace(
@@ -202,14 +202,14 @@ def _middle_splits(
         is_same = (best.splits.low_bin[partner] <= low_bin) & (low_bin < best.splits.high_bin[partner])
         has_threshold = (feature < table.n_numeric_features) & (low_bin != ALL_KNOWN)
         kept = np.flatnonzero((keys[partner] == key) & has_threshold & ~is_same)
-        found.append(_concatenate([middles.take(kept)]))
+        found.append(concatenate_candidates([middles.take(kept)]))
         partners.append(partner[kept])
-    return _concatenate(found), np.concatenate(partners)
+    return concatenate_candidates(found), np.concatenate(partners)
 
 
 def valid_splits(parts: Iterable[SearchedPairs]) -> CandidateSplits:
     """Return the split of each searched (node, feature) pair that has one."""
-    return _concatenate([_unpack_valid(*part) for part in parts])
+    return concatenate_candidates([_unpack_valid(*part) for part in parts])
 
 
 def _unpack_valid(node: Ints, feature: Ints, result: SearchResult) -> CandidateSplits:
@@ -217,7 +217,7 @@ def _unpack_valid(node: Ints, feature: Ints, result: SearchResult) -> CandidateS
     splits = SplitInfo.unpack(NUMPY, result.splits[:, pairs])
     categories = result.categories or CategoryBranches._make([pairs[:0]] * len(CategoryBranches._fields))
     listed = np.array([categories.bin_index, categories.branch, categories.weight], np.int64)
-    # Until `_concatenate` makes the keys, bins stand in for them.
+    # Until `concatenate_candidates` makes the keys, bins stand in for them.
     lists = CategoryLists(*listed[:, np.isin(categories.pair, pairs)])
     first_listed = splits.n_listed.cumsum() - splits.n_listed
     return CandidateSplits(
@@ -225,7 +225,7 @@ def _unpack_valid(node: Ints, feature: Ints, result: SearchResult) -> CandidateS
     )
 
 
-def _concatenate(parts: list[CandidateSplits]) -> CandidateSplits:
+def concatenate_candidates(parts: list[CandidateSplits]) -> CandidateSplits:
     """Join candidates, with new lists that hold only their own categories."""
     empty = SplitInfo.unpack(NUMPY, np.empty((N_SPLIT_FIELDS + 2, 0)))
     splits = SplitInfo.concatenate([empty, *(part.splits for part in parts)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from jaxtree._runtime.namespace import Floats
 from jaxtree._tree import Criterion
@@ -11,6 +11,14 @@ from jaxtree._tree import Criterion
 CriterionName = Literal["gini", "entropy", "gain_ratio", "j48", "squared_error", "poisson"]
 Missing = Literal["auto", "fractional", "learned"]
 CategoricalSplit = Literal["subset", "one_vs_rest", "multiway"]
+
+
+class ForcedSplit(NamedTuple):
+    """A split that the user asks for. With neither a threshold nor categories, it is the column's best."""
+
+    column: int
+    threshold: float | None = None
+    categories: tuple[int, ...] | None = None  # the codes that take the first branch
 
 
 @dataclass(frozen=True)
@@ -33,6 +41,7 @@ class GrowthParams:
     splitter: Literal["best", "random"] = "best"
     monotonic_cst: tuple[int, ...] | None = None  # for each column: 1 rising, -1 falling, 0 free
     cost_matrix: tuple[tuple[float, ...], ...] | None = None  # [true class][predicted class]
+    forced_splits: tuple[ForcedSplit, ...] = ()  # one for each of the first levels
     lookahead: int = 0  # the splits that a node tries out; above 1, it needs `max_depth`
     correct_for_chance: bool = False
 

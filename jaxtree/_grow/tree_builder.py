@@ -118,7 +118,9 @@ class TreeBuilder:
         """
         tree.gain[:] = tree.impurity_decrease()
         if self.params.is_fractional:
-            node = np.flatnonzero(tree.saw_missing & (tree.missing_branch == FRACTIONAL))
+            node = np.flatnonzero(
+                tree.saw_missing & (tree.missing_branch == FRACTIONAL) & (searched < np.inf)
+            )
             exponent = np.frexp(tree.impurity[node])[1] - _GAIN_BITS
             gain = searched[node] * unit[node] * unit[node]
             tree.gain[node] = np.ldexp(np.rint(np.ldexp(gain, -exponent)), exponent)

@@ -30,7 +30,7 @@ class Path:
     alphas: np.ndarray  # strictly rising
     n_leaves: np.ndarray
     costs: np.ndarray
-    step_of: np.ndarray  # [node]: the step at which its split is pruned; 0 in a leaf
+    step_of: np.ndarray  # [node]: the step that prunes its split, which may be past the last; 0 in a leaf
 
     def subtree(self, step: int) -> Tree:
         """Return the tree of one step."""
@@ -49,11 +49,13 @@ class Path:
         """Return the validation loss of each step's tree."""
         increase = losses.as_leaf - losses.ending - sum_children(self.tree, losses.as_leaf)
         increase[self.tree.is_leaf] = 0
-        return (losses.ending.sum() + np.cumsum(sum_by(self.step_of, increase, len(self.alphas)))).clip(0)
+        return (losses.ending.sum() + _up_to_each_step(self.step_of, increase, len(self.alphas))).clip(0)
 
 
-def weakest_link_path(tree: Tree, cost: Cost = "impurity", outputs: Outputs = PLAIN) -> Path:
-    """Compute the cost-complexity pruning path of a tree."""
+def weakest_link_path(
+    tree: Tree, cost: Cost = "impurity", outputs: Outputs = PLAIN, keep: np.ndarray | None = None
+) -> Path:
+    """Compute the cost-complexity pruning path of a tree. The splits marked in `keep` are never pruned."""
     rate = tree.impurity if cost == "impurity" else _error_rates(tree.value, outputs)
     require_squares_in_range(tree, rate)
     costs = tree.weight / tree.weight[0] * rate
@@ -61,21 +63,29 @@ def weakest_link_path(tree: Tree, cost: Cost = "impurity", outputs: Outputs = PL
     extra_leaves = (tree.n_children - 1.0).clip(0)
 
     node_alphas = _subtree_alphas(tree, saving, extra_leaves)
+    if keep is not None:
+        node_alphas[keep] = np.inf
     for level in tree.levels[1:]:  # a split is pruned with its ancestors at the latest
         node_alphas[level] = np.minimum(node_alphas[level], node_alphas[tree.parent[level]])
-    alphas = _merge_close(np.unique(node_alphas), TOLERANCE * costs[0])
-    step_of = np.searchsorted(alphas, node_alphas, side="right") - 1
+    alphas = _merge_close(np.unique(node_alphas[node_alphas < np.inf]), TOLERANCE * costs[0])
+    step_of = np.searchsorted(np.append(alphas, np.inf), node_alphas, side="right") - 1
 
-    n_leaves = tree.n_leaves - np.cumsum(sum_by(step_of, extra_leaves, len(alphas))).astype(np.int64)
-    path_costs = costs[tree.is_leaf].sum() + np.cumsum(sum_by(step_of, saving, len(alphas)))
+    n_leaves = tree.n_leaves - _up_to_each_step(step_of, extra_leaves, len(alphas)).astype(np.int64)
+    path_costs = costs[tree.is_leaf].sum() + _up_to_each_step(step_of, saving, len(alphas))
     return Path(tree, alphas, n_leaves, path_costs, step_of)
 
 
-def prune_at_alpha(tree: Tree, alpha: float, cost: Cost = "impurity", outputs: Outputs = PLAIN) -> Tree:
+def prune_at_alpha(
+    tree: Tree,
+    alpha: float,
+    cost: Cost = "impurity",
+    outputs: Outputs = PLAIN,
+    keep: np.ndarray | None = None,
+) -> Tree:
     """Return the tree pruned at `alpha`. As in scikit-learn, 0 means no pruning at all."""
     if alpha == 0:
         return tree
-    path = weakest_link_path(tree, cost, outputs)
+    path = weakest_link_path(tree, cost, outputs, keep)
     return path.subtree(int(path.steps_at(alpha)))
 
 
@@ -87,6 +97,11 @@ def choose_step(losses: np.ndarray, standard_errors: np.ndarray | None = None) -
     if standard_errors is not None:
         best = np.flatnonzero(losses <= losses[best] + standard_errors[best] + slack)[-1]
     return int(best)
+
+
+def _up_to_each_step(step_of: np.ndarray, values: np.ndarray, n_steps: int) -> np.ndarray:
+    """Return the sum of the values of the nodes that have been pruned by each step."""
+    return np.cumsum(sum_by(step_of, values, n_steps)[:n_steps])
 
 
 def _error_rates(probabilities: np.ndarray, outputs: Outputs) -> np.ndarray:

@@ -13,13 +13,13 @@ COLLAPSE_MARGIN = 0.001  # training errors that a subtree must save
 MARGIN = 0.1  # estimated errors that the larger of two trees must save
 
 
-def collapse(tree: Tree) -> Tree:
+def collapse(tree: Tree, keep: np.ndarray | None = None) -> Tree:
     """Replace by a leaf each subtree that makes as many training errors as the leaf would."""
     errors = tree.weight * all_but_largest(tree.value)
-    return tree.prune_at(sum_subtrees(tree, errors * tree.is_leaf) >= errors - COLLAPSE_MARGIN)
+    return tree.prune_at(sum_subtrees(tree, errors * tree.is_leaf) >= errors - COLLAPSE_MARGIN, keep)
 
 
-def prune_pessimistically(tree: Tree, confidence: float) -> Tree:
+def prune_pessimistically(tree: Tree, confidence: float, keep: np.ndarray | None = None) -> Tree:
     """Working bottom-up, replace a subtree by a leaf unless its estimated errors are clearly fewer."""
     errors, as_leaf = (
         estimated_errors(tree.value * tree.weight[:, None], confidence),
@@ -29,7 +29,7 @@ def prune_pessimistically(tree: Tree, confidence: float) -> Tree:
         as_subtree = np.add.reduceat(errors[children], offsets)
         as_leaf[parents] = errors[parents] <= as_subtree + MARGIN
         errors[parents] = np.where(as_leaf[parents], errors[parents], as_subtree)
-    return tree.prune_at(as_leaf)
+    return tree.prune_at(as_leaf, keep)
 
 
 def estimated_errors(class_weights: np.ndarray, confidence: float) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Literal, NamedTuple
@@ -44,7 +44,7 @@ def node_losses(
     return accumulator.losses()
 
 
-def reduce_error(tree: Tree, losses: NodeLosses, prune_ties: bool) -> Tree:
+def reduce_error(tree: Tree, losses: NodeLosses, prune_ties: bool, keep: np.ndarray | None = None) -> Tree:
     """Working bottom-up, replace a subtree by a leaf if that lowers the loss, or ties and `prune_ties`."""
     best, is_pruned = losses.as_leaf.copy(), np.zeros(tree.n_nodes, bool)
     for parents, children, offsets in levels_bottom_up(tree):
@@ -52,7 +52,7 @@ def reduce_error(tree: Tree, losses: NodeLosses, prune_ties: bool) -> Tree:
         as_subtree = losses.ending[parents] + np.add.reduceat(best[children], offsets)
         is_pruned[parents] = ~_is_lower(as_subtree, as_leaf) if prune_ties else _is_lower(as_leaf, as_subtree)
         best[parents] = np.where(is_pruned[parents], as_leaf, as_subtree)
-    return tree.prune_at(is_pruned)
+    return tree.prune_at(is_pruned, keep)
 
 
 def shrinkage_predictions(
@@ -86,6 +86,7 @@ class PrePruner:
     The validation samples follow the tree down as it grows. While there are too many fractional samples to
     hold, they stay at the last level where they fitted, and are routed on from there in batches.
     `add_up` calls its argument for the losses of this process, and adds those of any other processes.
+    `keep` has a function for each of the first levels, which marks the splits that stay whatever the loss.
     """
 
     def __init__(
@@ -96,8 +97,9 @@ class PrePruner:
         loss: Loss,
         add_up: Callable[[Callable[[], NodeLosses]], NodeLosses] = lambda local_losses: local_losses(),
         outputs: Outputs = PLAIN,
+        keep: Iterable[Callable[[Tree], np.ndarray]] = (),
     ) -> None:
-        self.add_up, self.outputs = add_up, outputs
+        self.add_up, self.outputs, self.keep = add_up, outputs, iter(keep)
         self.table, self.targets, self.weights, self.loss = HostTable(matrix), targets, weights, loss
         self.held = Samples.at_root(self.table.n_rows, weights)
         self.budget = sample_budget(self.held.size)
@@ -120,6 +122,8 @@ class PrePruner:
         as_split = losses.ending + sum_children(stumps, losses.as_leaf)
         is_split = ~stumps.is_leaf[: stumps.n_roots]
         accepted = is_split & _is_lower(as_split, losses.as_leaf)[: stumps.n_roots]
+        if (keep := next(self.keep, None)) is not None:
+            accepted |= keep(stumps)[: stumps.n_roots]
         self.has_refused |= bool((is_split & ~accepted).any())
 
         survives = (stumps.parent >= 0) & accepted[stumps.parent]

@@ -142,13 +142,15 @@ class Tree:
             saw_missing=of_splits(self.saw_missing, 0),
         )
 
-    def prune_at(self, as_leaf: np.ndarray) -> Tree:
-        """Return a copy in which the marked nodes are leaves and their descendants are removed."""
-        keep = np.ones(self.n_nodes, bool)
+    def prune_at(self, as_leaf: np.ndarray, keep: np.ndarray | None = None) -> Tree:
+        """Return a copy in which the marked nodes are leaves, apart from the splits marked in `keep`."""
+        if keep is not None:
+            as_leaf = as_leaf & ~keep
+        remains = np.ones(self.n_nodes, bool)
         for level in self.levels[1:]:
             parents = self.parent[level]
-            keep[level] = keep[parents] & ~as_leaf[parents]
-        return self.take(np.flatnonzero(keep), as_leaf[keep])
+            remains[level] = remains[parents] & ~as_leaf[parents]
+        return self.take(np.flatnonzero(remains), as_leaf[remains])
 
 
 def shrunk_values(tree: Tree, strength: float) -> np.ndarray:
