@@ -160,8 +160,8 @@ def _match_classes(
     indices = _look_up(np.array([index_of.get(value, -1) for value in labels.tolist()], np.int16), codes)
     if n_rows and (indices < 0).all():
         raise ValueError(
-            f"{label} has none of the classes of y: it holds {labels.tolist()[codes[0]]!r}, and y "
-            f"holds {classes.tolist()[0]!r}. Give both the same labels, of the same type."
+            f"{label} has none of the classes seen in training: it holds {labels.tolist()[codes[0]]!r}, "
+            f"and training had {classes.tolist()[0]!r}. Give both the same labels, of the same type."
         )
     return indices
 

@@ -5,15 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from jaxtree._export.arguments import unwrap
+from jaxtree._export.segments import NodeSums, segment_figures, sum_by_node
 from jaxtree._export.wording import ClassOutcome, Condition, Outcome, Wording, percent
 
 
 def export_rules(
     model: object,
     *,
+    X: object = None,
+    y: object = None,
+    sample_weight: object = None,
     feature_names: Iterable[object] | None = None,
     class_names: Iterable[object] | bool | None = None,
     max_depth: int | None = None,
@@ -23,6 +28,8 @@ def export_rules(
 ) -> pd.DataFrame:
     """Return a table of a tree's leaves, each with the conditions that lead to it.
 
+    With `X` and `y` it is a segment table, which checks each leaf on those samples.
+
     A missing value meets a condition only if the condition says so. A sample that goes down several
     branches meets no single rule: its prediction is a weighted mean of leaves, which `model.explain` lists.
 
@@ -31,6 +38,12 @@ def export_rules(
     model : fitted tree estimator
         Or a search, threshold wrapper or pipeline that ends in one. For a forest, pass one of its
         `estimators_`.
+    X : table of shape (n_samples, n_features), optional
+        Samples on which to check the leaves, such as those of a later period.
+    y : array-like of shape (n_samples,), optional
+        Their targets. Without them, the segment table compares only the leaves' sizes.
+    sample_weight : array-like of shape (n_samples,), optional
+        Their weights.
     feature_names : sequence of str, optional
         The name of each feature. By default the names seen in `fit`, or x0, x1, …
     class_names : sequence of str, optional
@@ -59,6 +72,16 @@ def export_rules(
 
         With several outputs there are `prediction_0`, `rate_0`, `prediction_1` and so on.
 
+        With `X`, the leaves are ranked by their prediction, and these follow `conditions` and `prediction`:
+
+        - `n_samples` and `share`: how much of `X` the leaf takes. A fractional sample counts as its fraction.
+        - `rate`, `rate_low` and `rate_high`: the rate in `y` of `target_class`, or else of the predicted
+          class, with its 95% interval. In regression, `mean`, `mean_low` and `mean_high`.
+        - `lift`: that rate or mean, divided by the one of all the samples.
+        - `cumulative_capture`: the fraction of the class, or of the sum of `y`, in the leaves so far.
+        - `train_n_samples`, `train_share`, and `train_rate` or `train_mean`: the same in training.
+        - `psi`: the leaf's term of the population stability index, which is the sum of the column.
+
     See Also
     --------
     export_text : Show a tree as indented text.
@@ -74,17 +97,39 @@ def export_rules(
     0     1  outlook = overcast        4.0        yes   1.0
     1     2      outlook = rain        5.0        yes   0.6
     2     3     outlook = sunny        5.0         no   0.6
+
+    Check the leaves on some samples:
+
+    >>> segments = jaxtree.export_rules(model, X=X[4:], y=y[4:], target_class="no", max_depth=1)
+    >>> segments[["conditions", "share", "rate", "lift", "train_rate"]].round(2)
+               conditions  share  rate  lift  train_rate
+    0     outlook = sunny    0.3  0.33  1.11         0.6
+    1      outlook = rain    0.4  0.50  1.67         0.4
+    2  outlook = overcast    0.3  0.00  0.00         0.0
     """
     wording = Wording(
         unwrap(model), feature_names, class_names, max_depth, decimals, target_class, missing_notes
     )
+    if X is not None:
+        rules = segment_table(wording, sum_by_node(wording, X, y, sample_weight), sample_weight is not None)
+    elif y is None and sample_weight is None:
+        rules = _rule_table(wording)
+    else:
+        raise ValueError(f"{'sample_weight' if y is None else 'y'} was given without X. Pass X too.")
+    if decimals is None:
+        return rules
+    labels = [name for name in rules if wording.classes is not None and name.startswith("prediction")]
+    return rules.round(dict.fromkeys(rules.columns.drop(labels), decimals))
+
+
+def _rule_table(wording: Wording) -> pd.DataFrame:
+    """Return the leaves with their training figures."""
     tree, paths = wording.tree, _paths(wording)
     leaves = list(paths)
-    conditions = [" and ".join(clause.phrase for clause in path.values()) for path in paths.values()]
     rules = pd.DataFrame(
         {
             "leaf": leaves,
-            "conditions": [condition or "all rows" for condition in conditions],
+            "conditions": list(map(_conditions, paths.values())),
             "n_samples": tree.n_samples[leaves],
             **{
                 name + f"_{output}" * (len(wording.outcomes) > 1): values
@@ -95,12 +140,22 @@ def export_rules(
     )
     if wording.is_weighted:
         rules["weight"] = tree.weight[leaves]
-    if any(notes := [_missing_note(wording, path) for path in paths.values()]):
-        rules["if_missing"] = notes
-    if decimals is None:
-        return rules
-    labels = [name for name in rules if wording.classes is not None and name.startswith("prediction")]
-    return rules.round(dict.fromkeys(rules.columns.drop(labels), decimals))
+    return _with_missing_notes(wording, rules, paths)
+
+
+def segment_table(wording: Wording, sums: NodeSums, by_weight: bool) -> pd.DataFrame:
+    """Return the leaves with the figures of other samples, and with their stability index in `attrs`."""
+    paths = _paths(wording, stops=sums.n_samples > 0)
+    figures = segment_figures(wording, list(paths), sums, by_weight)
+    leaves = figures.index.tolist()
+    named = {
+        "leaf": leaves,
+        "conditions": [_conditions(paths[leaf]) for leaf in leaves],
+        "prediction": _outcome_columns(wording.outcomes[0], leaves)["prediction"],
+    }
+    segments = pd.concat([pd.DataFrame(named), figures.reset_index(drop=True)], axis=1)
+    segments.attrs["psi"] = float(figures["psi"].sum())
+    return _with_missing_notes(wording, segments, paths)
 
 
 class _Clause(NamedTuple):
@@ -111,22 +166,41 @@ class _Clause(NamedTuple):
     missing_fraction: float  # the weight with which a sample that lacks the feature follows the path
 
 
-def _paths(wording: Wording) -> dict[int, dict[int, _Clause]]:
-    """Return each leaf's clauses, by feature."""
-    paths = {}
-    at_depth: list[dict[int, _Clause]] = []  # the paths of the node's ancestors
+Path = dict[int, _Clause]  # by feature
+
+
+def _paths(wording: Wording, stops: np.ndarray | None = None) -> dict[int, Path]:
+    """Return the path to each leaf, and to each split that `stops` marks: samples had no branch there."""
+
+    def extended(path: Path, feature: int, condition: Condition, share: float) -> Path:
+        fraction = share if condition.takes_missing is None else 1.0
+        if (earlier := path.get(feature)) is not None:
+            condition, fraction = earlier.condition & condition, earlier.missing_fraction * fraction
+        return {**path, feature: _Clause(condition, _phrase(wording, feature, condition), fraction)}
+
+    tree, paths = wording.tree, {}
+    at_depth: list[Path] = []  # the paths of the node's ancestors
     for node, depth in wording.walk():
-        path = dict(at_depth[depth - 1]) if node else {}
-        if node:
-            feature, condition = wording.branch(node)
-            fraction = float(wording.tree.share[node])
-            if (earlier := path.get(feature)) is not None:
-                condition, fraction = earlier.condition & condition, earlier.missing_fraction * fraction
-            path[feature] = _Clause(condition, _phrase(wording, feature, condition), fraction)
+        path = extended(at_depth[depth - 1], *wording.branch(node), tree.share[node]) if node else {}
         at_depth[depth:] = [path]
         if not wording.children(node):
             paths[node] = path
+        elif stops is not None and stops[node]:
+            listed = tree.listed_category[tree.first_listed[node] :][: tree.n_listed[node]]
+            others = Condition(excluded=frozenset(listed.tolist()), takes_missing=False)
+            paths[node] = extended(path, int(tree.feature[node]), others, 0)
     return paths
+
+
+def _conditions(path: Path) -> str:
+    return " and ".join(clause.phrase for clause in path.values()) or "all rows"
+
+
+def _with_missing_notes(wording: Wording, rules: pd.DataFrame, paths: dict[int, Path]) -> pd.DataFrame:
+    """Add the column `if_missing`, if any leaf has such a note."""
+    if any(notes := [_missing_note(wording, paths[leaf]) for leaf in rules["leaf"]]):
+        rules["if_missing"] = notes
+    return rules
 
 
 def _outcome_columns(outcome: Outcome, leaves: list[int]) -> dict[str, Iterable[object]]:
@@ -138,7 +212,7 @@ def _outcome_columns(outcome: Outcome, leaves: list[int]) -> dict[str, Iterable[
     return {"prediction": outcome.means[leaves], **spread}
 
 
-def _missing_note(wording: Wording, path: dict[int, _Clause]) -> str:
+def _missing_note(wording: Wording, path: Path) -> str:
     """Return the `if_missing` text: the fraction of a sample with missing values that reaches the leaf."""
     notes = [
         f"{percent(clause.missing_fraction, 0)} of a row without {wording.names[feature]}"

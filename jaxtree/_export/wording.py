@@ -82,10 +82,10 @@ class Wording:
         parent = tree.parent[node]
         branch, missing_branch = node - tree.first_child[parent], tree.missing_branch[parent]
         missing = None if missing_branch == FRACTIONAL else bool(missing_branch == branch)
-        if (threshold := self._threshold_of(parent)) is not None:
-            if threshold == math.inf:
-                condition = Condition(takes_known=bool(branch == 0), takes_missing=missing)
-            elif branch == 0:
+        if self.separates_missing(parent):
+            condition = Condition(takes_known=bool(branch == 0), takes_missing=missing)
+        elif (threshold := self._threshold_of(parent)) is not None:
+            if branch == 0:
                 condition = Condition(at_most=threshold, takes_missing=missing)
             else:
                 condition = Condition(above=threshold, takes_missing=missing)
@@ -100,6 +100,13 @@ class Wording:
                 condition = Condition(among=codes, takes_known=bool(codes), takes_missing=missing)
         return int(tree.feature[parent]), condition
 
+    def separates_missing(self, node: int) -> bool:
+        """Return whether the node splits the known values of its feature from the missing ones."""
+        tree = self.tree
+        if tree.kind[node] == SplitKind.SUBSET:
+            return not tree.listed_branch[tree.first_listed[node] :][: tree.n_listed[node]].any()
+        return bool(tree.threshold[node] == math.inf)
+
     def _threshold_of(self, node: int) -> float | None:
         """Return the split's threshold, or None if its feature is an unordered category.
 
@@ -110,8 +117,7 @@ class Wording:
             return float(tree.threshold[node])
         if not (column := tree.schema.columns[tree.feature[node]]).is_ordered:
             return None
-        last = tree.last_category(node)
-        return math.inf if last is None else column.codes_of([last])[0]
+        return column.codes_of([tree.last_category(node)])[0]  # type: ignore[list-item]
 
     def comparison(
         self, feature: int, condition: Condition, max_listed: int | None = None, ellipsis: str = "…"
@@ -152,12 +158,27 @@ class Wording:
         """Return whether to say where the feature's missing values go."""
         return feature in self._features_with_notes
 
+    @cached_property
+    def has_note(self) -> np.ndarray:
+        """Whether each split says where missing values go. It does not if an earlier one took them all."""
+        tree = self.tree
+        has_note = ~tree.is_leaf & np.isin(tree.feature, list(self._features_with_notes))
+        split = below = np.flatnonzero(has_note)
+        while len(split := split[below > 0]):
+            below = below[below > 0]
+            above = tree.parent[below]
+            branch = tree.missing_branch[above]
+            went_elsewhere = (branch != FRACTIONAL) & (tree.first_child[above] + branch != below)
+            has_note[split[went_elsewhere & (tree.feature[above] == tree.feature[split])]] = False
+            below = above
+        return has_note
+
     def missing(self, node: int, condition: Condition) -> str:
         """Return the note on the missing values that reach this node, or "" if none do."""
-        if not self.notes_missing(self.tree.feature[self.tree.parent[node]]):
+        if not self.has_note[self.tree.parent[node]]:
             return ""
         if condition.takes_missing is None:
-            return f"{percent(self.tree.share[node], 0)} of missing"
+            return f"if missing: {percent(self.tree.share[node], 0)} go here"
         return "or missing" if condition.takes_missing and condition.takes_known else ""
 
     def prediction(self, node: int) -> str:
@@ -202,13 +223,18 @@ class Condition:
             among=tighter(frozenset.intersection, self.among, later.among),
             excluded=self.excluded | later.excluded,
             takes_known=self.takes_known and later.takes_known,
-            takes_missing=self.takes_missing and later.takes_missing,
+            takes_missing=later.takes_missing is not False and self.takes_missing and later.takes_missing,
         )
 
 
 def sum_over_leaves(tree: Tree, values: np.ndarray) -> np.ndarray:
     """Return, for each node, the sum of `values` over the leaves of its subtree."""
-    sums = np.where(tree.is_leaf, values, 0)
+    return sum_over_subtrees(tree, np.where(tree.is_leaf, values, 0))
+
+
+def sum_over_subtrees(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """Return, for each node, the sum of `values` over itself and the nodes below it."""
+    sums = values.copy()
     for level in reversed(tree.levels[1:]):
         np.add.at(sums, tree.parent[level], sums[level].copy())
     return sums
@@ -408,13 +434,18 @@ def describe_boxes(wording: Wording) -> str:
 def caveats(wording: Wording, splits: Sequence[int]) -> list[str]:
     """Return the legend's notes on what a reader of these split nodes could not guess."""
     tree, source, notes = wording.tree, wording.source, []
-    if any(
-        tree.missing_branch[node] == FRACTIONAL and wording.notes_missing(tree.feature[node])
-        for node in splits
-    ):
+    if any(tree.missing_branch[node] == FRACTIONAL and wording.has_note[node] for node in splits):
         notes.append(
-            "% of missing: a row that lacks the value goes down every branch in these proportions. "
+            "If missing: a row that lacks the value goes down every branch in these proportions. "
             "Its prediction is the mix of the leaves that it reaches, and can differ from any one of them."
+        )
+    if any(tree.kind[node] == SplitKind.SUBSET and wording.separates_missing(node) for node in splits):
+        notes.append("A category that a split did not see in training counts as missing there.")
+    if tree.shrinkage:
+        what = "Values" if tree.classes is None else "Probabilities"
+        notes.append(
+            f"{what} are shrunk towards those of the nodes above (shrinkage {tree.shrinkage:g}), "
+            "so they differ from what a node's own training rows give."
         )
     if source.cutoff is not None and isinstance(outcome := wording.outcomes[0], ClassOutcome):
         noun, threshold = outcome.nouns[source.cutoff.positive], 100 * source.cutoff.threshold

@@ -203,7 +203,7 @@ def test_bad_tables_at_predict_time(change, message):
         ({"X_val": X[:0], "y_val": []}, "X_val has no rows"),
         ({"X_val": X[["age"]], "y_val": Y}, "X_val lacks 'town'"),
         ({"X_val": X, "y_val": Y[:2]}, "X_val has 4 rows and y_val has 2"),
-        ({"X_val": X, "y_val": list("0011")}, "y_val has none of the classes of y"),
+        ({"X_val": X, "y_val": list("0011")}, "y_val has none of the classes seen in training"),
         ({"X_val": X, "y_val": Y, "sample_weight_val": [0] * 4}, "sample_weight_val is zero"),
     ],
 )

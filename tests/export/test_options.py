@@ -195,7 +195,7 @@ def test_a_rule_says_how_little_of_a_fractional_sample_it_takes():
     rates = export_rules(model, target_class="b")["rate"]
     assert fractions @ rates == pytest.approx(model.predict_proba(row)[0, 1])
     for picture in (export_text(model), export_graphviz(model), " ".join(texts_of(plot_tree(model)))):
-        assert "% of missing: a row that lacks the value goes down every branch" in picture
+        assert "If missing: a row that lacks the value goes down every branch" in picture
 
 
 @pytest.mark.parametrize("length", [2, 14, 40, 200])
