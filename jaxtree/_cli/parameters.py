@@ -96,8 +96,6 @@ class EstimatorFlags:
             can_prune = len(data.dataset) >= MIN_SAMPLES_TO_PRUNE or has_validation
             if can_prune and "ccp_alpha" not in parameters:
                 parameters.setdefault("pruning", "cost_complexity")
-            if parameters.get("pruning") == "cost_complexity" and not is_regression:
-                parameters.setdefault("pruning_loss", "brier")  # the error rate would prune a rare class away
         if has_validation and parameters.get("pruning") not in VALIDATED_PRUNINGS:
             raise UserError(
                 f"--validation is used only by --pruning {', '.join(VALIDATED_PRUNINGS)}, "

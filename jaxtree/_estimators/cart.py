@@ -90,8 +90,9 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
         The folds for cross-validation.
     one_se : bool, default=False
         Whether "cost_complexity" takes the smallest tree within one standard error of the best.
-    pruning_loss : {"error", "brier"}, default="error"
-        The loss on validation data. "brier" suits a rare class.
+    pruning_loss : {"auto", "error", "brier"}, default="auto"
+        The loss on validation data. "brier" judges probabilities, which suits a rare class. "auto" is "brier"
+        for cost-complexity pruning without `cost_matrix`, and "error" otherwise.
     ccp_cost : {"impurity", "error"}, default="impurity"
         The cost of a node in cost-complexity pruning.
     confidence : float, default=0.25
@@ -171,7 +172,7 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
     prune_ties: bool = True
     cv: Any = 5
     one_se: bool = False
-    pruning_loss: str = "error"
+    pruning_loss: str = "auto"
     ccp_cost: str = "impurity"
     confidence: float = 0.25
     random_state: RandomState = None

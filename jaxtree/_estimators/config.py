@@ -15,6 +15,7 @@ from jaxtree._distributed.processes import Processes
 from jaxtree._estimators.steering import SplitSpec, resolve_forced_splits, resolve_split_points
 from jaxtree._estimators.validation import resolve_cost_matrix, resolve_monotonic_cst
 from jaxtree._grow import GrowthParams
+from jaxtree._grow.params import ChanceRule
 from jaxtree._prune import Loss
 from jaxtree._runtime.runtime import Backend, Runtime
 from jaxtree._tree import Criterion, count_features, write_parameters
@@ -41,6 +42,7 @@ EXTRA_TREES: Preset = {"splitter": "random"}
 
 VALIDATED_PRUNING = ("pre", "reduced_error", "cost_complexity")
 _DEFAULT_FOLDS = 5
+_MANY_CATEGORIES, _CHANCE_MARGIN = 20, 2.0  # of correct_for_chance="auto"
 _CRITERION_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 _MAX_LIMIT = 2**31 - 1  # a larger limit acts as this one does, and kernels take 32-bit integers
 _PER_PROCESS_PARAMETERS = ("device", "n_jobs", "verbose")
@@ -90,7 +92,7 @@ class FitConfig:
     # Pruning
     collapse: bool = False  # J48: drop the subtrees that save no training errors, even without pruning
     pruning: str | None = None
-    pruning_loss: Literal["error", "brier"] = "error"
+    pruning_loss: Literal["auto", "error", "brier"] = "auto"
     validation_fraction: float = 0.25
     prune_ties: bool = True
     cv: Any = _DEFAULT_FOLDS
@@ -229,8 +231,6 @@ class FitConfig:
     def check_targets(self, data: Dataset) -> None:
         """Refuse the settings that do not suit the targets."""
         has_many_outputs = data.targets.ndim > 1
-        if self.corrects_every_feature and has_many_outputs:
-            raise ValueError("correct_for_chance is for one output, and y has several. Fit a model for each.")
         if self.pruning == "pessimistic" and has_many_outputs:
             raise ValueError(
                 "pruning='pessimistic' counts the errors of one output, so it cannot be used with several. "
@@ -261,7 +261,12 @@ class FitConfig:
 
     @property
     def validation_loss(self) -> Loss:
-        return self.pruning_loss if self.is_classifier else "squared_error"
+        if not self.is_classifier:
+            return "squared_error"
+        if self.pruning_loss != "auto":
+            return self.pruning_loss
+        # The error rate would prune a rare class away, unless costs say what it is worth.
+        return "brier" if self.pruning == "cost_complexity" and self.cost_matrix is None else "error"
 
     @property
     def n_trees_grown(self) -> int:
@@ -311,8 +316,29 @@ class FitConfig:
                 self.forced_splits, data.schema, split_points, self.categorical_split
             ),
             lookahead=_limit(self.lookahead),
-            correct_for_chance=self.corrects_every_feature,
+            correct_for_chance=self._chance_rule(data),
         )
+
+    def _chance_rule(self, data: Dataset) -> ChanceRule | None:
+        """Resolve `correct_for_chance`. "auto" is off unless a feature has very many candidate splits."""
+        if self.correct_for_chance != "auto":
+            return ChanceRule() if self.correct_for_chance else None
+        searches_groups = self.splitter == "best" and self.categorical_split != "one_vs_rest"
+        has_many_categories = data.schema.n_unordered.max() >= _MANY_CATEGORIES
+        if not (searches_groups and has_many_categories and isinstance(self.criterion, str)):
+            return None
+        # Uneven weights may be counts of samples, and the penalty is then too high to refuse a split by.
+        return ChanceRule(_MANY_CATEGORIES, _CHANCE_MARGIN, may_refuse=_has_even_weights(data))
+
+
+def _has_even_weights(data: Dataset) -> bool:
+    """Return whether the positive weights are all equal, or in a classifier equal within each class."""
+    weights = np.ones(len(data.targets)) if data.weights is None else data.weights
+    n_classes = data.n_classes if data.targets.ndim == 1 else 0
+    group = np.where(weights > 0, data.targets, 0) if n_classes else np.zeros(len(weights), np.intp)
+    largest = np.zeros(n_classes or 1)
+    np.maximum.at(largest, group, weights)
+    return not data.processes.any(((weights > 0) & (weights != data.processes.max(largest)[group])).any())
 
 
 def _count_samples(limit: float, n_samples: int, least: int) -> int:

@@ -154,7 +154,7 @@ ACCEPTED: Accepted = {
     "epsilon": [NOT_NEGATIVE],
     "min_objects": [Accepts("a positive number", lambda x: _is_number(x) and 0 < x < math.inf)],
     "pruning": [NONE, *one_of("pre", "reduced_error", "cost_complexity", "pessimistic")],
-    "pruning_loss": one_of("error", "brier"),
+    "pruning_loss": one_of("auto", "error", "brier"),
     "validation_fraction": [Accepts("a float in (0, 1)", lambda x: isinstance(x, Real) and 0 < float(x) < 1)],
     "prune_ties": [BOOLEAN],
     "cv": [

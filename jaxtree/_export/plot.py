@@ -197,7 +197,9 @@ def loss_name(model: FittedModel) -> str:
     """Return the name of the validation loss in the model's pruning path."""
     if model.outputs.classes is None:
         return "mean squared error"
-    return "Brier score" if model.settings["pruning_loss"] == "brier" else "error rate"
+    loss = model.settings["pruning_loss"]
+    is_brier = loss == "brier" or (loss == "auto" and model.outputs.costs is None)
+    return "Brier score" if is_brier else "error rate"
 
 
 def _has_empty_axes(pyplot: ModuleType) -> bool:

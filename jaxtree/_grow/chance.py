@@ -6,20 +6,21 @@ of pure noise about equally often.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from jaxtree._grow.backends.base import Backend
 from jaxtree._grow.criteria.base import BaseCriterion, Candidates, FeatureInfo, Noise
 from jaxtree._grow.criteria.classification import ClassCriterion
-from jaxtree._grow.params import Bag, CategoricalSplit
-from jaxtree._grow.state import Level, SplitInfo
+from jaxtree._grow.params import Bag, CategoricalSplit, ChanceRule
+from jaxtree._grow.state import ALL_KNOWN, NO_SPLIT, NodeSummary, Scales, SplitInfo
+from jaxtree._runtime.arrays import TOLERANCE
 from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
 _KEPT_BY_HALVES = 2 / np.pi  # of the variance of normal values, when they are split in two
 _MIN_EVENTS = 1e-9
+_HARMLESS = 0.03  # a penalty below this fraction of the impurity; such a split may lead to an interaction
 
 
 @dataclass(frozen=True)
@@ -28,31 +29,43 @@ class ChanceCorrection:
 
     criterion: BaseCriterion
     categorical_split: CategoricalSplit
+    rule: ChanceRule
 
-    def noise(self, level: Level, nodes: Ints, evenness: Annotated[Floats, "tree"]) -> Noise:
-        """Return what the correction needs to know of these nodes."""
-        node_sums, summary = level.sums.take(nodes), level.summary.take(nodes)
-        size, n_directions, odds = self.criterion.noise(node_sums.sums, node_sums.scales, summary.impurity)
-        n_even_rows = summary.n_samples * evenness[level.tree[nodes]]
-        gain = size / np.maximum(n_even_rows - 1, 1)
+    def noise(
+        self, xp: Namespace, sums: Ints, scales: Scales | None, summary: NodeSummary, evenness: Floats
+    ) -> Noise:
+        """Return what the correction needs to know of some nodes, from the sums of their totals."""
+        size, n_directions, odds = self.criterion.noise(xp, sums, scales, summary.impurity)
+        gain = size / xp.maximum(summary.n_samples * evenness - 1, 1)
         return Noise(gain, n_directions, odds, summary.n_samples, summary.impurity)
 
     def rank(self, xp: Namespace, candidates: Candidates, gain: Floats) -> tuple[Floats, Bools]:
         """Rank as `BaseCriterion.rank` does. If no feature beats chance, the one that comes nearest wins."""
         assert candidates.noise is not None
         noise = Noise._make(map(candidates.broadcast, candidates.noise))
-        chance_gain = self.chance_gain(xp, noise, candidates.features, candidates.splits)
-        net = gain - chance_gain
+        penalty = self.penalty(xp, noise, candidates.features, candidates.splits)
+        is_refused = self.refuses(gain, penalty, noise)
+        splits = candidates.splits._replace(gain=xp.where(is_refused, NO_SPLIT, candidates.splits.gain))
+        candidates, net = replace(candidates, splits=splits), gain - penalty
         is_beaten = candidates.any(candidates.is_valid & (net > candidates.tolerance))
         score, may_win = self.criterion.rank(xp, candidates, xp.maximum(net, 0))
         score = xp.where(is_beaten, score, net + noise.impurity)
         return score, xp.where(is_beaten, may_win, candidates.is_valid)
 
-    def chance_gain(self, xp: Namespace, noise: Noise, features: FeatureInfo, splits: SplitInfo) -> Floats:
-        """Return what each split would gain by chance.
+    def refuses(self, gain: Floats, penalty: Floats, noise: Noise) -> Bools:
+        """Return which splits are ruled out: those that do not beat chance, unless nearly harmless."""
+        is_risky = self.rule.may_refuse & (penalty > _HARMLESS * noise.impurity)
+        return is_risky & (gain - penalty <= TOLERANCE * noise.impurity)
 
-        An *excess* is what choosing the best adds to one split's.
-        """
+    def penalty(self, xp: Namespace, noise: Noise, features: FeatureInfo, splits: SplitInfo) -> Floats:
+        """Return what is taken off the gain of each split."""
+        n_gains = 1 + self._excess(xp, noise, features, splits)
+        n_gains += self.rule.margin * xp.sqrt(n_gains / xp.maximum(noise.n_directions, 1))
+        is_corrected = xp.pick(features.n_categories, splits.feature) >= self.rule.min_categories
+        return xp.where(is_corrected, xp.minimum(noise.gain * n_gains, noise.impurity), 0)
+
+    def _excess(self, xp: Namespace, noise: Noise, features: FeatureInfo, splits: SplitInfo) -> Floats:
+        """Return what choosing the best of a feature's splits adds on noise, in gains of one fixed split."""
         n_listed, n_branches = splits.n_listed, splits.n_branches
         n_rows, d = xp.maximum(noise.n_rows, 1), xp.maximum(noise.n_directions, 1)
         n_thresholds = xp.maximum(xp.minimum(n_rows, xp.pick(features.n_bins, splits.feature)) - 1, 1)
@@ -70,10 +83,9 @@ class ChanceCorrection:
         else:
             each = self._per_category(xp, 1 / rows_each, events_each)
             of_categories = in_all_directions(more * each + 0.5 * xp.sqrt(more))
-        excess = xp.where(
-            n_listed > 0, of_categories, in_all_directions(3 * xp.log1p(0.6 * xp.log(n_thresholds)))
-        )
-        return xp.minimum(noise.gain * (1 + excess), noise.impurity)
+        of_thresholds = in_all_directions(3 * xp.log1p(0.6 * xp.log(n_thresholds)))
+        # A split of known against missing values is not chosen among others.
+        return xp.where(splits.low_bin == ALL_KNOWN, 0, xp.where(n_listed > 0, of_categories, of_thresholds))
 
     # With many rows in each category, these two are 1 and 2/π. The rest is for few rows, or few of a class.
 

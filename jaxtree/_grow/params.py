@@ -22,6 +22,15 @@ class ForcedSplit(NamedTuple):
 
 
 @dataclass(frozen=True)
+class ChanceRule:
+    """Which features the correction for chance applies to, and how strictly."""
+
+    min_categories: int = 0  # a feature with fewer keeps its whole gain; a numeric one has none
+    margin: float = 0.0  # added to the penalty, in multiples of the spread of the gain on noise
+    may_refuse: bool = False  # if so, a split that does not beat its penalty can be ruled out
+
+
+@dataclass(frozen=True)
 class GrowthParams:
     """An estimator's growth parameters, validated, with fractions of the table turned into counts."""
 
@@ -43,7 +52,7 @@ class GrowthParams:
     cost_matrix: tuple[tuple[float, ...], ...] | None = None  # [true class][predicted class]
     forced_splits: tuple[ForcedSplit, ...] = ()  # one for each of the first levels
     lookahead: int = 0  # the splits that a node tries out; above 1, it needs `max_depth`
-    correct_for_chance: bool = False
+    correct_for_chance: ChanceRule | None = None
 
     @property
     def is_fractional(self) -> bool:

@@ -89,7 +89,7 @@ class Splitter:
     def chance_gain(self, level: Level, nodes: Ints, splits: SplitInfo) -> Floats | float:
         """Return what the correction for chance takes off the gains of splits on the host."""
         noise = self._noise(level, nodes)
-        return 0.0 if noise is None else self._correction.chance_gain(NUMPY, noise, self._features, splits)
+        return 0.0 if noise is None else self._correction.penalty(NUMPY, noise, self._features, splits)
 
     def node_stats(self, level: Level, nodes: Ints) -> NodeStats:
         """Return what a search needs to know of these nodes."""
@@ -111,7 +111,11 @@ class Splitter:
         return stats._replace(salt=level.paths.hash[nodes] >> np.uint64(32), lower=lower, upper=upper)
 
     def _noise(self, level: Level, nodes: Ints) -> Noise | None:
-        return None if self.evenness is None else self._correction.noise(level, nodes, self.evenness)
+        if self.evenness is None:
+            return None
+        sums, evenness = level.sums.take(nodes), self.evenness[level.tree[nodes]]
+        scales = None if sums.scales is None else Scales(*sums.scales)
+        return self._correction.noise(NUMPY, sums.sums, scales, level.summary.take(nodes), evenness)
 
     @cached_property
     def max_categories(self) -> int:
@@ -127,7 +131,8 @@ class Splitter:
 
     @cached_property
     def _correction(self) -> ChanceCorrection:
-        return ChanceCorrection(self.search.criterion, self.search.categorical_split)
+        assert self.limits.chance is not None
+        return ChanceCorrection(self.search.criterion, self.search.categorical_split, self.limits.chance)
 
     @property
     def _ranking(self) -> Ranking:

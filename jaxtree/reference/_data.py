@@ -21,7 +21,7 @@ CHOICES = {
     "categorical_split": ("subset", "one_vs_rest", "multiway"),
     "missing": ("auto", "fractional", "learned"),
     "pruning": (None, "pre", "reduced_error", "cost_complexity", "pessimistic"),
-    "pruning_loss": ("error", "brier"),
+    "pruning_loss": ("auto", "error", "brier"),
     "ccp_cost": ("impurity", "error"),
 }
 
@@ -51,7 +51,7 @@ class Parameters:
     min_objects: float = 2
     collapse: bool = True
     pruning: str | None = None
-    pruning_loss: str = "error"
+    pruning_loss: str = "auto"
     prune_ties: bool = True
     ccp_alpha: float = 0.0
     ccp_cost: str = "impurity"
@@ -63,7 +63,7 @@ class Parameters:
     ordered_features: Any = None
     random_state: int | None = None
     lookahead: int = 0
-    correct_for_chance: bool = False
+    correct_for_chance: bool | str = "auto"
     shrinkage: float = 0.0
 
     def __post_init__(self) -> None:
@@ -75,6 +75,10 @@ class Parameters:
         self.is_regression |= self.criterion in REGRESSION_CRITERIA
         if self.criterion == "j48":
             self.categorical_split, self.missing = "multiway", "fractional"
+            self.correct_for_chance = False
+        if self.pruning_loss == "auto":
+            is_brier = self.pruning == "cost_complexity" and self.cost_matrix is None
+            self.pruning_loss = "brier" if is_brier else "error"
 
 
 def at_least(value: float, limit: float) -> bool:
@@ -175,6 +179,13 @@ class Table:
     def evenness(self) -> float:
         """The effective sample size as a fraction of the samples: 1 for equal weights, and less otherwise."""
         return 1 / sum((weight / self.total_weight) ** 2 for weight in self.weights) / len(self.samples)
+
+    @cached_property
+    def has_even_weights(self) -> bool:
+        """Whether the samples' weights are all equal, or with one output of classes equal within each."""
+        groups = self.targets if len(self.outputs.classes) == 1 else [0] * len(self.targets)
+        pairs = {(groups[row], self.weights[row]) for row, _ in self.samples}
+        return len(pairs) == len(dict(pairs))
 
     @cached_property
     def distinct(self) -> list[list[Any]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from numpy.random import RandomState
 
-from jaxtree.reference._chance import chance_gain
+from jaxtree.reference._chance import chance_gain, is_refused
 from jaxtree.reference._data import TOLERANCE, Parameters, Samples, Table, at_least
 from jaxtree.reference._prune import loss
 from jaxtree.reference._split import Candidate, FeatureSplitter, splitmix64
@@ -79,6 +79,7 @@ def ranked_splits(current: OpenNode, table: Table, params: Parameters) -> list[C
     if current.depth == params.max_depth or node.is_pure or is_too_small(node, params):
         return []
     splits = [split for column in current.columns if (split := best_split_on(current, column, table, params))]
+    splits = [split for split in splits if not is_refused(split, node, table, params)]
     scores = scores_of(splits, node, table, params) if splits else []
     if not at_least(max(scores, default=-inf), 1e-6 if params.criterion == "j48" else params.epsilon):
         return []
@@ -165,7 +166,7 @@ def is_too_small(node: Node, params: Parameters) -> bool:
 
 def scores_of(splits: list[Candidate], node: Node, table: Table, params: Parameters) -> list[float]:
     """Return the score by which each feature competes: gain or gain ratio; -inf if it is not eligible."""
-    if params.correct_for_chance:
+    if any(split.penalty for split in splits):
         if all(split.gain - split.penalty <= TOLERANCE * node.impurity for split in splits):
             return [split.gain - split.penalty + node.impurity for split in splits]
         splits = [split.penalized() for split in splits]

@@ -137,17 +137,6 @@ def test_the_units_of_weights_and_targets_do_not_change_the_correction():
     assert_array_equal(model.fit(X, targets["numbers"] * 2.0**600, weights * 2.0**-700).apply(X), usual)
 
 
-@pytest.mark.parametrize("model", [DecisionTreeRegressor(max_depth=5), RandomForestRegressor(2, max_depth=5)])
-def test_a_tested_column_with_few_rows_for_each_category_is_warned_of(model):
-    X, y, *_ = with_a_code()
-    with pytest.warns(UserWarning, match="'code'.*200 categories.*correct_for_chance=True") as caught:
-        model.fit(X, y)
-    assert caught[0].filename == __file__
-    with warnings.catch_warnings(action="error"):
-        model.fit(X, X.a > 0)  # it is not tested
-        model.fit(X.assign(code=X.code.str[-1]), y)
-
-
 # Shrinkage
 
 
@@ -270,8 +259,6 @@ def test_settings_are_refused_before_the_table_is_read(model, words):
 
 def test_other_refusals():
     X, targets = table(0)
-    with pytest.raises(ValueError, match="correct_for_chance is for one output"):
-        DecisionTreeRegressor(correct_for_chance=True).fit(X, targets["two numbers"])
     with pytest.raises(ValueError, match="'shrinkage' parameter of prune must be a finite number"):
         DecisionTreeRegressor().fit(X, targets["numbers"]).prune(shrinkage="auto")
     with pytest.raises(ValueError, match="J48Classifier has no shrinkage"):

@@ -15,8 +15,8 @@ PLAIN = {
     "ratio": ("labels", {"criterion": "gain_ratio"}),
     "numbers": ("numbers", {"criterion": "squared_error"}),
 }
-CORRECTED = [*PLAIN, "poisson", "monotonic classes", "costs", "costs of three"]
-AHEAD = [*CORRECTED, "several classes", "own gini"]
+CORRECTED = [*PLAIN, "poisson", "monotonic classes", "costs", "costs of three", "several classes"]
+AHEAD = [*CORRECTED, "own gini"]
 
 
 @pytest.fixture(autouse=True)
@@ -29,6 +29,25 @@ def plain_cases(monkeypatch):
 def test_correction(name):
     for seed, (missing, is_weighted, more) in enumerate(SETTINGS):
         check(name, seed, missing, is_weighted, {"max_depth": 5, **more, "correct_for_chance": True})
+
+
+@pytest.mark.parametrize(("seed", "name"), list(enumerate([*PLAIN, *CASES])))
+def test_the_default_correction_of_a_feature_with_many_categories(seed, name):
+    check(name, seed, *SETTINGS[seed % len(SETTINGS)], n_towns=24)
+    check(name, seed, 0.1, False, {"max_depth": 4}, n_towns=24)
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        {"lookahead": 2, "max_depth": 3},
+        {"class_weight": "balanced"},
+        {"categorical_split": "multiway"},
+        {"pruning": "cost_complexity"},
+    ],
+)
+def test_the_default_correction_with_the_rest(more):
+    check("entropy", 5, 0.05, False, more, validates="pruning" in more, n_towns=24)
 
 
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(AHEAD)))

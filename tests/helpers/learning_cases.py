@@ -33,16 +33,16 @@ CASES = {
 OF_CLASSES = ("yes or no", "labels", "two labels")
 
 
-def table(seed, n_rows=110, missing=0.0):
+def table(seed, n_rows=110, missing=0.0, n_towns=11):
     """Columns of every kind, with ties; and each kind of target."""
     rng = np.random.default_rng(seed)
-    size, colour, town = rng.integers(0, [5, 4, 11], (n_rows, 3)).T
+    size, colour, town = rng.integers(0, [5, 4, n_towns], (n_rows, 3)).T
     a, b, c = rng.integers(0, [25, 8, 60], (n_rows, 3)).T / 10
     X = pd.DataFrame(
         {"a": a, "b": b, "c": c, "colour": np.array([*"rgbk"])[colour], "town": town.astype(str)}
     )
     X["size"] = pd.Categorical.from_codes(size, SIZES, ordered=True)
-    signal = a - 2 * b + np.sin(c) + size / 3 + rng.normal(size=11)[town] + rng.normal(size=n_rows)
+    signal = a - 2 * b + np.sin(c) + size / 3 + rng.normal(size=n_towns)[town] + rng.normal(size=n_rows)
     other, treated = c + colour + rng.normal(size=n_rows), rng.integers(0, 2, n_rows)
     counts = rng.poisson(np.exp(np.column_stack([signal / 2, other / 4])))
     labels = signal.argsort().argsort() * 3 // n_rows

@@ -74,6 +74,7 @@ def grown(table, rules, max_bins=None, backend="numpy", samples=None, device=Non
 
 def by_reference(table, rules):
     settings = {name: value for name, value in asdict(rules).items() if name != "max_features"}
+    settings["correct_for_chance"] = rules.correct_for_chance is not None
     if rules.criterion == "j48":
         settings["collapse"] = False
     categorical = np.flatnonzero(table.n_categories).tolist()

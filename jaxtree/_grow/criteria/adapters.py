@@ -11,7 +11,16 @@ from itertools import accumulate, pairwise
 import numpy as np
 
 from jaxtree._distributed.processes import Processes
-from jaxtree._grow.criteria.base import BaseCriterion, Candidates, Description, Part, Term, Totals, real
+from jaxtree._grow.criteria.base import (
+    BaseCriterion,
+    Candidates,
+    Description,
+    Part,
+    TargetNoise,
+    Term,
+    Totals,
+    real,
+)
 from jaxtree._grow.state import Scales, Target, fixed_point_scales
 from jaxtree._runtime.namespace import NUMPY, Bools, Floats, Ints, Namespace
 from jaxtree._tree import Criterion
@@ -49,7 +58,7 @@ class MultiOutput(BaseCriterion):
     def n_sums(self) -> int:
         return self._spans[-1].stop
 
-    def for_totals(self) -> BaseCriterion:
+    def for_totals(self) -> MultiOutput:
         return MultiOutput(tuple(output.for_totals() for output in self.outputs))
 
     def encode(self, targets: Ints | Floats) -> Target:
@@ -127,6 +136,17 @@ class MultiOutput(BaseCriterion):
             for number in range(output.n_category_orders)
         ]
         return xp.stack(keys)[index]
+
+    def noise(self, xp: Namespace, sums: Ints, scales: Scales | None, impurity: Floats) -> TargetNoise:
+        # The outputs may all stray together, so they count as one direction.
+        spans = self.for_totals()._spans
+        sizes = [
+            output.noise(xp, sums[span], scales, impurity).size
+            for output, span in zip(self.outputs, spans, strict=True)
+        ]
+        return TargetNoise(
+            reduce(xp.add, sizes) / len(sizes), xp.ones(impurity.shape), xp.ones(impurity.shape)
+        )
 
     def threshold_penalty(self, xp: Namespace, n_thresholds: Ints, weight: Floats) -> Floats | float:
         return self.outputs[0].threshold_penalty(xp, n_thresholds, weight)

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 
-from jaxtree._grow.params import GrowthParams
+from jaxtree._grow.params import ChanceRule, GrowthParams
 from jaxtree._grow.state import NO_SPLIT, Extremes, NodeStats, Samples, Scales, SplitInfo, Target
 from jaxtree._runtime.arrays import TOLERANCE
 from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
@@ -70,7 +70,7 @@ class BaseCriterion(ABC):
         """Return what monotonic constraints keep in order: the mean, or the last class's probability."""
         raise NotImplementedError
 
-    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> TargetNoise:
+    def noise(self, xp: Namespace, sums: Ints, scales: Scales | None, impurity: Floats) -> TargetNoise:
         """Return how much a split of these nodes could gain by chance."""
         raise NotImplementedError
 
@@ -91,7 +91,13 @@ class BaseCriterion(ABC):
 
     def limits(self, params: GrowthParams) -> Limits:
         """Return the limits that the parameters put on a split."""
-        return Limits(0, params.min_weight_fraction_leaf, params.min_samples_leaf, params.epsilon)
+        return Limits(
+            0,
+            params.min_weight_fraction_leaf,
+            params.min_samples_leaf,
+            params.epsilon,
+            params.correct_for_chance,
+        )
 
     def min_weight(
         self, xp: Namespace, stats: NodeStats, placed: Floats, node: Floats, is_threshold: bool
@@ -208,12 +214,13 @@ class TargetNoise(NamedTuple):
 
 
 class Limits(NamedTuple):
-    """The minimum size of each branch, and the minimum score of a selected split."""
+    """The minimum size of each branch, and what the score of a selected split must reach."""
 
     weight: float
     share_of_root: float
     rows: int
     score: float
+    chance: ChanceRule | None = None
 
 
 def real(sums: Ints) -> Floats:

@@ -23,7 +23,7 @@ from jaxtree._grow.criteria.base import (
 from jaxtree._grow.params import GrowthParams
 from jaxtree._grow.state import NodeStats, Scales, Target
 from jaxtree._runtime.arrays import TOLERANCE
-from jaxtree._runtime.namespace import NUMPY, Bools, Floats, Ints, Namespace
+from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
 
 @dataclass(frozen=True)
@@ -35,15 +35,15 @@ class ClassCriterion(BaseCriterion):
     @abstractmethod
     def impurity(self, xp: Namespace, counts: Ints, total: Ints) -> Floats: ...
 
-    def noise_along(self, probabilities: Annotated[Floats, "class node"]) -> Floats:
+    def noise_along(self, xp: Namespace, probabilities: Annotated[Floats, "class node"]) -> Floats:
         """Return the noise in the direction of each class against the others."""
         raise NotImplementedError
 
-    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> TargetNoise:
+    def noise(self, xp: Namespace, sums: Ints, scales: Scales | None, impurity: Floats) -> TargetNoise:
         probabilities = sums[: self.n_classes] / sums[: self.n_classes].sum(axis=0)
-        along = self.noise_along(probabilities)
+        along = self.noise_along(xp, probabilities)
         size = (along * (1 - probabilities)).sum(axis=0)
-        rarer = np.minimum(probabilities.max(axis=0), 1 - probabilities.max(axis=0))
+        rarer = xp.minimum(probabilities.max(axis=0), 1 - probabilities.max(axis=0))
         return TargetNoise(size, size / along.max(axis=0), rarer / (1 - rarer))
 
     @property
@@ -76,8 +76,8 @@ class ClassCriterion(BaseCriterion):
 class Gini(ClassCriterion):
     has_anonymous_classes = True
 
-    def noise_along(self, probabilities: Floats) -> Floats:
-        rest = np.maximum(1 - probabilities, np.finfo(np.float64).eps)
+    def noise_along(self, xp: Namespace, probabilities: Floats) -> Floats:
+        rest = xp.maximum(1 - probabilities, np.finfo(np.float64).eps)
         return probabilities * (rest + ((probabilities**2).sum(axis=0) - probabilities**2) / rest)
 
     def impurity(self, xp: Namespace, counts: Ints, total: Ints) -> Floats:
@@ -97,7 +97,7 @@ class Gini(ClassCriterion):
 class Entropy(ClassCriterion):
     takes_logs = has_anonymous_classes = True
 
-    def noise_along(self, probabilities: Floats) -> Floats:
+    def noise_along(self, xp: Namespace, probabilities: Floats) -> Floats:
         return (probabilities > 0) / (2 * np.log(2))
 
     def impurity(self, xp: Namespace, counts: Ints, total: Ints) -> Floats:
@@ -196,14 +196,15 @@ class CostSensitive(ClassCriterion):
     def cost(self, xp: Namespace, part: Part, whole: Part) -> Floats:
         return self.plain.cost(xp, self._weighted(xp, part.sums), whole)
 
-    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> TargetNoise:
-        weighted = self._weighted(NUMPY, sums)
+    def noise(self, xp: Namespace, sums: Ints, scales: Scales | None, impurity: Floats) -> TargetNoise:
+        weighted = self._weighted(xp, sums)
         probabilities = weighted.sums / weighted.weight
         by_class = (
-            self.plain.noise_along(probabilities) * (1 - probabilities) * np.array(self.factors)[:, None]
+            self.plain.noise_along(xp, probabilities) * (1 - probabilities) * np.array(self.factors)[:, None]
         )
-        n_directions = self.plain.noise(weighted.sums, scales, impurity).n_directions
-        return TargetNoise(by_class.sum(axis=0), n_directions, self.plain.noise(sums, scales, impurity).odds)
+        n_directions = self.plain.noise(xp, weighted.sums, scales, impurity).n_directions
+        odds = self.plain.noise(xp, sums, scales, impurity).odds
+        return TargetNoise(by_class.sum(axis=0), n_directions, odds)
 
     def describe(self, xp: Namespace, totals: Totals) -> Description:
         return super().describe(xp, totals)._replace(is_pure=self.plain.describe(xp, totals).is_pure)

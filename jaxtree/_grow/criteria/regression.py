@@ -31,8 +31,8 @@ class SquaredError(BaseCriterion):
     def numbers(self, target: Target) -> list[Floats]:
         return [target]
 
-    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> TargetNoise:
-        return TargetNoise(impurity, *np.ones((2, len(impurity))))
+    def noise(self, xp: Namespace, sums: Ints, scales: Scales | None, impurity: Floats) -> TargetNoise:
+        return TargetNoise(impurity, xp.ones(impurity.shape), xp.ones(impurity.shape))
 
     def monotonic_value(self, xp: Namespace, part: Part, scales: Scales) -> Floats:
         return scales.centre + real(part.sums[1]) / real(xp.maximum(part.weight, 1)) / scales.deviation
@@ -128,14 +128,12 @@ class Poisson(BaseCriterion):
         impurity = logs * _MAX_LOG - mean * xp.log(xp.where(mean > 0, mean, 1))
         return Description(xp.where(high == low, 0, impurity.clip(0)), mean[:, None], high == low)
 
-    def noise(self, sums: Ints, scales: Floats | None, impurity: Floats) -> TargetNoise:
+    def noise(self, xp: Namespace, sums: Ints, scales: Scales | None, impurity: Floats) -> TargetNoise:
         assert scales is not None
         mean, _, square = sums[1:4] / sums[0]
-        mean = mean.clip(_TINY)
-        variance = (square - mean**2).clip(_TINY)
-        return TargetNoise(
-            variance / (2 * mean) / self.unit(Scales(*scales)), np.ones(len(mean)), mean**2 / variance
-        )
+        mean, variance = mean.clip(_TINY), (square - mean**2).clip(0)
+        size = variance / (2 * mean) / self.unit(scales)
+        return TargetNoise(size, xp.ones(mean.shape), mean**2 / variance.clip(_TINY))
 
     def order_key(self, xp: Namespace, index: Ints | int, part: Part, node: Part, impurity: Floats) -> Floats:
         mean = _mean(xp, part)
