@@ -26,7 +26,16 @@ from jaxtree._data.targets import (
     same_labels,
     stack_outputs,
 )
-from jaxtree._data.values import HOLDS, Category, ColumnKind, Labels, as_category, factorize, read_values
+from jaxtree._data.values import (
+    HOLDS,
+    Category,
+    ColumnKind,
+    Labels,
+    Numbers,
+    as_category,
+    factorize,
+    read_values,
+)
 from jaxtree._data.weights import apply_class_weight, read_weights, weigh_rows
 
 __all__ = [
@@ -47,6 +56,7 @@ __all__ = [
     "FlatMatrix",
     "Labels",
     "Matrix",
+    "Numbers",
     "Outputs",
     "Reader",
     "Rows",

@@ -6,14 +6,17 @@ is raised in all. A single process runs the same code, and sends nothing.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from jaxtree._data.batches import BatchSource, FirstPass, require_room
+from jaxtree._data.binning.bins import GivenThresholds
+from jaxtree._data.binning.streamed import StreamedMatrix
 from jaxtree._data.binning.table import BinnedTable, bin_table, resolve_max_bins
 from jaxtree._data.schema import Schema
 from jaxtree._data.summary import learn_schema
@@ -57,6 +60,7 @@ class Dataset:
     classes: Any  # an array; a list of them for several outputs; None for regression
     class_weights: np.ndarray | None
     runtime: Runtime
+    given_thresholds: Mapping[int, GivenThresholds] = field(default_factory=dict)  # by column
 
     @classmethod
     def read(cls, X: Any, y: Any, sample_weight: Any, options: DataOptions, runtime: Runtime) -> Dataset:
@@ -130,6 +134,25 @@ class Dataset:
         """The number of rows of positive weight in all the processes."""
         return int(self.n_present_in_each.sum())
 
+    def with_thresholds(self, only: Mapping[int, ArrayLike], included: Mapping[int, ArrayLike]) -> Dataset:
+        """Return the data set with thresholds that `bin` makes bin edges, and that splits store exactly.
+
+        Both map numeric columns' positions to finite thresholds, in the matrix's units. A column in `only`
+        has no other edges, apart from its `included` ones.
+        """
+        given = {
+            j: GivenThresholds(np.union1d(only.get(j, []), included.get(j, [])).astype(float), j in only)
+            for j in sorted({*only, *included})
+        }
+        matrix = self.matrix
+        narrow = {j: given[j] for j in given if self.schema.is_float32[j] and matrix.dtype == np.float64}
+        if narrow and isinstance(matrix, StreamedMatrix):
+            blocks = matrix.blocks
+            matrix = replace(matrix, blocks=lambda: ((rows, _snap(part, narrow)) for rows, part in blocks()))
+        elif narrow:
+            matrix = _snap(matrix.copy("K"), narrow)
+        return replace(self, matrix=matrix, given_thresholds=given)
+
     def bin(
         self, weights: np.ndarray | None, max_bins: int | str | None, thresholds_on_values: bool = False
     ) -> BinnedTable:
@@ -142,7 +165,17 @@ class Dataset:
             max_bins,
             self.runtime,
             thresholds_on_values=thresholds_on_values,
+            is_time=self.schema.is_time,
+            given=self.given_thresholds,
         )
+
+
+def _snap(matrix: np.ndarray, given: Mapping[int, GivenThresholds]) -> np.ndarray:
+    """Move float32 values in a float64 matrix onto the thresholds that round up to them, as 0.1 does."""
+    for j, thresholds in given.items():
+        for exact, rounded in zip(thresholds.values, thresholds.as_edges(np.dtype("f4")), strict=True):
+            matrix[matrix[:, j] == rounded, j] = min(exact, rounded)
+    return matrix
 
 
 class Rows(NamedTuple):

@@ -17,7 +17,7 @@ import pandas as pd
 
 from jaxtree._data.table import Name, Table, column_title, find_columns, float_type, read_table
 from jaxtree._data.values import HOLDS, Category, ColumnKind, Labels, Numbers, microseconds, read_values
-from jaxtree._runtime.arrays import aligned_empty
+from jaxtree._runtime.arrays import aligned_empty, lower_to_rounding_bound
 from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Runtime
 
@@ -132,6 +132,8 @@ class Column:
         """Return the shortest text that reads back as the threshold, rounded if `decimals` is given."""
         value = self.threshold_value(threshold)
         if isinstance(value, float):
+            if self.is_float32:
+                value = float(min(_at_other_precision(value) or [value], key=lambda form: len(repr(form))))
             return shortest(value if decimals is None else round(value, decimals))
         return re.sub(r"(\.\d*[1-9])0+\b", r"\1", str(value)).removesuffix(" 00:00:00")
 
@@ -178,6 +180,10 @@ class Schema:
         return np.array([column.is_float32 for column in self.columns], bool)
 
     @cached_property
+    def is_time(self) -> np.ndarray:
+        return np.array([column.kind in ("datetime", "duration") for column in self.columns], bool)
+
+    @cached_property
     def all_numbers(self) -> bool:
         return all(column.kind == "number" for column in self.columns)
 
@@ -217,7 +223,12 @@ class Schema:
 
         values = map_columns(read, table.n_rows, len(self.columns), runtime)
         types = {float_type(column.values.dtype) for column in values if isinstance(column, Numbers)}
-        return self.assemble(values, table.n_rows, np.result_type(np.float32, *types), runtime)
+        matrix = self.assemble(values, table.n_rows, np.result_type(np.float32, *types), runtime)
+        if len(types) > 1:
+            for j, column in enumerate(values):
+                if isinstance(column, Numbers) and column.values.dtype == np.float32:
+                    lower_to_rounding_bound(matrix[:, j])
+        return matrix
 
     def assemble(
         self, values: Sequence[Numbers | Labels], n_rows: int, dtype: np.dtype, runtime: Runtime | None

@@ -13,7 +13,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jaxtree._data import Schema, as_category, factorize, find_columns, read_table, shortest
+from jaxtree._data import (
+    Numbers,
+    Schema,
+    as_category,
+    factorize,
+    find_columns,
+    read_table,
+    read_values,
+    shortest,
+)
 from jaxtree._export.arguments import Unwrapped
 from jaxtree._export.wording import ClassOutcome, Condition, Wording, needs_quotes, percent
 from jaxtree._predict import Predictor
@@ -255,6 +264,10 @@ class SampleValues:
         """Return a function from a sample's index to its formatted value of feature `j`, or None."""
         column = self._schema.columns[j]
         if column.kind == "number":
+            if self._table.block is None:  # beside float64 columns, a float32 value is encoded a little lower
+                given = read_values(self._table.column(self._positions[j]), "X")
+                if isinstance(given, Numbers) and given.values.dtype == np.float32:
+                    return lambda sample: _format_number(float(given.values[sample]), is_float32=True)
             return lambda sample: _format_number(self.encoded(sample, j), column.is_float32)
         codes, distinct = factorize(self._table.column(self._positions[j]))
 

@@ -27,14 +27,27 @@ def first_largest(shares: np.ndarray) -> np.ndarray:
 
 
 def comparable(threshold: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    """Return thresholds of `dtype` that split its values as the given ones do. Subnormals are zero."""
+    """Return thresholds for values of `dtype`. Subnormals are zero.
+
+    They are rounded to the nearest, as the values were, so that a value on a threshold stays on it.
+    """
     with np.errstate(over="ignore", under="ignore"):
-        rounded = threshold.astype(dtype)
-        rounded = np.where(rounded > threshold, np.nextafter(rounded, dtype.type(-np.inf)), rounded)
+        finite = np.where(threshold == np.inf, threshold, np.minimum(threshold, np.finfo(dtype).max))
+        rounded = finite.astype(dtype)
         # At either end of the subnormals, it no longer matters whether the device flushes them to zero.
         tiny = np.finfo(dtype).tiny
         end = np.where(threshold < 0, -tiny, np.nextafter(tiny, dtype.type(0)))
     return np.where(np.abs(rounded) < tiny, end, rounded)
+
+
+def lower_to_rounding_bound(values: np.ndarray) -> None:
+    """Replace float32 values, held as float64, by the lowest float64 that rounds to each, in place.
+
+    They then meet a float64 threshold exactly as they would meet the `comparable` one in float32.
+    """
+    bits = values.view(np.int64)
+    half_step = 2**28 - (bits >> 29 & 1)  # a tie rounds to the even float32
+    bits -= np.where(bits < 0, -half_step, half_step) * (np.isfinite(values) & (values != 0))
 
 
 ALIGNMENT = 64  # XLA's CPU back end reads a NumPy array in place if it starts on such a boundary

@@ -3,7 +3,10 @@
 import sys
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from decimal import Decimal
 from functools import cached_property
+from itertools import chain
+from math import floor, isfinite, log10
 from numbers import Real
 from typing import Any
 
@@ -99,6 +102,7 @@ class Column:
     is_categorical: bool
     is_float32: bool
     order: list[Any] | None = None  # of ordered categories, which are read as their ranks
+    is_time: bool = False
 
     def read(self, series: pd.Series) -> list[Any]:
         if self.order is not None:
@@ -115,6 +119,41 @@ class Column:
             x = x.timestamp() if isinstance(x, datetime) else x.total_seconds()
         is_subnormal = abs(x) < (SMALLEST_FLOAT32 if self.is_float32 else sys.float_info.min)
         return 0.0 if is_subnormal else float(x)
+
+    def rounded(self, x: float) -> float:
+        """Return a number in the feature's precision."""
+        return self.number(_float32(x) if self.is_float32 else x)
+
+    def short_threshold(self, low: float, high: float) -> float:
+        """Return the roundest number within 1% of the gap from its middle, or `low` if that will not do."""
+        ticks = 1e6 if self.is_time else 1  # times are rounded as whole microseconds
+        below, above = (round(x * ticks) if self.is_time else x for x in (low, high))
+        middle, radius = below / 2 + above / 2, 0.02 * (above / 2 - below / 2)
+        if not isfinite(middle):
+            return low
+        times = [round(middle / unit) * unit for unit in (86_400e6, 3600e6, 60e6, 1e6) if self.is_time]
+        first = -floor(log10(max(abs(below), abs(above)))) - 1
+        decimals = (_round(middle, digits) for digits in range(first, first + 20))
+        short = next((x for x in chain(times, decimals) if abs(x - middle) <= radius), middle)
+        short = self.rounded(short / ticks)
+        # As float32, the threshold must not become the higher value, if float32 keeps the two apart.
+        is_apart = 0 < _float32(high) - _float32(low) <= 2 * (high - low) and not self.is_time
+        is_blurred = is_apart and _float32(short) == _float32(high)
+        return short if low <= short < high and not is_blurred else low
+
+
+@np.errstate(over="ignore", under="ignore")
+def _float32(x: float) -> float:
+    return float(np.float32(x))
+
+
+def _round(x: float, decimals: int) -> float:
+    """Round as NumPy does, as far as a float holds the power of ten exactly."""
+    if abs(decimals) > 22:
+        return float(round(Decimal(x), decimals))
+    return (
+        round(x * 10**decimals) / 10**decimals if decimals > 0 else round(x / 10**-decimals) * 10.0**-decimals
+    )
 
 
 @dataclass
@@ -217,7 +256,8 @@ def find_columns(X: Any, categorical_features: Any, ordered_features: Any) -> li
             order = series.cat.categories
         if order is not None:
             return Column(name, False, False, list(order))
-        return Column(name, is_categorical(name, series), series.dtype == np.float32)
+        is_time = any(isinstance(x, datetime | timedelta) for x in series.dropna().head(1))
+        return Column(name, is_categorical(name, series), series.dtype == np.float32, is_time=is_time)
 
     return [column(index, name, series) for index, (name, series) in enumerate(frame.items())]
 

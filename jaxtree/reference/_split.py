@@ -7,12 +7,9 @@ from math import inf, log2, sqrt, ulp
 from operator import add
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from jaxtree.reference._criteria import NodeStats, SortKey, entropy
 from jaxtree.reference._data import (
     TOLERANCE,
-    Column,
     Parameters,
     Samples,
     Table,
@@ -246,20 +243,15 @@ class FeatureSplitter:
         return rule
 
     def threshold(self, low: float, high: float) -> float:
-        """Return the midpoint of two neighbouring values; for J48, the largest value not above it."""
-        middle = midpoint(low, high, self.table.columns[self.column])
+        """Return a threshold between two neighbouring values; for J48, the last value up to their middle."""
+        column = self.table.columns[self.column]
         if self.params.criterion != "j48":
-            return middle
+            return column.short_threshold(low, high)
+        middle = column.rounded(low / 2 + high / 2)
+        middle = middle if low <= middle < high else low
         # 0.15 counts as the midpoint of 0.1 and 0.2, whichever way the three were rounded.
         slack = 2 * ulp(max(abs(low), abs(high))) if -inf < low < high < inf else 0.0
         return max(x for x in self.table.distinct[self.column] if x <= middle + slack and x < high)
-
-
-def midpoint(low: float, high: float, column: Column) -> float:
-    """Return the midpoint in the feature's precision, or `low` if it rounds to `high`."""
-    middle = low / 2 + high / 2
-    middle = column.number(float(np.float32(middle)) if column.is_float32 else middle)
-    return middle if low <= middle < high else low
 
 
 def add_sums(a: Sums, b: Sums) -> Sums:

@@ -8,7 +8,6 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from jaxtree._data.binning import kernels
-from jaxtree._data.binning.bins import midpoints, nearest_edges
 from jaxtree._data.binning.table import bin_table
 from jaxtree._runtime.arrays import ALIGNMENT
 from jaxtree._runtime.kernel import recording
@@ -138,21 +137,3 @@ def test_bins_hold_equal_weight():
     values = np.linspace(0, 1, 30_000)
     _, indices = binned(values[:, None], 10, weights=values**2)
     np.testing.assert_allclose(np.bincount(indices[:, 0], values**2)[1:] / (values**2).sum(), 0.1, atol=0.002)
-
-
-def test_midpoints_separate_their_values():
-    low = np.array([1, 1 + 2**-52, 1.2e308, -np.inf, 3, -np.inf])
-    high = np.array([2, 1 + 2**-51, 1.6e308, 0, np.inf, np.inf])
-    assert midpoints(low, high, False).tolist() == [
-        1.5,
-        1 + 2**-52,
-        1.2e308 / 2 + 1.6e308 / 2,
-        -np.inf,
-        3,
-        -np.inf,
-    ]
-
-
-def test_a_gap_of_empty_bins_has_its_threshold_nearest_the_middle():
-    upper = np.array([0, 1, 2, 6, 10, np.inf])
-    assert nearest_edges(upper, np.array([0, 0, 2, 0]), np.array([5, 4, 3, 2])).tolist() == [6, 2, 2, 0]

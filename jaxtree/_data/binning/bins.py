@@ -1,17 +1,32 @@
-"""Choose a column's bins from the counts of its values, and place thresholds between bins."""
+"""Choose a column's bins from the counts of its values."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxtree._data.binning.thresholds import short_thresholds, without_subnormals
 from jaxtree._runtime.arrays import ranges
 
 MAX_BINS = 65_535
 MAX_UNSAMPLED = 2**16  # of the values that a column's sample missed, the lowest so many are added to it
 PADDING = -1  # in place of a column: a feature whose bin indices are all 1, so that it is never split
+_TAIL_SHARE = 0.4  # of the "auto" bins: those that are spread evenly over the logit of the quantile
+
+
+class GivenThresholds(NamedTuple):
+    """The thresholds that the user chose for a numeric column. Each is a bin edge, and is stored exactly."""
+
+    values: np.ndarray  # float64, finite, distinct and in order
+    are_all: bool  # the column has no other edges
+
+    @np.errstate(over="ignore")
+    def as_edges(self, dtype: np.dtype) -> np.ndarray:
+        """Return the thresholds as a table of this type meets them."""
+        return without_subnormals(self.values.astype(dtype))
 
 
 class BinningParams(NamedTuple):
@@ -19,8 +34,15 @@ class BinningParams(NamedTuple):
 
     n_categories: np.ndarray  # [column]: 0 for a numeric one
     is_float32: np.ndarray  # [column]: whether its edges are rounded to float32
+    is_time: np.ndarray  # [column]: whether it holds dates or durations
     max_bins: int
-    thresholds_on_values: bool  # edges are data values, as in J48, and not midpoints
+    keeps_tails: bool  # bins narrow towards both ends, and are not of equal frequency
+    thresholds_on_values: bool  # edges are data values, as in J48, and do not lie between them
+    given: Mapping[int, GivenThresholds]  # by column
+
+    @property
+    def columns_with_given_bins(self) -> list[int]:
+        return [column for column, given in self.given.items() if given.are_all]
 
 
 class ValueCounts(NamedTuple):
@@ -93,99 +115,79 @@ class TableBins(NamedTuple):
 
 
 def make_bins(sketch: ValueCounts, column: int, params: BinningParams) -> Bins:
-    """Return a column's bins: one for each category or value if they fit, else of equal frequency."""
-    values = sketch.values
+    """Return a column's bins: one for each category or value if they fit, and otherwise by quantiles."""
+    values, given = sketch.values, params.given.get(column)
     if params.n_categories[column]:
         return category_bins(params.n_categories[column])
+    required = values[:0] if given is None else given.as_edges(values.dtype)
+    if given is not None and given.are_all:
+        return Bins(np.append(np.unique(required), np.inf), False)
     if len(values) <= params.max_bins:
         return Bins(values, True)
-    ends = _equal_frequency_ends(sketch.counts, params.max_bins)
+    ends = _bin_ends(sketch.counts, max(params.max_bins - len(required), 2), params.keeps_tails)
     edges = values[ends]
     if not params.thresholds_on_values:
-        edges = midpoints(edges, values[ends + 1], params.is_float32[column])
-    return Bins(np.append(edges, np.inf), False)
+        edges = short_thresholds(edges, values[ends + 1], params.is_float32[column], params.is_time[column])
+    return Bins(np.append(edges if given is None else np.union1d(edges, required), np.inf), False)
 
 
 def category_bins(n_categories: int) -> Bins:
     return Bins(np.arange(float(n_categories)), True)
 
 
-def _equal_frequency_ends(counts: np.ndarray, n_bins: int) -> np.ndarray:
+def _bin_ends(counts: np.ndarray, n_bins: int, keeps_tails: bool) -> np.ndarray:
     """Return the position of the last value in each bin but the last. A common value gets its own bin."""
-    if counts.max() * n_bins <= (below := _cumulative_counts(counts))[-1]:  # no value is common
-        return _even_ends(below, 0, len(counts), n_bins - 1)
+    below = np.zeros(len(counts) + 1, np.int64)
+    counts.cumsum(out=below[1:])
+    scale = _rank_scale(int(below[-1]), keeps_tails)
+    if counts.max() * n_bins <= below[-1]:  # no value is common
+        return _even_ends(below, scale, 0, len(counts), n_bins - 1)
     is_common = np.zeros(len(counts), bool)
     rest = counts
     while (more := rest * (n_bins - np.count_nonzero(is_common)) > rest.sum()).any():
         is_common |= more
         rest = np.where(is_common, 0, counts)
     forced = np.flatnonzero(is_common[:-1] | is_common[1:])
-    n_free = n_bins - 1 - len(forced)
-    if n_free <= 0:  # too few bins to set every common value apart: the rarest neighbours join them
-        lighter = np.minimum(counts[forced], counts[forced + 1])
-        return np.sort(forced[np.argsort(-lighter, kind="stable")[: n_bins - 1]])
+    # With too few bins to set every common value apart, the rarest neighbours join them.
+    max_forced = int(n_bins * (1 - _TAIL_SHARE / 2)) if keeps_tails else n_bins - 1
+    lighter = np.minimum(counts[forced], counts[forced + 1])
+    forced = np.sort(forced[np.argsort(-lighter, kind="stable")[:max_forced]])
     # The runs of other values share the edges that are left: each goes where the bins are fullest.
-    below = _cumulative_counts(rest)
+    n_free = n_bins - 1 - len(forced)
     start, stop = np.append(0, forced + 1), np.append(forced + 1, len(counts))
     room = np.minimum(stop - start - 1, n_free)
     run = np.arange(len(room)).repeat(room)
-    fullness = (below[stop] - below[start])[run] / ranges(np.ones_like(room), room)
+    size = np.interp(below[stop], *scale) - np.interp(below[start], *scale)
+    fullness = size[run] / ranges(np.ones_like(room), room)
     n_edges = np.bincount(run[np.argsort(-fullness, kind="stable")[:n_free]], minlength=len(room))
     runs = zip(start[n_edges > 0], stop[n_edges > 0], n_edges[n_edges > 0], strict=True)
-    return np.sort(np.concatenate([forced, *(_even_ends(below, *run) for run in runs)]))
+    return np.sort(np.concatenate([forced, *(_even_ends(below, scale, *run) for run in runs)]))
 
 
-def _cumulative_counts(counts: np.ndarray) -> np.ndarray:
-    below = np.zeros(len(counts) + 1, np.int64)
-    counts.cumsum(out=below[1:])
-    return below
+class _RankScale(NamedTuple):
+    """A rising curve from a row's rank to its place on the scale that the bins divide evenly."""
+
+    rank: np.ndarray
+    place: np.ndarray
 
 
-def _even_ends(below: np.ndarray, first: int, end: int, n_edges: int) -> np.ndarray:
-    """Return distinct bin ends that divide the rows of the values first..end evenly."""
+@lru_cache(64)
+def _rank_scale(n_rows: int, keeps_tails: bool) -> _RankScale:
+    """Return the ranks themselves, or their blend with their logit, which stretches both tails."""
+    if not keeps_tails:
+        return _RankScale(np.array([0.0, n_rows]), np.array([0.0, n_rows]))
+    logit = np.linspace(-1, 1, 257)
+    rank = (n_rows + 2) / (1 + (n_rows + 1.0) ** -logit) - 1  # from 0 to n_rows
+    return _RankScale(rank, (1 - _TAIL_SHARE) * rank + _TAIL_SHARE * n_rows * (logit + 1) / 2)
+
+
+def _even_ends(below: np.ndarray, scale: _RankScale, first: int, end: int, n_edges: int) -> np.ndarray:
+    """Return distinct bin ends that divide the rows of the values first..end evenly on the scale."""
     order = np.arange(n_edges)
-    wanted = below[first] + (order + 1) * (below[end] - below[first]) // (n_edges + 1)
-    picked = np.maximum(below.searchsorted(wanted) - 1, first)
+    start, stop = np.interp(below[[first, end]], scale.rank, scale.place)
+    wanted = np.interp(start + (order + 1) * (stop - start) / (n_edges + 1), scale.place, scale.rank)
+    picked = np.maximum(below.searchsorted(wanted.astype(np.int64)) - 1, first)
     return np.minimum(np.maximum.accumulate(picked - order), end - 1 - n_edges) + order
-
-
-# Thresholds.
-
-
-def midpoints(low: np.ndarray, high: np.ndarray, is_float32: np.ndarray | bool) -> np.ndarray:
-    """Return the thresholds between values: halfway at the column's precision, or else `low` itself."""
-    low, high = low.astype(np.float64), high.astype(np.float64)
-    with np.errstate(invalid="ignore", over="ignore"):
-        middle = low / 2 + high / 2
-        middle = np.where(
-            is_float32, without_subnormals(middle.astype(np.float32)), without_subnormals(middle)
-        )
-        return np.where((low <= middle) & (middle < high), middle, low)
-
-
-def nearest_edges(upper: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """Return, of the edges between bins `low` and `high`, the one nearest the middle of the gap."""
-    with np.errstate(invalid="ignore"):
-        middle = upper[low].astype(np.float64) / 2 + upper[high - 1].astype(np.float64) / 2
-        below = last_not_above(upper, low, high - 1, middle)
-        above = np.minimum(below + 1, high - 1)
-        return upper[np.where(upper[above] - middle < middle - upper[below], above, below)]
-
-
-def last_not_above(ordered: np.ndarray, low: np.ndarray, high: np.ndarray, limit: np.ndarray) -> np.ndarray:
-    """Return the last position in each range low..high of `ordered` that is within its limit, else `low`."""
-    while (low < high).any():
-        middle = (low + high + 1) // 2
-        fits = ordered[middle] <= limit
-        low, high = np.where(fits, middle, low), np.where(fits, high, np.maximum(middle - 1, low))
-    return low
-
-
-# Floats.
-
-
-def without_subnormals(values: np.ndarray) -> np.ndarray:
-    return np.where(np.abs(values) < np.finfo(values.dtype).tiny, 0, values)
 
 
 def argsort_floats(values: np.ndarray) -> np.ndarray:

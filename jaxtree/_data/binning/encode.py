@@ -14,10 +14,10 @@ from jaxtree._data.binning.bins import (
     TableBins,
     argsort_floats,
     category_bins,
-    without_subnormals,
 )
 from jaxtree._data.binning.lookup import Lookup, look_up
 from jaxtree._data.binning.sketch import join_bins
+from jaxtree._data.binning.thresholds import without_subnormals
 from jaxtree._runtime.arrays import Array, aligned_empty, on_host, round_up
 from jaxtree._runtime.namespace import NUMPY
 from jaxtree._runtime.runtime import Runtime

@@ -38,8 +38,9 @@ def bin_sparse(
     bins, position = _exact_bins(np.concatenate([column, with_zero]), values, n_columns, runtime)
     index_at = np.arange(1, len(bins.upper) + 1) - bins.first.repeat(bins.n_bins)
 
-    if len(crowded := np.flatnonzero(bins.n_bins > params.max_bins)):
-        coarse = _sketch_bins(matrix, crowded.tolist(), bins, weights, params, runtime)
+    crowded = np.flatnonzero(bins.n_bins > params.max_bins).tolist()
+    if sketched := sorted({*crowded, *params.columns_with_given_bins}):
+        coarse = _sketch_bins(matrix, sketched, bins, weights, params, runtime)
         for j, merged in coarse.items():
             distinct = bins.upper_of(j)
             index_at[bins.first[j] :][: len(distinct)] = merged.upper[:-1].searchsorted(distinct) + 1
@@ -59,7 +60,7 @@ def _sketch_bins(
     params: BinningParams,
     runtime: Runtime,
 ) -> dict[int, Bins]:
-    """Return the bins of the columns that have too many distinct values for a bin each."""
+    """Return the bins of the columns that do not get a bin for each value."""
     sample = sample_rows(matrix.shape[0], weights, params.max_bins)
     sampled = sparse.csc_array((matrix if sample.rows is None else matrix[sample.rows])[:, columns])
     stored = dict(zip(columns, np.split(sampled.data, sampled.indptr[1:-1]), strict=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,14 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jaxtree._data.binning.bins import (
-    PADDING,
-    BinningParams,
-    TableBins,
-    last_not_above,
-    midpoints,
-    nearest_edges,
-)
+from jaxtree._data.binning.bins import PADDING, BinningParams, GivenThresholds, TableBins
 from jaxtree._data.binning.encode import (
     bin_exactly,
     empty_indices,
@@ -29,6 +22,7 @@ from jaxtree._data.binning.encode import (
 from jaxtree._data.binning.sketch import find_dense_bins
 from jaxtree._data.binning.sparse import SparseBins, bin_sparse
 from jaxtree._data.binning.streamed import StreamedMatrix, encode_streamed, find_streamed_bins
+from jaxtree._data.binning.thresholds import nearest_edges, short_thresholds, values_below_middles
 from jaxtree._distributed.processes import Processes
 from jaxtree._runtime.arrays import Array, on_host
 from jaxtree._runtime.runtime import Runtime
@@ -66,9 +60,8 @@ class BinnedTable:
     n_bins: np.ndarray
     first_bin: np.ndarray  # into `upper`
     is_exact: np.ndarray
-    is_float32: np.ndarray
     upper: np.ndarray  # the upper ends of all the columns' bins, in the table's float type
-    thresholds_on_values: bool
+    params: BinningParams
     shards: tuple[Shard, ...] = ()  # with several devices; `words` is the first one's, and `n_rows` is of all
 
     @property
@@ -84,15 +77,24 @@ class BinnedTable:
     def thresholds(self, column: np.ndarray, low_code: np.ndarray, high_code: np.ndarray) -> np.ndarray:
         """Return the threshold of each split, from the nearest occupied bin indices on its two sides."""
         low, high = self.first_bin[column] + low_code - 1, self.first_bin[column] + high_code - 1
-        below, above = self.upper[low].astype(np.float64), self.upper[high].astype(np.float64)
-        thresholds = midpoints(below, above, self.is_float32[column])
-        if self.thresholds_on_values:
-            # The slack admits a value that is the midpoint in decimal, but a rounding above it in binary.
-            slack = np.nan_to_num(2 * np.spacing(np.maximum(abs(below), abs(above))))
-            thresholds[:] = self.upper[last_not_above(self.upper, low, high - 1, thresholds + slack)]
-        binned = np.flatnonzero(~self.is_exact[column])
-        if len(binned):
-            thresholds[binned] = nearest_edges(self.upper, low[binned], high[binned])
+        params, thresholds = self.params, np.empty(len(column))
+        exact, shared = np.flatnonzero(self.is_exact[column]), np.flatnonzero(~self.is_exact[column])
+        if len(exact):
+            below, above, is_float32 = low[exact], high[exact], params.is_float32[column[exact]]
+            thresholds[exact] = (
+                values_below_middles(self.upper, below, above, is_float32)
+                if params.thresholds_on_values
+                else short_thresholds(
+                    self.upper[below], self.upper[above], is_float32, params.is_time[column[exact]]
+                )
+            )
+        if len(shared):
+            thresholds[shared] = nearest_edges(self.upper, low[shared], high[shared])
+        for j, given in params.given.items():
+            splits, edges = np.flatnonzero(column == j), given.as_edges(self.upper.dtype)
+            first, end = (edges.searchsorted(self.upper[side[splits]]) for side in (low, high))
+            holds = first < end
+            thresholds[splits[holds]] = nearest_edges(given.values, first[holds], end[holds])
         return thresholds
 
 
@@ -104,6 +106,8 @@ def bin_table(
     max_bins: int | str | None,
     runtime: Runtime,
     thresholds_on_values: bool = False,
+    is_time: np.ndarray | None = None,
+    given: Mapping[int, GivenThresholds] | None = None,
 ) -> BinnedTable:
     """Bin a float matrix, in which NaN is missing and a category is its code. Rows of weight 0 add no bin."""
     runtime = runtime.select_backend("fit", matrix.size, "binning")
@@ -113,10 +117,13 @@ def bin_table(
     n_rows = int(processes.sum(matrix.shape[0]))
     n_present = n_rows if weights is None else int(processes.sum(np.count_nonzero(weights)))
     params = BinningParams(
-        np.asarray(n_categories),
-        np.asarray(is_float32) | (matrix.dtype == np.float32),
-        resolve_max_bins(max_bins, n_present),
-        thresholds_on_values,
+        n_categories=np.asarray(n_categories),
+        is_float32=np.asarray(is_float32) | (matrix.dtype == np.float32),
+        is_time=np.zeros(matrix.shape[1], bool) if is_time is None else is_time,
+        max_bins=resolve_max_bins(max_bins, n_present),
+        keeps_tails=max_bins == "auto",
+        thresholds_on_values=thresholds_on_values,
+        given=given or {},
     )
     if processes.size > 1 and params.max_bins > _MAX_ROWS_FOR_DISTRIBUTED_EXACT_BINS:
         raise ValueError(
@@ -128,7 +135,7 @@ def bin_table(
         bins, features, encoded = _bin_sparse(matrix, weights, params, runtime)
     elif isinstance(matrix, StreamedMatrix):
         bins, features, encoded = _bin_streamed(matrix, weights, params, runtime)
-    elif params.max_bins >= n_present == n_rows and not runtime.is_spread:
+    elif params.max_bins >= n_present == n_rows and not (runtime.is_spread or params.columns_with_given_bins):
         bins, features, encoded = _bin_by_sorting(on_host(matrix), params, runtime)
     else:
         bins, features, encoded = _bin_dense(matrix, weights, params, runtime)
@@ -142,9 +149,8 @@ def bin_table(
         n_bins=bins.n_bins,
         first_bin=bins.first,
         is_exact=bins.is_exact,
-        is_float32=params.is_float32,
         upper=bins.upper,
-        thresholds_on_values=thresholds_on_values,
+        params=params,
         shards=encoded.shards,
     )
 
