@@ -12,7 +12,7 @@ from jaxtree._data.binning.streamed import StreamedMatrix
 from jaxtree._data.binning.table import MISSING, BinnedTable
 from jaxtree._data.dataset import DataOptions, Dataset, Rows, read_validation
 from jaxtree._data.matrix import Dense, FlatMatrix, Matrix, Reader, Sparse, find, flat_matrix
-from jaxtree._data.schema import MAX_CATEGORIES, UNSEEN, Column, Schema, other_spellings, shortest
+from jaxtree._data.schema import MAX_CATEGORIES, UNSEEN, Column, LeftOut, Schema, other_spellings, shortest
 from jaxtree._data.summary import is_identifier
 from jaxtree._data.table import as_name, column_title, find_columns, position_of, read_table
 from jaxtree._data.targets import (
@@ -55,6 +55,7 @@ __all__ = [
     "Dense",
     "FlatMatrix",
     "Labels",
+    "LeftOut",
     "Matrix",
     "Numbers",
     "Outputs",

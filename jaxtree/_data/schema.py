@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,7 @@ from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Runtime
 
 Result = TypeVar("Result")
+LeftOut = Literal["text", "number"]
 
 MAX_CATEGORIES = 65_535  # the largest max_categories
 UNSEEN = -1  # the code of a category that training never saw
@@ -49,25 +50,50 @@ class Column:
     has_nanoseconds: bool = False
     is_blank: bool = False  # a numeric column that had no known value in training
     is_ordered: bool = False  # if so, a value that is not among the categories is missing
+    # A saved model lacks the categories that it does not need. Those in a column that it splits keep
+    # their indices, by which `is_rare` and `is_left_out` go.
+    left_out: LeftOut | None = None  # their type
+    is_left_out: np.ndarray | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
-    def codes(self) -> np.ndarray:
-        """The code of each category."""
-        if self.is_rare is None:
+    def indices(self) -> np.ndarray:
+        """The index of each of `categories` in `all_categories`."""
+        if self.is_left_out is None:
             return np.arange(0 if self.categories is None else len(self.categories))
+        return np.flatnonzero(~self.is_left_out)
+
+    @cached_property
+    def all_categories(self) -> np.ndarray | None:
+        """The categories, with None in place of each that was left out."""
+        if self.is_left_out is None:
+            return self.categories
+        categories = np.full(len(self.is_left_out), None)
+        categories[self.indices] = self.categories
+        return categories
+
+    @cached_property
+    def codes(self) -> np.ndarray:
+        """The code of each of `categories`."""
+        return self.all_codes[self.indices]
+
+    @cached_property
+    def all_codes(self) -> np.ndarray:
+        """The code of each of `all_categories`."""
+        if self.is_rare is None:
+            return np.arange(0 if self.all_categories is None else len(self.all_categories))
         return np.where(self.is_rare, np.count_nonzero(~self.is_rare), np.cumsum(~self.is_rare) - 1)
 
     @cached_property
     def n_codes(self) -> int:
         """The number of category codes; 0 for a numeric column."""
-        return int(self.codes.max(initial=-1)) + 1
+        return int(self.all_codes.max(initial=-1)) + 1
 
     @property
     def is_ignored(self) -> bool:
-        """Whether training had no value here. No split then uses the column, so any type is accepted."""
+        """Whether the model knows no value here. No split then uses the column, so any type is accepted."""
         return self.is_blank or (self.kind == "category" and not self.n_codes)
 
     @property
@@ -301,8 +327,10 @@ def _warn_if_all_unseen(read: Labels, column: Column, title: str) -> None:
     found = list(compress(read.distinct, read.present()))
     if not found or any(code >= 0 for code in column.codes_of(found)):
         return
-    known = column.values_of(0)[0]
+    known = next(iter(column._code_of))
     now, then = ("text" if isinstance(value, str) else "numbers or booleans" for value in (found[0], known))
+    if now == then and column.left_out:  # training may have seen them
+        return
     cause = (
         f"it holds {now}, and held {then} then" if now != then else f"it held values such as {known!r:.40}"
     )

@@ -23,9 +23,10 @@ from jaxtree._estimators.fitting import FitTask
 from jaxtree._estimators.validation import ACCEPTED_BY_REGRESSORS, STRENGTH, Accepted, check_parameters
 from jaxtree._predict import Predictor
 from jaxtree._runtime.arrays import is_device
+from jaxtree._runtime.keys import Key
 from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Backend, Runtime
-from jaxtree._tree import FittedModel, FittedTree, fitted_model, write_model
+from jaxtree._tree import FittedModel, FittedTree, fitted_model, without_unneeded_categories, write_model
 from jaxtree._tree.model import ModelSchema
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ _OPTIONAL_STATE = (
     "oob_decision_function_",
     "oob_prediction_",
     "_cli_settings",
-    "_bootstraps",
+    "_bootstrap",
 )
 
 
@@ -91,6 +92,8 @@ class Model(BaseEstimator):
         """Validate the parameters, and return them with the class's preset."""
         self._check_parameters()
         settings = {**self._parameters(), **self._preset}
+        if key := Key.from_jax(settings.get("random_state")):
+            settings["random_state"] = key.seed
         return FitConfig(is_classifier=self._is_classifier, multi_output=self._multi_output, **settings)
 
     def _runtime(self) -> Runtime:
@@ -198,8 +201,11 @@ class Model(BaseEstimator):
 
     @property
     def categories_(self) -> list[np.ndarray | None]:
-        """The sorted categories of each feature, or None for a numeric feature."""
-        return [column.categories for column in self._schema.columns]
+        """The sorted categories of each feature, or None for a numeric feature.
+
+        A model that was saved or pickled has only those that it needs, and None in place of the others.
+        """
+        return [column.all_categories for column in self._schema.columns]
 
     @property
     def n_outputs_(self) -> int:
@@ -340,8 +346,26 @@ class Model(BaseEstimator):
         twin.__dict__.update(self.__dict__)
         return twin
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        twin.__dict__.update(copy.deepcopy(self._state(), memo))
+        return twin
+
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
+        if not self.__sklearn_is_fitted__():
+            return self._state()
+        return self._pickled_state(without_unneeded_categories(self._trees))
+
+    def _pickled_state(self, trees: list[FittedTree]) -> dict[str, Any]:
+        """Return the attributes with these trees, and with nothing else of the training samples."""
+        state = self._state() | self._tree_attributes(trees)
+        if "_bootstrap" in state:
+            state["_bootstrap"] = state["_bootstrap"].without_weights()
+        return state
+
+    def _state(self) -> dict[str, Any]:
+        """Return the attributes, without what lives on a device."""
+        state = dict(self.__dict__)
         if _holds_devices(self.device):
             state["device"] = None
         if "_predictors" in state:

@@ -39,6 +39,11 @@ class Sampler(NamedTuple):
     n_draws: int
     distribution: _Distribution | None  # None with bootstrap=False
 
+    @property
+    def has_weights(self) -> bool:
+        """Whether it holds an array that the rows' weights went into."""
+        return not isinstance(self.present, slice)
+
     def counts(self, seed: int) -> np.ndarray:
         """Return how often each row is drawn. Every process makes all the draws, and keeps its own."""
         if self.distribution is None:
@@ -60,10 +65,15 @@ class Sampler(NamedTuple):
 class TreeBootstrap(NamedTuple):
     """One tree's bootstrap sample. It is drawn again whenever it is needed, so no counts are kept."""
 
-    sampler: Sampler
+    sampler: Sampler | None  # None once a pickle has left it out
     seed: int
 
+    def without_weights(self) -> TreeBootstrap:
+        """Return the bootstrap, with no sampler if that holds the rows' weights, which can give away y."""
+        return self._replace(sampler=None) if self.sampler and self.sampler.has_weights else self
+
     def indices(self) -> np.ndarray:
+        assert self.sampler is not None
         counts = self.sampler.counts(self.seed).astype(np.intp)
         return np.arange(len(counts), dtype=np.int32).repeat(counts)
 

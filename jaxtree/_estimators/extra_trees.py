@@ -83,7 +83,7 @@ class ExtraTreesClassifier(Classifier, BaseForest):
         Strength of hierarchical shrinkage, which pulls values towards their ancestors'. "auto" tunes it.
     ccp_alpha : float, default=0.0
         Prune by cost-complexity at this alpha, before any other pruning.
-    random_state : int or RandomState, default=None
+    random_state : int, RandomState or JAX key, default=None
         Seeds feature subsampling, random splits, bootstraps and validation splits.
     backend : {"auto", "loops", "arrays", "numpy"}, default="auto"
         The code that fits and predicts. All give the same results.
@@ -220,7 +220,7 @@ class ExtraTreesRegressor(Regressor, BaseForest):
         Strength of hierarchical shrinkage, which pulls values towards their ancestors'. "auto" tunes it.
     ccp_alpha : float, default=0.0
         Prune by cost-complexity at this alpha, before any other pruning.
-    random_state : int or RandomState, default=None
+    random_state : int, RandomState or JAX key, default=None
         Seeds feature subsampling, random splits, bootstraps and validation splits.
     backend : {"auto", "loops", "arrays", "numpy"}, default="auto"
         The code that fits and predicts. All give the same results.

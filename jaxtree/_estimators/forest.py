@@ -23,7 +23,7 @@ from jaxtree._estimators.tree import BaseDecisionTree, TreeSeed
 from jaxtree._export import as_marks
 from jaxtree._prune import prune_at_alpha
 from jaxtree._runtime.messages import warn
-from jaxtree._tree import FittedTree, Tree
+from jaxtree._tree import FittedTree, Tree, with_categories_restored
 
 
 class BaseForest(Model):
@@ -33,7 +33,6 @@ class BaseForest(Model):
 
     warm_start: bool
     estimators_: list[BaseDecisionTree]
-    _bootstraps: dict[FittedTree, TreeBootstrap | None]  # None for a tree from a model file
 
     def fit(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Grow the trees.
@@ -114,7 +113,7 @@ class BaseForest(Model):
         schema = _warm_start_schema(kept[0], data.schema, outputs) if kept else data.schema
         seeds = check_random_state(config.random_state).randint(2**31, size=config.n_estimators).tolist()
         seeds = data.processes.gather(seeds)[0][len(kept) :]
-        bootstrap, drawn = Bootstrap(data, config), self._bootstraps_of(kept)
+        bootstrap, drawn = Bootstrap(data, config), self._bootstraps if kept else []
         if config.oob_score and None in drawn:
             raise ValueError(
                 "oob_score needs the samples that each tree drew, and a model file does not keep them. "
@@ -135,14 +134,15 @@ class BaseForest(Model):
         self._set_fitted(trees, data.class_weights, backend_=data.runtime.backend, **results)
         return self._set_bootstraps(drawn)
 
-    def _bootstraps_of(self, trees: list[FittedTree]) -> list[TreeBootstrap | None]:
-        known = getattr(self, "_bootstraps", {})
-        return [known.get(tree) for tree in trees]
+    @property
+    def _bootstraps(self) -> list[TreeBootstrap | None]:
+        """Each tree's bootstrap; None for a tree from a model file."""
+        return [getattr(estimator, "_bootstrap", None) for estimator in self]
 
     def _set_bootstraps(self, drawn: list[TreeBootstrap | None]) -> Self:
-        self._bootstraps = dict(zip(self._trees, drawn, strict=True))
         for estimator, bootstrap in zip(self.estimators_, drawn, strict=True):
-            estimator.random_state = bootstrap and TreeSeed(bootstrap.seed)
+            if bootstrap:
+                estimator.__dict__.update(random_state=TreeSeed(bootstrap.seed), _bootstrap=bootstrap)
         return self
 
     def prune(self, *, shrinkage: float) -> Self:
@@ -158,7 +158,7 @@ class BaseForest(Model):
         estimator
             A new fitted estimator, without out-of-bag scores.
         """
-        return self._with_shrinkage(shrinkage)._set_bootstraps(self._bootstraps_of(self._trees))
+        return self._with_shrinkage(shrinkage)._set_bootstraps(self._bootstraps)
 
     def _tree_attributes(self, trees: list[FittedTree]) -> dict[str, Any]:
         # A tree's weights and seed came from the forest, so it does not share those parameters.
@@ -171,11 +171,11 @@ class BaseForest(Model):
     @property
     def estimators_samples_(self) -> list[np.ndarray]:
         """The indices of the samples that each tree drew, in order and with repeats."""
-        drawn = self._bootstraps_of(self._trees)
-        if None in drawn:
+        drawn = self._bootstraps
+        if not all(bootstrap and bootstrap.sampler for bootstrap in drawn):
             raise AttributeError(
-                "estimators_samples_ is known only for trees that this forest grew, and a model file does "
-                "not keep it. Fit again, or pickle the forest."
+                "estimators_samples_ is known only for trees that this forest grew. A model file does not "
+                "keep it, and nor does a pickle if the samples had weights. Fit again."
             )
         return [bootstrap.indices() for bootstrap in drawn if bootstrap]
 
@@ -194,6 +194,18 @@ class BaseForest(Model):
     def _schema(self) -> Schema:
         self._check_fitted()
         return self.estimators_[0]._schema
+
+    def _pickled_state(self, trees: list[FittedTree]) -> dict[str, Any]:
+        # Pickled one by one, the trees would each leave out other categories, and share no schema.
+        states = [(type(one), one._pickled_state([tree])) for one, tree in zip(self, trees, strict=True)]
+        return self._state() | {"estimators_": states}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "estimators_" in state:
+            self.estimators_ = [object.__new__(kind) for kind, _ in state["estimators_"]]
+            for estimator, (_, its_state) in zip(self.estimators_, state["estimators_"], strict=True):
+                estimator.__dict__.update(its_state)
 
     def __len__(self) -> int:
         self._check_fitted()
@@ -252,7 +264,7 @@ def _warm_start_schema(kept: FittedTree, schema: Schema, outputs: Outputs) -> Sc
     """Return one schema for the kept trees and the new ones, which must encode the data alike."""
     if len(kept.schema.columns) != len(schema.columns):
         raise _warm_start_error("the number of columns")
-    pairs = list(zip(kept.schema.columns, schema.columns, strict=True))
+    pairs = list(zip(with_categories_restored(kept.schema, schema).columns, schema.columns, strict=True))
     for j, (old, new) in enumerate(pairs):
         if _encoding(old) != _encoding(new):
             raise _warm_start_error(f"the name, type or categories of {column_title(old.name, j)}")

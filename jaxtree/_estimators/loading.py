@@ -7,6 +7,7 @@ from typing import Any
 
 from jaxtree._estimators.base import Model
 from jaxtree._estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
+from jaxtree._estimators.config import FitConfig
 from jaxtree._estimators.extra_trees import ExtraTreesClassifier, ExtraTreesRegressor
 from jaxtree._estimators.forest import BaseForest
 from jaxtree._estimators.quinlan import C45Classifier, ID3Classifier, J48Classifier
@@ -64,7 +65,11 @@ def load(path: str | os.PathLike[str]) -> Any:
         model = ESTIMATORS[saved.estimator]()
         unknown = saved.parameters.keys() - model.get_params()
         require(not unknown, f"it holds unknown parameters: {sorted(unknown)!r:.60}")
-        model.set_params(**saved.parameters)._check_parameters()
+        # A file lacks the parameters that came after it. They were off then, whatever their defaults are.
+        absent = {
+            name: getattr(FitConfig, name) for name in model.get_params().keys() - saved.parameters.keys()
+        }
+        model.set_params(**saved.parameters, **absent)._check_parameters()
         is_classifier = saved.outputs.classes is not None
         require(is_classifier == model._is_classifier, "its classes do not fit its estimator")
         require(model._multi_output or saved.trees[0].n_outputs == 1, "its estimator has only one output")

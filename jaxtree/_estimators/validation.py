@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtree._data import MAX_BINS, MAX_CATEGORIES, Dataset, column_title, each_output, position_of
+from jaxtree._runtime.keys import Key
 from jaxtree._runtime.runtime import Backend
 from jaxtree._tree import Criterion
 
@@ -136,6 +137,7 @@ ACCEPTED: Accepted = {
         NONE,
         integer(0, 2**32 - 1),
         Accepts("a numpy.random.RandomState", lambda x: isinstance(x, np.random.RandomState)),
+        Accepts("one JAX key", lambda x: Key.from_jax(x) is not None),
     ],
     "categorical_features": [
         NONE,

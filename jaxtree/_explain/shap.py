@@ -62,9 +62,7 @@ def tree_shap(trees: Sequence[Tree], matrix: Matrix, runtime: Runtime) -> np.nda
     paths, splits = Paths(trees), SplitArrays.from_trees(trees, matrix.dtype)
     n_samples, width = matrix.shape[0], trees[0].value.shape[1]
     kernels_needed = "shap", matrix.dtype.char, splits.lists is None, width
-    runtime = runtime.select_backend(
-        "predict", n_samples * len(paths.ends) * _STEPS_PER_PAIR, kernels_needed
-    )
+    runtime = runtime.select_backend("predict", n_samples * len(paths.ends) * _STEPS_PER_PAIR, kernels_needed)
     runtime = runtime.each_device()[0]
     n_paths, size = _batch_sizes(runtime, n_samples, width)
     values = np.zeros((*matrix.shape, width))

@@ -110,6 +110,8 @@ class Input(NamedTuple):
                 f"Column {self.name!r} holds both text and numbers, and a column of the export has one "
                 "type. Convert it with .astype(str), and fit again."
             )
+        if not types and self.column.left_out:
+            return self.column.left_out
         return "text" if types <= {str} else "boolean" if types == {bool} else "number"
 
     def spellings(self) -> dict[Category, int]:

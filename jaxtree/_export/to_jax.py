@@ -18,7 +18,7 @@ def to_jax(model: FittedModel) -> Callable[[ArrayLike], jax.Array]:
     is_scalar = model.outputs.classes is None and model.trees[0].n_outputs == 1
     values = as_jax_function(model.trees)
     # The caller passes indices into `categories_`, but the trees split on codes, which rare categories share.
-    pooled = {j: column.codes for j, column in enumerate(columns) if column.is_rare is not None}
+    pooled = {j: column.all_codes for j, column in enumerate(columns) if column.is_rare is not None}
 
     def predict(rows: ArrayLike) -> jax.Array:
         X = jnp.asarray(rows)

@@ -249,7 +249,8 @@ def format_row_count(n_rows: float) -> str:
 def _category_labels(column: Column) -> list[str]:
     """Return the label of each category code, in quotes where it would be ambiguous."""
     groups = [column.values_of(code) for code in range(column.n_codes)]
-    values = [group[0] if len(group) == 1 else _RareCategories(len(group)) for group in groups]
+    sizes = np.bincount(column.all_codes).tolist()  # with the categories that a saved model left out
+    values = [g[0] if len(g) == n == 1 else _RareCategories(n) for g, n in zip(groups, sizes, strict=True)]
     return told_apart(values, needs_quotes)
 
 

@@ -140,7 +140,8 @@ class ModelInput:
         """Warn of the unseen categories and mismatched time zones in the rows converted so far."""
         title = self.table.title
         for position, matcher in self._matchers.items():
-            matcher.warn_of_unseen(f"column {quoted(self.names[position])} of {title} has a value")
+            if not self.columns[position].left_out:  # or training may have seen the value
+                matcher.warn_of_unseen(f"column {quoted(self.names[position])} of {title} has a value")
         for name in sorted(self._zone_mismatches):
             warn(
                 f"column {quoted(name)} has a time zone in only one of {title} and the model. "

@@ -1,5 +1,6 @@
 """The fitted tree on the host, and its file. It knows nothing of how the tree was grown."""
 
+from jaxtree._tree.categories import with_categories_restored, without_unneeded_categories
 from jaxtree._tree.check import require
 from jaxtree._tree.header import write_parameters
 from jaxtree._tree.model import FittedModel, FittedTree, HasFittedModel, Node, count_features, fitted_model
@@ -47,6 +48,8 @@ __all__ = [
     "sample_budget",
     "shrunk_values",
     "step",
+    "with_categories_restored",
+    "without_unneeded_categories",
     "write_model",
     "write_parameters",
 ]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import datetime
+from collections.abc import Mapping
+from dataclasses import replace
 from decimal import Decimal
 from itertools import pairwise
 from typing import Any, get_args
@@ -16,11 +18,14 @@ from jaxtree._data import (
     Classes,
     Column,
     ColumnKind,
+    LeftOut,
     Outputs,
     Schema,
     as_category,
     as_name,
 )
+from jaxtree._runtime.arrays import is_jax_array
+from jaxtree._runtime.keys import Key
 from jaxtree._tree.check import require
 from jaxtree._tree.model import ModelSchema
 from jaxtree._tree.user_criterion import AbsentCriterion, Criterion
@@ -34,65 +39,100 @@ MAX_PADDED_TEXT = 1 << 24  # characters; NumPy pads every label of a text array 
 def write_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """Return the parameters that are plain data, as JSON.
 
-    The others (devices, cross-validators, generators and functions) are left out, and load as defaults.
+    The others (devices, folds, generators and functions) are left out, and load as defaults.
     """
-    written: dict[str, Any] = {}
-    for name, value in parameters.items():
-        if value is None or isinstance(_python_scalar(value), SCALARS):
-            written[name] = _python_scalar(value)
-        elif name == "categorical_features":
-            written[name] = [_label(item) for item in value]
-        elif name == "class_weight" and isinstance(value, Mapping):
-            written[name] = _pairs(value, float)
-        elif name == "class_weight":
-            written[name] = {"outputs": [_pairs(item, float) for item in value]}
-        elif name == "monotonic_cst":
-            is_by_name = isinstance(value, Mapping | pd.Series)
-            written[name] = {"pairs": _pairs(value, int)} if is_by_name else [int(item) for item in value]
-        elif name == "ordered_features":
-            written[name] = {
-                "pairs": _pairs(value, lambda order: [as_category(item, "an order") for item in order])
-            }
-        elif name == "cost_matrix":
-            written[name] = np.asarray(value, np.float64).tolist()
-            if isinstance(value, pd.DataFrame):
-                index, columns = ([_label(item) for item in axis] for axis in value.axes)
-                written[name] = {"index": index, "columns": columns, "data": written[name]}
-        elif isinstance(value, Criterion):
-            written[name] = {
-                "user": value.name if isinstance(value, AbsentCriterion) else type(value).__name__
-            }
-    return written
+    return {
+        name: _write_parameter(name, value) for name, value in parameters.items() if _is_data(name, value)
+    }
 
 
-def _pairs(mapping: Any, convert: Callable[[Any], Any]) -> list[list[Any]]:
+def _is_data(name: str, value: Any) -> bool:
+    if name in ("cv", "device", "oob_score"):  # a list of splits is data too, but has an index for each row
+        return value is None or isinstance(_python_scalar(value), SCALARS)
+    return not isinstance(value, np.random.RandomState)
+
+
+def _write_parameter(name: str, value: Any) -> Any:
+    if value is None or isinstance(value, str):
+        return value
+    if name == "random_state" and (key := Key.from_jax(value)):
+        return {"key": key.words, "implementation": key.implementation}
+    if name == "cost_matrix" and not isinstance(value, pd.DataFrame):
+        return np.asarray(value, np.float64).tolist()
+    if name == "class_weight":
+        return _pairs(value) if isinstance(value, Mapping) else {"outputs": list(map(_pairs, value))}
+    if name == "ordered_features":
+        value = {key: [as_category(item, "an order") for item in order] for key, order in value.items()}
+    if name == "monotonic_cst" and isinstance(value, pd.Series):
+        value = dict(value)
+    return _write_value(value)
+
+
+def _write_value(value: Any) -> Any:
+    """Return nested collections of scalars as JSON. All but tuples, dicts and DataFrames become lists."""
+    if isinstance(value, pd.DataFrame):
+        index, columns = map(_write_value, value.axes)
+        return {"index": index, "columns": columns, "data": value.to_numpy(np.float64).tolist()}
+    if isinstance(value, Mapping):
+        return {"pairs": _pairs(value)}
+    if isinstance(value, Criterion):
+        return {"user": value.name if isinstance(value, AbsentCriterion) else type(value).__name__}
+    if is_jax_array(value):
+        value = np.asarray(value)[()]
+    if isinstance(value, tuple):
+        return {"tuple": list(map(_write_value, value))}
+    if pd.api.types.is_list_like(value):
+        return list(map(_write_value, value))
+    return _write_scalar(value)
+
+
+def _write_scalar(value: Any) -> Any:
+    if isinstance(value, datetime.timedelta | np.timedelta64):
+        return {"duration": str(pd.Timedelta(value))}
+    if isinstance(value, datetime.datetime | np.datetime64):
+        return {"time": str(pd.Timestamp(value))}
+    if isinstance(value, datetime.date):
+        return {"date": str(value)}
+    if value is None or isinstance(value := _python_scalar(value), SCALARS):
+        return value
+    return as_name(value)  # a name or a category, such as an interval, is matched by its text
+
+
+def _pairs(mapping: Any) -> list[list[Any]]:
     """Return a mapping as [key, value] pairs, since JSON would turn its keys into text."""
-    return [[_label(key), convert(value)] for key, value in mapping.items()]
-
-
-def _label(value: Any) -> Any:
-    """Return a feature name or class label as a JSON scalar."""
-    return _python_scalar(value) if isinstance(_python_scalar(value), SCALARS) else as_name(value)
+    return [[_write_value(key), _write_value(value)] for key, value in mapping.items()]
 
 
 def read_parameters(written: Any) -> dict[str, Any]:
-    parameters = {name: _read_parameter(name, value) for name, value in written.items()}
+    parameters = {name: _read_value(value) for name, value in written.items()}
+    if isinstance(written.get("class_weight"), list):
+        parameters["class_weight"] = dict(parameters["class_weight"])
     require(parameters.get("device") in (None, "cpu", "gpu"), "its device is unknown")
     return parameters
 
 
-def _read_parameter(name: str, value: Any) -> Any:
+def _read_value(value: Any) -> Any:
     match value:
-        case list() if name == "class_weight":
-            return dict(value)
-        case {"outputs": per_output}:
-            return [dict(pairs) for pairs in per_output]
+        case list():
+            return list(map(_read_value, value))
+        case {"tuple": list(items)}:
+            return tuple(_read_value(items))
         case {"pairs": pairs}:
-            return dict(pairs)
+            return dict(_read_value(pairs))
+        case {"outputs": per_output}:
+            return list(map(dict, _read_value(per_output)))
         case {"index": list(index), "columns": list(columns), "data": list(data)}:
-            return pd.DataFrame(data, index, columns)
+            return pd.DataFrame(data, _read_value(index), _read_value(columns))
         case {"user": str(criterion_name)}:
             return AbsentCriterion(criterion_name)
+        case {"date": str(text)}:
+            return datetime.date.fromisoformat(text)
+        case {"time": str(text)}:
+            return pd.to_datetime(text, format="ISO8601")
+        case {"duration": str(text)}:
+            return pd.Timedelta(text)
+        case {"key": list(words), "implementation": None | str() as implementation}:
+            return Key(words, implementation).to_jax()
     return value
 
 
@@ -109,11 +149,12 @@ def write_schema(schema: Schema) -> list[dict[str, Any]]:
             "kind": column.kind,
             "float32": bool(column.is_float32),
             "time_zone": column.time_zone,
-            "categories": None if column.categories is None else column.categories.tolist(),
+            "categories": None if column.all_categories is None else column.all_categories.tolist(),
             "rare": None if column.is_rare is None else np.flatnonzero(column.is_rare).tolist(),
             **({"nanoseconds": True} if column.has_nanoseconds else {}),
             **({"blank": True} if column.is_blank else {}),
             **({"ordered": True} if column.is_ordered else {}),
+            **({"left_out": column.left_out} if column.left_out else {}),
         }
         for column in schema.columns
     ]
@@ -140,6 +181,7 @@ def _read_column(
     nanoseconds: Any = False,
     blank: Any = False,
     ordered: Any = False,
+    left_out: Any = None,
 ) -> Column:
     are_flags = all(isinstance(flag, bool) for flag in (float32, nanoseconds, blank, ordered))
     require(type(name) in (str, int, type(None)) and are_flags, "a column's name or type is invalid")
@@ -148,14 +190,21 @@ def _read_column(
     if kind != "category":
         require(categories is None and rare is None and not ordered, "a numeric column has categories")
         return Column(name, kind, float32, time_zone, has_nanoseconds=nanoseconds, is_blank=blank)
-    in_order = sorted(categories, key=_sort_key) if ordered and rare is None else categories
+    require(left_out in (None, *get_args(LeftOut)), "a column's categories are of an unknown type")
+    kept, is_left_out = categories, None
+    if left_out and categories:
+        kept = [value for value in categories if value is not None]
+        is_left_out = np.array([value is None for value in categories])
+        require(kept and not ordered, "a column lacks categories that its splits need")
+    in_order = sorted(kept, key=_sort_key) if ordered and rare is None else kept
     require(_is_ascending(in_order), "a column's categories are not distinct values in order")
     is_rare = None
     if rare is not None:
         require(all(type(i) is int and 0 <= i < len(categories) for i in rare), "a rare category is unknown")
         is_rare = np.zeros(len(categories), bool)
         is_rare[rare] = True
-    column = Column(name, kind, float32, None, np.array(categories, object), is_rare, is_ordered=ordered)
+    column = Column(name, kind, float32, None, np.array(kept, object), is_rare, is_ordered=ordered)
+    column = replace(column, left_out=left_out, is_left_out=is_left_out)
     require(column.n_codes <= MAX_CATEGORIES, f"a column has over {MAX_CATEGORIES:,} categories")
     return column
 

@@ -20,6 +20,7 @@ import numpy as np
 from jaxtree._data import Outputs, Schema
 from jaxtree._runtime.files import replacing
 from jaxtree._tree import header
+from jaxtree._tree.categories import without_unneeded_categories
 from jaxtree._tree.check import DTYPES, LISTED, check_ordered, check_tree, require
 from jaxtree._tree.model import FittedModel, FittedTree
 from jaxtree._tree.tree import Tree
@@ -38,7 +39,7 @@ Path = str | os.PathLike[str]
 
 def write_model(path: Path, model: FittedModel) -> None:
     """Save a model. The trees are stored without shrinkage, which is applied again on loading."""
-    trees = [tree.shrunk(0) for tree in model.trees]
+    trees = [tree.shrunk(0) for tree in without_unneeded_categories(model.trees)]
     contents = {
         "estimator": model.estimator,
         "parameters": header.write_parameters(model.parameters),

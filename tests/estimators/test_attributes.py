@@ -77,7 +77,7 @@ def test_each_tree_is_that_of_its_samples(weights, tmp_path):
         )
     assert_array_equal(jaxtree.ExtraTreesRegressor(1).fit(X, y).estimators_samples_, [np.arange(150)])
     forest.save(tmp_path / "forest")
-    with pytest.raises(AttributeError, match="a model file does not keep it"):
+    with pytest.raises(AttributeError, match="A model file does not keep it"):
         _ = jaxtree.load(tmp_path / "forest").estimators_samples_
 
 

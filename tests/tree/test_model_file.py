@@ -101,7 +101,7 @@ def test_a_model_comes_back_bit_for_bit(name, path):
     model = fit(name)
     loaded = reloaded(model, path)
     assert loaded.get_params() == model.get_params()
-    assert vars(loaded).keys() == vars(model).keys() - {"backend_", "_bootstraps"}
+    assert vars(loaded).keys() == vars(model).keys() - {"backend_"}
     assert_array_equal(answers(loaded), answers(model))
     assert_array_equal(loaded.feature_importances_, model.feature_importances_)
     assert_array_equal(loaded.feature_names_in_, model.feature_names_in_)
@@ -140,11 +140,12 @@ def test_classes_and_categories_keep_their_types(y, path):
     X = pd.DataFrame(
         {"x": pd.Series([2**60 + 1, "\udc80\n"], dtype=object), "z": [np.inf, 0.1], "b": [True, False]}
     )
-    model = DecisionTreeClassifier(categorical_features="all").fit(X, y)
-    loaded = reloaded(model, path)
-    assert loaded.classes_.dtype == model.classes_.dtype
-    assert repr(loaded.categories_) == repr(model.categories_)
-    assert_array_equal(loaded.predict(X), y)
+    for name in X:
+        model = DecisionTreeClassifier(categorical_features="all").fit(X[[name]], y)
+        loaded = reloaded(model, path)
+        assert loaded.classes_.dtype == model.classes_.dtype
+        assert repr(loaded.categories_) == repr(model.categories_)
+        assert_array_equal(loaded.predict(X), y)
 
 
 @pytest.mark.parametrize(
