@@ -13,7 +13,7 @@ from jaxtree._data.binning.table import MISSING, BinnedTable
 from jaxtree._data.dataset import DataOptions, Dataset, Rows, read_validation
 from jaxtree._data.matrix import Dense, FlatMatrix, Matrix, Reader, Sparse, find, flat_matrix
 from jaxtree._data.schema import MAX_CATEGORIES, UNSEEN, Column, LeftOut, Schema, other_spellings, shortest
-from jaxtree._data.summary import is_identifier
+from jaxtree._data.summary import is_identifier, learn_schema
 from jaxtree._data.table import as_name, column_title, find_columns, position_of, read_table
 from jaxtree._data.targets import (
     MAX_CLASSES,
@@ -76,6 +76,7 @@ __all__ = [
     "find_columns",
     "flat_matrix",
     "is_identifier",
+    "learn_schema",
     "match_targets",
     "other_spellings",
     "position_of",

@@ -12,22 +12,19 @@ from scipy import sparse
 
 from jaxtree._data import (
     MAX_CATEGORIES,
-    UNSEEN,
     Column,
     DataOptions,
     Dataset,
     Schema,
-    match_targets,
-    read_weights,
-    weigh_rows,
 )
 from jaxtree._estimators.base import TableLike
+from jaxtree._estimators.editing import index_of, params_at_node, read_labelled
 from jaxtree._estimators.fitting import FitTask, select_backend
 from jaxtree._estimators.tree import BaseDecisionTree
-from jaxtree._estimators.validation import NONE, check_parameters, integer
+from jaxtree._estimators.validation import check_parameters
 from jaxtree._grow import Bag, FeatureScores, GrowthParams
 from jaxtree._runtime.runtime import Runtime
-from jaxtree._tree import FittedTree, Node
+from jaxtree._tree import Node
 
 _DENSE_COLUMNS = 64
 SCORES = ["gain", "intrinsic_value", "gain_ratio", "gini_index", "threshold"]
@@ -106,55 +103,22 @@ def _scores_at_node(
             "For a forest, pass one of its estimators_; for a pipeline, its last step and that step's input."
         )
     (tree,), (predictor, matrix) = model._trees, model._prepare(X)
-    index = _index_of(node, tree)
-    data = _as_dataset(model, matrix, y, sample_weight)
+    index = index_of(0 if node is None else node, tree)
+    data = read_labelled(tree, matrix, y, sample_weight, model._class_weights, model._runtime())
     fractions = predictor.visits(matrix)[:, index].toarray()[:, 0]
     weights = (fractions > 0) * (1.0 if data.weights is None else data.weights)
-    if not weights.any():
-        raise ValueError(f"No row of X reaches node {index}. Pass the rows that the model was fitted on.")
 
-    config = replace(model._config(), max_depth=1, max_features=None, splitter="best", pruning=None)
-    task = FitTask.prepare(config, data, n_trees=1)
-    data, params, binned = task.data, task.params, task.bin(data.weights)
-    total = len(weights) if data.weights is None else data.weights.sum()
-    params = replace(
-        params, min_weight_fraction_leaf=params.min_weight_fraction_leaf * total / (weights @ fractions)
+    config = replace(
+        model._config(), max_depth=1, max_features=None, splitter="best", pruning=None, forced_splits=None
     )
+    task = FitTask.prepare(config, data, n_trees=1)
+    params = params_at_node(task.params, data, fractions, index)
+    data, binned = task.data, task.bin(data.weights)
     bag = Bag(weights, fractions=fractions)
     scores = FeatureScores(binned, data.targets, data.n_classes, params, bag, data.runtime)
     names = ["gain", "intrinsic_value", "gain_ratio"] if config.ranks_by_gain_ratio else ["gain"]
     table = _as_table(scores, [*names, "threshold"], tree.schema)
     return table.assign(is_chosen=np.arange(len(table)) == tree.feature[index])
-
-
-def _index_of(node: Node | int | None, tree: FittedTree) -> int:
-    if isinstance(node, Node) and node._tree is not tree:
-        raise ValueError(
-            "node belongs to another tree than model's. Take it from model.tree_.root, or give its id."
-        )
-    index = node.id if isinstance(node, Node) else node
-    check_parameters("split_scores", {"node": index}, {"node": [NONE, integer(0, tree.n_nodes - 1)]})
-    return int(index or 0)
-
-
-def _as_dataset(
-    model: BaseDecisionTree, matrix: Any, y: ArrayLike, sample_weight: ArrayLike | None
-) -> Dataset:
-    """Read the data by the model's categories and classes. A category that it never saw counts as missing."""
-    (tree,), n_rows = model._trees, matrix.shape[0]
-    targets = match_targets(y, n_rows, tree.outputs.classes_per_output, "y", "X")
-    weights = read_weights(sample_weight, n_rows)
-    if tree.classes is not None:
-        is_unknown = (targets < 0).reshape(n_rows, -1).any(axis=1)
-        if (is_unknown & (True if weights is None else weights > 0)).any():
-            raise ValueError("y holds a class that the model never saw. Leave those rows out.")
-        targets = targets.clip(0)
-    if tree.schema.n_categories.any():
-        matrix = np.where((matrix == UNSEEN) & (tree.schema.n_categories > 0), np.nan, matrix)
-    weights = weigh_rows(weights, model._class_weights, targets)
-    return Dataset(
-        tree.schema, matrix, targets, weights, tree.classes, model._class_weights, model._runtime()
-    )
 
 
 def _as_table(scores: FeatureScores, names: list[str], schema: Schema) -> pd.DataFrame:

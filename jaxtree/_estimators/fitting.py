@@ -7,11 +7,12 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from jaxtree._data import BinnedTable, Dataset, Outputs
+from jaxtree._data import BinnedTable, Dataset, Outputs, Rows
 from jaxtree._estimators.config import FitConfig
 from jaxtree._estimators.validation import check_poisson_targets
 from jaxtree._grow import Bag, GrowthParams, grow
@@ -35,6 +36,7 @@ class FitTask:
     data: Dataset
     params: GrowthParams
     outputs: Outputs
+    fractions: np.ndarray | None = None  # of each row, if the root stands for a node of a larger tree
 
     @classmethod
     def prepare(cls, config: FitConfig, data: Dataset, n_trees: int) -> FitTask:
@@ -49,6 +51,12 @@ class FitTask:
         data = replace(data, runtime=select_backend(data, params, n_trees))
         return cls(config, data, params, Outputs(data.classes, costs))
 
+    @property
+    def rows(self) -> Rows:
+        """The rows at the root."""
+        rows = Rows(self.data.matrix, self.data.targets, self.data.weights)
+        return rows if self.fractions is None else rows.counted(self.fractions)
+
     def bin(self, weights: np.ndarray | None) -> BinnedTable:
         """Bin the table. Rows of weight 0 shape no bin."""
         return self.data.bin(weights, self.config.max_bins, self.config.thresholds_on_values)
@@ -62,8 +70,11 @@ class FitTask:
     ) -> list[Tree]:
         """Bin the table once, by `weights`, and grow a tree on each bag."""
         data = self.data
+        table = self.bin(weights if self.fractions is None else data.weights)  # as for the larger tree
+        if self.fractions is not None and table.has_missing and self.params.is_fractional:
+            bags = [partial(_with_fractions, bag, self.fractions) for bag in bags]
         return grow(
-            self.bin(weights),
+            table,
             data.targets,
             data.n_classes,
             self.params,
@@ -72,6 +83,13 @@ class FitTask:
             accept=accept,
             on_progress=on_progress,
         )
+
+
+def _with_fractions(make_bag: Callable[[], Bag], fractions: np.ndarray) -> Bag:
+    """Return the bag with the fractions apart from its weights, so that the limits count them."""
+    bag = make_bag()
+    assert bag.weights is not None
+    return replace(bag, weights=bag.weights / np.where(fractions, fractions, 1), fractions=fractions)
 
 
 def _warn_of_small_weights(data: Dataset, min_objects: float) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from jaxtree._data import MAX_BINS, Schema, column_title, position_of
 from jaxtree._grow import ForcedSplit
-from jaxtree._tree import SplitKind, Tree
+from jaxtree._tree import FittedTree, SplitKind, Tree
 
 # A feature; or a feature with a threshold, or with the categories of its first branch.
 SplitSpec = Hashable | tuple[Hashable, Any]
@@ -41,8 +41,7 @@ def resolve_forced_splits(
 ) -> tuple[ForcedSplit, ...]:
     """Return the forced splits by column position, with encoded thresholds and categories."""
     resolved = []
-    for spec in specs or ():
-        key, value = spec if isinstance(spec, tuple | list) else (spec, None)
+    for key, value in map(_as_pair, specs or ()):
         column = _find_column(key, schema, parameter)
         if value is None:
             resolved.append(ForcedSplit(column))
@@ -58,6 +57,22 @@ def resolve_forced_splits(
                 )
             resolved.append(ForcedSplit(column, threshold))
     return tuple(resolved)
+
+
+def splits_to_keep(specs: Sequence[SplitSpec] | None, tree: FittedTree) -> tuple[ForcedSplit, ...]:
+    """Return the forced splits as far as `is_forced` reads them. The tree may have forgotten categories."""
+    names, resolved = [column.name for column in tree.schema.columns], []
+    for key, value in map(_as_pair, specs or ()):
+        column = position_of(key, names, "forced_splits")
+        if value is None or tree.schema.n_categories[column] or column not in tree.feature:
+            resolved.append(ForcedSplit(column))
+        else:
+            resolved.extend(resolve_forced_splits([(key, value)], tree.schema, {}, "subset"))
+    return tuple(resolved)
+
+
+def _as_pair(spec: SplitSpec) -> tuple[Any, Any]:
+    return (spec[0], spec[1]) if isinstance(spec, tuple | list) else (spec, None)
 
 
 def forced_nodes(tree: Tree, forced: Sequence[ForcedSplit]) -> np.ndarray | None:

@@ -2,24 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pandas.api.types import is_list_like
 from scipy import sparse
 from sklearn.utils import Bunch, check_random_state
 
 from jaxtree._data import Outputs, Rows, Schema, read_validation
+from jaxtree._distributed.processes import Processes
+from jaxtree._estimators import editing
 from jaxtree._estimators.base import Batches, Model, TableLike
+from jaxtree._estimators.config import FitConfig
 from jaxtree._estimators.cross_validation import Folds, make_folds
 from jaxtree._estimators.fitting import FitTask, progress_bar
 from jaxtree._estimators.pruning import PrunedTree, Pruner, grow_and_prune
 from jaxtree._estimators.shrinkage import choose_by_folds
-from jaxtree._estimators.validation import NONE, NOT_NEGATIVE, check_parameters, integer
+from jaxtree._estimators.steering import SplitSpec, splits_to_keep
+from jaxtree._estimators.validation import (
+    NONE,
+    NOT_NEGATIVE,
+    SPLIT,
+    Accepts,
+    check_parameters,
+    check_poisson_targets,
+    integer,
+)
 from jaxtree._export import TreeView, as_marks
-from jaxtree._tree import FittedTree
+from jaxtree._grow import refit
+from jaxtree._tree import FittedTree, Node
+
+_ACCEPTED_BY_PRUNE = {
+    "ccp_alpha": [NONE, NOT_NEGATIVE],
+    "max_leaf_nodes": [NONE, integer(1)],
+    "max_depth": [NONE, integer(0)],
+    "nodes": [NONE, Accepts("a list of nodes or of their ids", is_list_like)],
+}
 
 ValidationArgs = tuple[TableLike | None, ArrayLike | None, ArrayLike | None]  # X, y and the weights
 
@@ -108,7 +129,7 @@ class BaseDecisionTree(Model):
     def _fit(self, task: FitTask, validation_args: ValidationArgs) -> Self:
         config, data, outputs = task.config, task.data, task.outputs
         validation = self._read_validation(validation_args, data.schema, outputs, data.class_weights)
-        seed, rows, folds = _draw_seed(task), Rows(data.matrix, data.targets, data.weights), None
+        seed, rows, folds = _draw_seed(task), task.rows, None
         if config.shrinkage == "auto":
             folds = make_folds(rows, config.cv, len(outputs.n_classes) == 1, config.random_state)
         with progress_bar(config.verbose, "Growing the tree", 1) as on_progress:
@@ -195,7 +216,7 @@ class BaseDecisionTree(Model):
         unpruned = self.__copy__()
         unpruned.__dict__.update({name: off[name] for name in off.keys() & self._parameters()})
         (tree,) = unpruned.fit(X, y, sample_weight)._trees
-        path = Pruner(unpruned._config(), tree.outputs, self._runtime()).path(tree)
+        path = unpruned._pruner().path(tree)
         return Bunch(ccp_alphas=path.alphas, impurities=path.costs)
 
     def prune(
@@ -203,6 +224,8 @@ class BaseDecisionTree(Model):
         *,
         ccp_alpha: float | None = None,
         max_leaf_nodes: int | None = None,
+        max_depth: int | None = None,
+        nodes: Sequence[Node | int] | None = None,
         shrinkage: float | None = None,
         X_val: TableLike | None = None,
         y_val: ArrayLike | None = None,
@@ -210,7 +233,7 @@ class BaseDecisionTree(Model):
     ) -> Self:
         """Return a pruned copy of the fitted tree, without growing it again.
 
-        Pass one way to prune, or `shrinkage`, or both.
+        Pass one way to prune, or `shrinkage`, or both. Only `max_depth` and `nodes` remove a forced split.
 
         Parameters
         ----------
@@ -218,6 +241,10 @@ class BaseDecisionTree(Model):
             Prune by cost-complexity at this alpha.
         max_leaf_nodes : int, optional
             Take the largest tree of the cost-complexity sequence with at most this many leaves.
+        max_depth : int, optional
+            Turn the nodes at this depth into leaves.
+        nodes : list of nodes or of their ids, optional
+            Turn these nodes into leaves.
         shrinkage : float, optional
             Shrink the values by this strength, in place of any that the model has. 0 undoes shrinkage.
         X_val, y_val, sample_weight_val : optional
@@ -226,7 +253,11 @@ class BaseDecisionTree(Model):
         Returns
         -------
         estimator
-            A new fitted estimator, with the same parameters apart from `shrinkage`.
+            A new fitted estimator, with the same parameters apart from `shrinkage`. Its nodes are numbered anew.
+
+        See Also
+        --------
+        regrow : Change the split at a node.
 
         Examples
         --------
@@ -241,20 +272,27 @@ class BaseDecisionTree(Model):
         validation = self._read_validation(
             (X_val, y_val, sample_weight_val), grown.schema, grown.outputs, self._class_weights
         )
-        ways = {"ccp_alpha": ccp_alpha, "max_leaf_nodes": max_leaf_nodes, "X_val": validation}
-        given = [name for name, value in ways.items() if value is not None]
+        ways = {
+            "ccp_alpha": ccp_alpha,
+            "max_leaf_nodes": max_leaf_nodes,
+            "max_depth": max_depth,
+            "nodes": nodes,
+        }
+        given = [name for name, value in {**ways, "X_val": validation}.items() if value is not None]
         if not given and shrinkage is not None:
             return model
         if len(given) != 1:
             raise ValueError(
-                "prune takes exactly one of ccp_alpha, max_leaf_nodes, and X_val with y_val, "
-                f"but got {' and '.join(given) or 'none'}. To combine them, chain the calls."
+                "prune takes exactly one of ccp_alpha, max_leaf_nodes, max_depth, nodes, and X_val with "
+                f"y_val, but got {' and '.join(given) or 'none'}. To combine them, chain the calls."
             )
-        check_parameters(
-            "prune", ways, {"ccp_alpha": [NONE, NOT_NEGATIVE], "max_leaf_nodes": [NONE, integer(1)]}
-        )
-        pruner = Pruner(self._config(), grown.outputs, self._runtime())
-        if ccp_alpha is not None:
+        check_parameters("prune", ways, _ACCEPTED_BY_PRUNE)
+        pruner = self._pruner()
+        if nodes is not None:
+            tree = grown.prune_at(editing.mark_nodes(nodes, self._trees[0]))
+        elif max_depth is not None:
+            tree = grown.prune_at(editing.depths(grown) >= max_depth)
+        elif ccp_alpha is not None:
             tree = pruner.prune_at_alpha(grown, ccp_alpha)
         elif max_leaf_nodes is not None:
             tree = pruner.prune_to_size(grown, max_leaf_nodes)
@@ -265,6 +303,112 @@ class BaseDecisionTree(Model):
                 pruner.warn_of_rare_class(tree)
         pruned = FittedTree.from_tree(tree, grown.schema, grown.classes, grown.costs)
         return model._with_trees([pruned.shrunk(model.shrinkage_)])
+
+    def _pruner(self) -> Pruner:
+        config, (tree,) = self._config(), self._trees
+        return Pruner(config, tree.outputs, self._runtime(), splits_to_keep(config.forced_splits, tree))
+
+    def regrow(
+        self,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        node: Node | int,
+        split: SplitSpec | None = None,
+    ) -> Self:
+        """Return a copy with the given split at a node, and a new subtree below it.
+
+        The subtree is grown and pruned by the model's own parameters. The rest of the tree stays as it is.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`. Pass all the training samples: those that reach the node are used.
+        node : node or int
+            One of the model's nodes, or its `id`. It may be a leaf.
+        split : feature, (feature, threshold) or (feature, categories), optional
+            As an item of `forced_splits`. By default, the node takes its best split.
+
+        Returns
+        -------
+        estimator
+            A new fitted estimator with the same parameters. The nodes after `node` are numbered anew.
+
+        See Also
+        --------
+        prune : Turn nodes into leaves.
+        jaxtree.split_scores : Each feature's best split at a node.
+
+        Examples
+        --------
+        >>> from jaxtree import DecisionTreeClassifier
+        >>> from jaxtree.datasets import load_watermelon
+        >>> X, y = load_watermelon()
+        >>> model = DecisionTreeClassifier(max_depth=2).fit(X, y)
+        >>> model.regrow(X, y, node=1, split=("sugar", 0.1)).tree_.root.children[0].threshold
+        0.1
+        """
+        config, runtime = self._editing_config("regrow"), self._runtime()
+        check_parameters("regrow", {"split": split}, {"split": [NONE, SPLIT]})
+        index, tree = editing.index_of(node, self._trees[0]), self._trees[0].shrunk(0)
+        if (ccp_alpha := getattr(self, "ccp_alpha_", None)) is not None:  # it need not be chosen again
+            config = replace(config, pruning=None, ccp_alpha=ccp_alpha)
+        tree = replace(tree, **tree.prune_at(np.arange(tree.n_nodes) == index).arrays())
+        tree = editing.with_new_categories(
+            tree, editing.learn_columns(X, sample_weight, tree.schema, config, runtime)
+        )
+        predictor, matrix = self._with_trees([tree])._prepare(X)
+        data = editing.read_labelled(tree, matrix, y, sample_weight, self._class_weights, runtime)
+        fractions = predictor.visits(matrix)[:, index].toarray()[:, 0]
+        tree = editing.regrow(tree, index, split, config, data, fractions, _draw_seed)
+        return self._with_trees([tree.shrunk(self.shrinkage_)])
+
+    def refit_leaves(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Return a copy with the same splits, and with values and counts from these samples.
+
+        This calibrates a tree, so that it can still be exported. `class_weight` is therefore not applied.
+        Monotonic constraints and shrinkage are. A node that no sample reaches takes its parent's value.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        estimator
+            A new fitted estimator, with the same parameters and node ids.
+
+        See Also
+        --------
+        jaxtree.export_rules : Compare each leaf on later samples with its training figures.
+
+        Examples
+        --------
+        >>> from jaxtree import DecisionTreeRegressor
+        >>> model = DecisionTreeRegressor().fit([[1], [2]], [10, 20])
+        >>> model.refit_leaves([[1], [2], [3]], [11, 20, 30]).predict([[1], [2]])
+        array([11., 25.])
+        """
+        config, tree = self._editing_config("refit_leaves"), self._trees[0].shrunk(0)
+        predictor, matrix = self._prepare(X)
+        data = editing.read_labelled(tree, matrix, y, sample_weight, None, self._runtime())
+        if config.criterion == "poisson":
+            check_poisson_targets(data)
+        params = replace(config, forced_splits=None, split_points=None).growth_params(data)
+        visits = predictor.visits(matrix)
+        refitted = refit(tree, visits, data.targets, data.weights, data.n_classes, params, data.processes)
+        model = self._with_trees([replace(tree, **refitted.arrays()).shrunk(self.shrinkage_)])
+        model._class_weights = None
+        return model
+
+    def _editing_config(self, method: str) -> FitConfig:
+        if Processes.from_runtime(self._runtime()).size > 1:
+            raise ValueError(
+                f"{method} runs in one process, but device lists those of several. Set device=None."
+            )
+        return self._config()
 
 
 def _is_given(validation: ValidationArgs) -> bool:

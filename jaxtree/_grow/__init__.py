@@ -6,6 +6,7 @@ and JAX compiles them. `backends` has the passes over the samples.
 
 from jaxtree._grow.forest import grow
 from jaxtree._grow.params import Bag, ForcedSplit, GrowthParams
+from jaxtree._grow.refit import keep_monotonic, refit
 from jaxtree._grow.scores import FeatureScores
 
-__all__ = ["Bag", "FeatureScores", "ForcedSplit", "GrowthParams", "grow"]
+__all__ = ["Bag", "FeatureScores", "ForcedSplit", "GrowthParams", "grow", "keep_monotonic", "refit"]
