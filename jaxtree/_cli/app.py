@@ -104,6 +104,13 @@ def fit(
         ),
     ] = None,
     max_depth: MaxDepth = None,
+    force: Annotated[
+        list[str] | None,
+        Option(
+            metavar="SPLIT",
+            help="Force the splits of a cart tree's next level: COL, COL=THRESHOLD or COL=A,B. Repeatable.",
+        ),
+    ] = None,
     lookahead: Annotated[
         int | None,
         Option(
@@ -149,7 +156,15 @@ def fit(
 
     roles = ColumnRoles(target, weight, drop or [], categorical or [], task and str(task))
     flags = EstimatorFlags(
-        str(algorithm), max_depth, lookahead, pruning, seed, assignments or [], class_weight or [], cost or []
+        str(algorithm),
+        max_depth,
+        lookahead,
+        pruning,
+        seed,
+        assignments or [],
+        class_weight or [],
+        cost or [],
+        force or [],
     )
     try:
         run_fit(

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ast
+import csv
 import math
+import re
 import sys
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -12,7 +14,9 @@ from typing import Any
 import numpy as np
 
 import jaxtree
+from jaxtree._data import Column
 from jaxtree._estimators.base import Model
+from jaxtree._estimators.steering import SplitSpec
 from jaxtree._io.dataset import Dataset
 from jaxtree._io.messages import UserError, did_you_mean, listed, quoted
 from jaxtree._io.table import normalize_text
@@ -44,6 +48,7 @@ class EstimatorFlags:
     assignments: list[str]  # from --set
     class_weights: list[str]
     costs: list[str]
+    forced: list[str]
 
     def parameters(self) -> dict[str, Any]:
         """Validate and return the parameters that the user set, but for class weights and costs."""
@@ -70,6 +75,10 @@ class EstimatorFlags:
                 "--lookahead compares the subtrees of a cart tree of limited depth. "
                 "Give it with --max-depth, such as 3, and with no other --algorithm."
             )
+        if self.forced and (self.algorithm != "cart" or "forced_splits" in parameters):
+            raise UserError(
+                "--force is for a cart tree. Give no other --algorithm, and no --set forced_splits."
+            )
         return parameters
 
     def estimator(self, data: TrainingData, has_validation: bool) -> Model:
@@ -87,6 +96,8 @@ class EstimatorFlags:
                 "A forest takes no --pruning. Limit it with --max-depth or --set ccp_alpha=0.001."
             )
         parameters |= self._class_parameters(data.dataset, known)
+        if self.forced:
+            parameters["forced_splits"] = [_parse_split(text, data.columns) for text in self.forced]
         for name in parameters:
             if name not in known:
                 hint = did_you_mean(name, known) or f"It has {', '.join(known)}."
@@ -134,6 +145,29 @@ def _parse_value(text: str) -> Any:
         return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
     except (ValueError, SyntaxError):
         return text
+
+
+def _parse_split(text: str, columns: Sequence[Column]) -> SplitSpec:
+    """Return an item of `forced_splits` from COL, COL=THRESHOLD or COL=A,B. `<=` may stand for `=`."""
+    by_name = {str(column.name): column for column in columns}
+    if text in by_name:
+        return text
+    sides = ((text[: sign.start()], text[sign.end() :]) for sign in re.finditer(" *<?= *", text))
+    name, value = next(((name, value) for name, value in sides if name in by_name), (None, ""))
+    if name is None:
+        hint = did_you_mean(re.split(" *<?=", text)[0], by_name) or f"They are {listed(list(by_name))}."
+        raise UserError(
+            f"--force takes COL, COL=THRESHOLD or COL=A,B, and {quoted(text)} names no feature. {hint}"
+        )
+    if (categories := by_name[name].categories) is None:
+        return name, _parse_value(value) if by_name[name].kind == "number" else value
+    known = categories.tolist()
+    words = (
+        [value] if _index_of(value, known) is not None else next(csv.reader([value], skipinitialspace=True))
+    )
+    # The estimator refuses a category that is not there, and takes one alone as an ordered feature's threshold.
+    found = [word if (index := _index_of(word, known)) is None else known[index] for word in words]
+    return name, found[0] if len(found) == 1 else found
 
 
 # Flags that name classes, which may be numbers or booleans and may hold any character

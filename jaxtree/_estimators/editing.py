@@ -111,10 +111,10 @@ def learn_columns(
     table, names = read_table(X), [column.name for column in schema.columns]
     if (positions := find_columns(names, table.names, "X", "the model")) is not None:
         column = table.column
-        table = replace(table, n_columns=len(names), column=lambda j: column(positions[j]), block=None)
+        table = table._replace(n_columns=len(names), column=lambda j: column(positions[j]), block=None)
     weights, options = read_weights(sample_weight, table.n_rows), config.data_options()
     return learn_schema(
-        replace(table, names=names),
+        table._replace(names=names),
         weights,
         options.categorical_features,
         options.max_categories,

@@ -20,13 +20,19 @@ _ENGLISH: dict[str, tuple[str, dict[str, str]]] = {
     "含糖率": ("sugar", {}),
     "好瓜": ("ripe", {"是": "yes", "否": "no"}),
 }
+_VALIDATION_MELONS = [4, 5, 8, 9, 11, 12, 13]
 
 
-def load_watermelon(*, missing: bool = False, language: str = "en") -> tuple[pd.DataFrame, pd.Series]:
+def load_watermelon(
+    *, subset: str | None = None, missing: bool = False, language: str = "en"
+) -> tuple[pd.DataFrame, pd.Series]:
     """Load the 17 watermelons of Zhou Zhihua's *Machine Learning*.
 
     Parameters
     ----------
+    subset : {"train", "validation"}, optional
+        The 10 training or the 7 validation melons of the book's pruning example, with the six categorical
+        features. The navel comes first, since the book picks it at the root, where it ties with the color.
     missing : bool, default=False
         False gives the book's set 3.0: six categorical features, then density and sugar content.
         Its first six features are set 2.0. True gives set 2.0α: those six, with missing values.
@@ -35,9 +41,9 @@ def load_watermelon(*, missing: bool = False, language: str = "en") -> tuple[pd.
 
     Returns
     -------
-    X : DataFrame of shape (17, 8) or (17, 6)
+    X : DataFrame of shape (n_melons, 8) or (n_melons, 6)
         The features, indexed by the book's row numbers, 1 to 17.
-    y : Series of shape (17,)
+    y : Series of shape (n_melons,)
         Whether the melon is ripe.
 
     See Also
@@ -57,10 +63,17 @@ def load_watermelon(*, missing: bool = False, language: str = "en") -> tuple[pd.
     >>> X, y = load_watermelon(missing=True)
     >>> X.shape, int(X.isna().sum().sum())
     ((17, 6), 13)
+    >>> load_watermelon(subset="validation")[0].index.tolist()
+    [4, 5, 8, 9, 11, 12, 13]
     """
     if language not in ("en", "zh"):
         raise ValueError(f"language must be 'en' or 'zh', not {language!r}.")
+    if subset not in (None, "train", "validation"):
+        raise ValueError(f"subset must be None, 'train' or 'validation', not {subset!r}.")
     table = _read("watermelon_missing.csv" if missing else "watermelon.csv")
+    if subset is not None:
+        is_chosen = table.index.isin(_VALIDATION_MELONS) == (subset == "validation")
+        table = table.loc[is_chosen, ["脐部", "色泽", "根蒂", "敲声", "纹理", "触感", "好瓜"]]
     if language == "en":
         translated = {}
         for name, column in table.items():

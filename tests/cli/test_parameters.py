@@ -83,3 +83,19 @@ def test_flags_name_classes_that_are_numbers(cli):
     assert "is rare" not in cli("fit a.csv --target y --class-weight 1=2.5 --cost 0:1=3 --output m").out
     model = jaxtree.load("m")
     assert (model.class_weight, fitted_model(model).trees[0].costs.tolist()) == ({1: 2.5}, [[0, 3], [1, 0]])
+
+
+def test_force_names_a_column_a_threshold_or_categories(cli):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {"a=b": rng.integers(0, 9, 400), "city": rng.choice(["Rome, IT", "Oslo", "Bern"], 400)}
+    )
+    frame.assign(x=rng.random(400), y=rng.choice(["p", "q"], 400)).to_csv("a.csv", index=False)
+    cli("""fit a.csv --target y --force 'city="Rome, IT", oslo' --force 'a=b<=4' --force x --output m""")
+    root = jaxtree.load("m").tree_.root
+    assert root.categories[0] == ("Oslo", "Rome, IT")
+    assert {(node.feature, node.threshold) for node in root.children} == {("a=b", 4)}
+    assert {node.feature for child in root.children for node in child.children} == {"x"}
+    assert "'city'" in cli("fit a.csv --target y --force citty=Oslo", status=1).err
+    assert "'Paris'" in cli("fit a.csv --target y --force city=Paris", status=1).err
+    assert "cart" in cli("fit a.csv --target y --force x --algorithm forest", status=1).err

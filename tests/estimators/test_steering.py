@@ -134,7 +134,7 @@ def test_forced_splits_are_the_same_compiled_and_in_batches():
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"forced_splits": ["tenur"]}, "'tenur'.*Did you mean 'tenure'"),
+        ({"forced_splits": ["tenur"]}, "'tenur'.*nearest name is 'tenure'"),
         ({"forced_splits": "tenure"}, "'forced_splits'.*must be None or a list"),
         ({"forced_splits": [("tenure", "soon")]}, "'soon'.*'tenure'"),
         ({"forced_splits": [("tenure", np.nan)]}, "'tenure'.*finite"),

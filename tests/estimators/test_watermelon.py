@@ -68,3 +68,16 @@ def test_scores_with_weights_dates_and_a_column_that_has_no_test():
     assert scores.loc["day"].tolist()[:4] == pytest.approx([1, 1, 1, 0])
     assert scores.loc["day", "threshold"] == pd.Timestamp("2024-01-02")
     assert split_scores(np.eye(2), [0, 1]).index.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_the_pruning_example_as_it_is_loaded(language):
+    train = load_watermelon(subset="train", language=language)
+    X_val, y_val = load_watermelon(subset="validation", language=language)
+    assert train[0].index.tolist() == [1, 2, 3, 6, 7, 10, 14, 15, 16, 17]
+    models = [
+        ID3Classifier().fit(*train),
+        ID3Classifier(pruning="pre").fit(*train, X_val=X_val, y_val=y_val),
+        ID3Classifier(pruning="reduced_error", prune_ties=False).fit(*train, X_val=X_val, y_val=y_val),
+    ]
+    assert [(m.get_n_leaves(), round(7 * m.score(X_val, y_val))) for m in models] == [(8, 3), (3, 5), (5, 5)]
