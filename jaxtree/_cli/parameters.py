@@ -165,7 +165,7 @@ def _parse_split(text: str, columns: Sequence[Column]) -> SplitSpec:
     words = (
         [value] if _index_of(value, known) is not None else next(csv.reader([value], skipinitialspace=True))
     )
-    # The estimator refuses a category that is not there, and takes one alone as an ordered feature's threshold.
+    # The estimator refuses an unknown category, and takes a single one as an ordered feature's threshold.
     found = [word if (index := _index_of(word, known)) is None else known[index] for word in words]
     return name, found[0] if len(found) == 1 else found
 

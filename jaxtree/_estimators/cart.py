@@ -15,6 +15,7 @@ from jaxtree._estimators.config import (
     Missing,
     OrderedFeatures,
     RandomState,
+    SplitPoints,
 )
 from jaxtree._estimators.tree import BaseDecisionTree
 from jaxtree._runtime.runtime import Backend
@@ -61,6 +62,8 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
         Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
+    split_points : dict from features to lists of thresholds, default=None
+        The only thresholds at which those features may be split.
     missing : {"auto", "fractional", "learned"}, default="auto"
         Whether a sample with a missing value goes down every branch in fractions, or down the best one.
         "auto" is "fractional", and may also split the missing values from the known.
@@ -159,6 +162,7 @@ class DecisionTreeClassifier(Classifier, BaseDecisionTree):
     ordered_features: OrderedFeatures = "from_dtype"
     max_categories: int | Literal["auto"] = "auto"
     max_bins: int | Literal["auto"] | None = "auto"
+    split_points: SplitPoints = None
     missing: Missing = "auto"
     reuse_features: bool = True
     monotonic_cst: Any = None
@@ -218,6 +222,8 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
         Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
+    split_points : dict from features to lists of thresholds, default=None
+        The only thresholds at which those features may be split.
     missing : {"auto", "fractional", "learned"}, default="auto"
         Whether a sample with a missing value goes down every branch in fractions, or down the best one.
         "auto" is "fractional", and may also split the missing values from the known.
@@ -304,6 +310,7 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
     ordered_features: OrderedFeatures = "from_dtype"
     max_categories: int | Literal["auto"] = "auto"
     max_bins: int | Literal["auto"] | None = "auto"
+    split_points: SplitPoints = None
     missing: Missing = "auto"
     reuse_features: bool = True
     monotonic_cst: Any = None

@@ -54,6 +54,11 @@ def mark_nodes(nodes: Iterable[object], tree: FittedTree) -> np.ndarray:
     return np.isin(np.arange(tree.n_nodes), [index_of(node, tree, "nodes") for node in nodes])
 
 
+def fitted_like(tree: Tree, other: FittedTree) -> FittedTree:
+    """Return a tree with the schema, classes and costs of another."""
+    return FittedTree.from_tree(tree, other.schema, other.classes, other.costs)
+
+
 def depths(tree: Tree) -> np.ndarray:
     """Return the depth of each node."""
     return np.arange(len(tree.levels)).repeat([level.stop - level.start for level in tree.levels])
@@ -204,8 +209,7 @@ def regrow(
             "monotonic_cst. Choose another split, or another node."
         )
     low, high = keep_monotonic(tree, task.params)[1][:, node]
-    subtree = FittedTree.from_tree(_clipped(grown, low, high), schema, tree.classes, tree.costs)
-    return replace(tree, **_graft(tree, node, subtree).arrays())
+    return fitted_like(_graft(tree, node, fitted_like(_clipped(grown, low, high), tree)), tree)
 
 
 def _features_above(tree: Tree, node: int) -> list[int]:

@@ -17,6 +17,7 @@ from jaxtree._estimators.config import (
     Missing,
     OrderedFeatures,
     RandomState,
+    SplitPoints,
 )
 from jaxtree._estimators.forest import BaseForest
 from jaxtree._estimators.validation import ACCEPTED_BY_FOREST_CLASSIFIERS
@@ -72,6 +73,8 @@ class ExtraTreesClassifier(Classifier, BaseForest):
         Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
+    split_points : dict from features to lists of thresholds, default=None
+        The only thresholds at which those features may be split.
     missing : {"auto", "fractional", "learned"}, default="learned"
         Whether a sample with a missing value goes down every branch in fractions, or down the best one.
         "auto" is "fractional", and may also split the missing values from the known.
@@ -149,6 +152,7 @@ class ExtraTreesClassifier(Classifier, BaseForest):
     ordered_features: OrderedFeatures = "from_dtype"
     max_categories: int | Literal["auto"] = "auto"
     max_bins: int | Literal["auto"] | None = "auto"
+    split_points: SplitPoints = None
     missing: Missing = "learned"
     reuse_features: bool = True
     monotonic_cst: Any = None
@@ -209,6 +213,8 @@ class ExtraTreesRegressor(Regressor, BaseForest):
         Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
+    split_points : dict from features to lists of thresholds, default=None
+        The only thresholds at which those features may be split.
     missing : {"auto", "fractional", "learned"}, default="learned"
         Whether a sample with a missing value goes down every branch in fractions, or down the best one.
         "auto" is "fractional", and may also split the missing values from the known.
@@ -282,6 +288,7 @@ class ExtraTreesRegressor(Regressor, BaseForest):
     ordered_features: OrderedFeatures = "from_dtype"
     max_categories: int | Literal["auto"] = "auto"
     max_bins: int | Literal["auto"] | None = "auto"
+    split_points: SplitPoints = None
     missing: Missing = "learned"
     reuse_features: bool = True
     monotonic_cst: Any = None

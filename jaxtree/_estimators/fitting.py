@@ -14,6 +14,7 @@ from scipy import sparse
 
 from jaxtree._data import BinnedTable, Dataset, Outputs, Rows
 from jaxtree._estimators.config import FitConfig
+from jaxtree._estimators.steering import forced_thresholds, resolve_split_points
 from jaxtree._estimators.validation import check_poisson_targets
 from jaxtree._grow import Bag, GrowthParams, grow
 from jaxtree._runtime.arrays import round_up
@@ -48,6 +49,10 @@ class FitTask:
         if params.min_objects:
             _warn_of_small_weights(data, params.min_objects)
         costs = None if params.cost_matrix is None else np.array(params.cost_matrix)
+        data = data.with_thresholds(
+            only=resolve_split_points(config.split_points, data.schema),
+            included=forced_thresholds(params.forced_splits),
+        )
         data = replace(data, runtime=select_backend(data, params, n_trees))
         return cls(config, data, params, Outputs(data.classes, costs))
 

@@ -16,6 +16,7 @@ from jaxtree._estimators.config import (
     Missing,
     OrderedFeatures,
     RandomState,
+    SplitPoints,
 )
 from jaxtree._estimators.forest import BaseForest
 from jaxtree._estimators.validation import ACCEPTED_BY_FOREST_CLASSIFIERS
@@ -71,6 +72,8 @@ class RandomForestClassifier(Classifier, BaseForest):
         Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
+    split_points : dict from features to lists of thresholds, default=None
+        The only thresholds at which those features may be split.
     missing : {"auto", "fractional", "learned"}, default="learned"
         Whether a sample with a missing value goes down every branch in fractions, or down the best one.
         "auto" is "fractional", and may also split the missing values from the known.
@@ -152,6 +155,7 @@ class RandomForestClassifier(Classifier, BaseForest):
     ordered_features: OrderedFeatures = "from_dtype"
     max_categories: int | Literal["auto"] = "auto"
     max_bins: int | Literal["auto"] | None = "auto"
+    split_points: SplitPoints = None
     missing: Missing = "learned"
     reuse_features: bool = True
     monotonic_cst: Any = None
@@ -212,6 +216,8 @@ class RandomForestRegressor(Regressor, BaseForest):
         Maximum number of categories of a feature; the rarest share one. "auto" pools only rare values.
     max_bins : int, "auto" or None, default="auto"
         Bins of a numeric feature. None is one for each value, and so is "auto" up to 10,000 samples.
+    split_points : dict from features to lists of thresholds, default=None
+        The only thresholds at which those features may be split.
     missing : {"auto", "fractional", "learned"}, default="learned"
         Whether a sample with a missing value goes down every branch in fractions, or down the best one.
         "auto" is "fractional", and may also split the missing values from the known.
@@ -289,6 +295,7 @@ class RandomForestRegressor(Regressor, BaseForest):
     ordered_features: OrderedFeatures = "from_dtype"
     max_categories: int | Literal["auto"] = "auto"
     max_bins: int | Literal["auto"] | None = "auto"
+    split_points: SplitPoints = None
     missing: Missing = "learned"
     reuse_features: bool = True
     monotonic_cst: Any = None

@@ -59,6 +59,15 @@ def resolve_forced_splits(
     return tuple(resolved)
 
 
+def forced_thresholds(forced: Sequence[ForcedSplit]) -> dict[int, list[float]]:
+    """Return each column's forced thresholds, which must be among its bin edges."""
+    thresholds: dict[int, list[float]] = {}
+    for split in forced:
+        if split.threshold is not None:
+            thresholds.setdefault(split.column, []).append(split.threshold)
+    return thresholds
+
+
 def splits_to_keep(specs: Sequence[SplitSpec] | None, tree: FittedTree) -> tuple[ForcedSplit, ...]:
     """Return the forced splits as far as `is_forced` reads them. The tree may have forgotten categories."""
     names, resolved = [column.name for column in tree.schema.columns], []

@@ -253,7 +253,7 @@ class BaseDecisionTree(Model):
         Returns
         -------
         estimator
-            A new fitted estimator, with the same parameters apart from `shrinkage`. Its nodes are numbered anew.
+            A new fitted estimator, with the same parameters apart from `shrinkage`. Its nodes are renumbered.
 
         See Also
         --------
@@ -301,8 +301,7 @@ class BaseDecisionTree(Model):
             tree = pruner.reduce_error(grown, validation)
             if grown.n_nodes > 1:
                 pruner.warn_of_rare_class(tree)
-        pruned = FittedTree.from_tree(tree, grown.schema, grown.classes, grown.costs)
-        return model._with_trees([pruned.shrunk(model.shrinkage_)])
+        return model._with_trees([editing.fitted_like(tree, grown).shrunk(model.shrinkage_)])
 
     def _pruner(self) -> Pruner:
         config, (tree,) = self._config(), self._trees
@@ -354,7 +353,7 @@ class BaseDecisionTree(Model):
         index, tree = editing.index_of(node, self._trees[0]), self._trees[0].shrunk(0)
         if (ccp_alpha := getattr(self, "ccp_alpha_", None)) is not None:  # it need not be chosen again
             config = replace(config, pruning=None, ccp_alpha=ccp_alpha)
-        tree = replace(tree, **tree.prune_at(np.arange(tree.n_nodes) == index).arrays())
+        tree = editing.fitted_like(tree.prune_at(np.arange(tree.n_nodes) == index), tree)
         tree = editing.with_new_categories(
             tree, editing.learn_columns(X, sample_weight, tree.schema, config, runtime)
         )
@@ -399,7 +398,7 @@ class BaseDecisionTree(Model):
         params = replace(config, forced_splits=None, split_points=None).growth_params(data)
         visits = predictor.visits(matrix)
         refitted = refit(tree, visits, data.targets, data.weights, data.n_classes, params, data.processes)
-        model = self._with_trees([replace(tree, **refitted.arrays()).shrunk(self.shrinkage_)])
+        model = self._with_trees([editing.fitted_like(refitted, tree).shrunk(self.shrinkage_)])
         model._class_weights = None
         return model
 

@@ -168,7 +168,7 @@ def test_bad_steering_names_the_feature(parameters, message):
     ids=lambda model: type(model).__name__,
 )
 def test_only_the_split_points_are_thresholds(model, max_bins, tmp_path):
-    points = {"fee": [1 / 3, 40, 55.55, 200 / 3], "age": np.array([35]), "joined": ["2021-01-01"]}
+    points = {"fee": [-100, 40, 55.55, 200 / 3], "age": np.array([35]), "joined": ["2021-01-01"]}
     model = reloaded(clone(model).set_params(split_points=points, max_bins=max_bins).fit(X, RISK), tmp_path)
     used = {split[:2] for tree in getattr(model, "estimators_", [model]) for split in splits(tree)}
     assert {t for name, t in used if name == "fee"} - {np.inf} == {40, 55.55, 200 / 3}
