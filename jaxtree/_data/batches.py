@@ -22,7 +22,14 @@ from pandas.api.types import union_categoricals
 
 from jaxtree._data.binning.streamed import StreamedMatrix
 from jaxtree._data.schema import Schema, map_columns
-from jaxtree._data.summary import ColumnSummary, categorical_mask, find_orders, make_schema
+from jaxtree._data.summary import (
+    ColumnSummary,
+    MaxCategories,
+    categorical_mask,
+    find_orders,
+    make_schema,
+    order_from_dtype,
+)
 from jaxtree._data.table import Name, Table, as_name, nearest_hint, read_names, read_table
 from jaxtree._data.values import Category, Labels, Numbers, factorize, read_values
 from jaxtree._runtime.runtime import Runtime
@@ -165,8 +172,8 @@ class FirstPass:
         batches = iter(source)
         first = next(batches)
         self.n_rows, self.n_columns = 0, first.features.n_columns
-        orders = find_orders(ordered_features, first.features)
-        is_categorical = categorical_mask(categorical_features, orders, first.features)
+        self._orders = find_orders(ordered_features, first.features)
+        is_categorical = categorical_mask(categorical_features, self._orders, first.features)
         self._features = list(map(_BatchedColumn, first.features.names, is_categorical))
         self._codes = [_CategoryCodes() for _ in self._features]
         self._targets = list(map(_TargetColumn, first.targets.names))
@@ -182,7 +189,9 @@ class FirstPass:
         weights = columns.pop() if self._source.has_weights else None
         return columns[0] if len(columns) == 1 else pd.concat(columns, axis=1), weights
 
-    def learn_schema(self, weights: np.ndarray | None, max_categories: int) -> tuple[Schema, StreamedMatrix]:
+    def learn_schema(
+        self, weights: np.ndarray | None, max_categories: MaxCategories, n_classes: int
+    ) -> tuple[Schema, StreamedMatrix]:
         """Return the schema, and a matrix that reads the batches again for each pass over it."""
 
         def summarize(feature: _BatchedColumn, codes: _CategoryCodes) -> ColumnSummary:
@@ -191,17 +200,18 @@ class FirstPass:
                 return feature.summary
             return feature.summary.count_categories(codes.take(self.n_rows), weights)
 
-        schema = make_schema(map(summarize, self._features, self._codes), max_categories)
+        schema = make_schema(map(summarize, self._features, self._codes), max_categories, n_classes)
         blocks = partial(self._encode_batches, schema)
         return schema, StreamedMatrix(blocks, (self.n_rows, self.n_columns), schema.training_dtype)
 
     def _add(self, batch: Batch) -> None:
         def add_feature(j: int) -> None:
-            values = self._features[j].add(batch.features.column(j), batch, orders.get(j))
+            array = batch.features.column(j)
+            order = self._orders.get(j) or order_from_dtype(self._ordered_features, array)
+            values = self._features[j].add(array, batch, order)
             if isinstance(values, Labels) and not values.is_blank:
                 self._codes[j].add(values, batch.rows)
 
-        orders = find_orders(self._ordered_features, batch.features)
         for j, target in enumerate(self._targets):
             target.keep(batch.targets.column(j), batch)
         map_columns(add_feature, batch.features.n_rows, self.n_columns, self._runtime)

@@ -19,7 +19,7 @@ from jaxtree._data.binning.bins import GivenThresholds
 from jaxtree._data.binning.streamed import StreamedMatrix
 from jaxtree._data.binning.table import BinnedTable, bin_table, resolve_max_bins
 from jaxtree._data.schema import Schema
-from jaxtree._data.summary import learn_schema
+from jaxtree._data.summary import MaxCategories, learn_schema
 from jaxtree._data.table import Table, read_table
 from jaxtree._data.targets import (
     Classes,
@@ -45,7 +45,7 @@ class DataOptions:
     class_weight: Any = None
     categorical_features: Any = "from_dtype"
     ordered_features: Any = None
-    max_categories: int = 255
+    max_categories: MaxCategories = 255
     max_bins: int | str | None = "auto"
 
 
@@ -78,11 +78,12 @@ class Dataset:
         # The table's values are read last, so that a wrong target is refused at once.
         schema, matrix = learn_schema(
             table,
-            targets.weights,
+            _weights_of_categories(weights, targets.weights, options),
             options.categorical_features,
             options.max_categories,
             runtime,
             options.ordered_features,
+            targets.n_classes,
         )
         return cls(schema, matrix, *targets, runtime)
 
@@ -106,7 +107,11 @@ class Dataset:
         y, sample_weight = first_pass.take_targets()
         weights = read_weights(sample_weight, first_pass.n_rows, f"the weight column {weight!r}")
         targets = _read_targets(y, weights, first_pass.n_rows, options, Processes.from_runtime(runtime))
-        schema, matrix = first_pass.learn_schema(targets.weights, options.max_categories)
+        schema, matrix = first_pass.learn_schema(
+            _weights_of_categories(weights, targets.weights, options),
+            options.max_categories,
+            targets.n_classes,
+        )
         dataset = cls(schema, matrix, *targets, runtime)
         n_bins = max(resolve_max_bins(options.max_bins, dataset.n_present), schema.n_unordered.max())
         require_room(*matrix.shape, np.min_scalar_type(n_bins).itemsize)
@@ -237,6 +242,15 @@ def _check_any_rows(table: Table, label: str, processes: Processes) -> None:
         raise ValueError(f"{label} has no rows in any process. Check the step that selected them.")
 
 
+def _weights_of_categories(
+    sample_weight: np.ndarray | None, weights: np.ndarray | None, options: DataOptions
+) -> np.ndarray | None:
+    """Return what each row adds to its category: its weight, or for "auto" the rows that it stands for."""
+    if options.max_categories != "auto" or weights is None:
+        return weights
+    return (weights > 0) * (1.0 if sample_weight is None else np.ceil(sample_weight))
+
+
 class _Targets(NamedTuple):
     """The fields of `Dataset` that follow from `y` and the weights."""
 
@@ -244,6 +258,10 @@ class _Targets(NamedTuple):
     weights: np.ndarray | None
     classes: Classes
     class_weights: np.ndarray | None
+
+    @property
+    def n_classes(self) -> int:
+        return sum(Outputs(self.classes).n_classes)
 
 
 def _read_targets(

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,11 @@ from jaxtree._runtime.runtime import Runtime
 
 IDENTIFIER_ROWS = 15  # in a shorter table, values that all differ are no sign of anything
 IDENTIFIER_FRACTION = 0.95  # the fraction of an identifier's values that are distinct, at least
+_MAX_UNPOOLED = 255  # with max_categories="auto", so many categories are kept apart however rare they are
+_MIN_ROWS_PER_CATEGORY = 3  # among more, one with fewer rows is rare
+_MAX_HISTOGRAM_SIZE = 2**20  # and categories × classes stay within this
 
+MaxCategories = int | Literal["auto"]
 Orders = Mapping[int, list[Category]]  # from a column's position to its categories, lowest first
 
 
@@ -126,18 +130,20 @@ def learn_schema(
     table: Table,
     weights: np.ndarray | None,
     categorical_features: Any,
-    max_categories: int,
+    max_categories: MaxCategories,
     runtime: Runtime | None = None,
     ordered_features: Any = None,
+    n_classes: int = 0,
 ) -> tuple[Schema, Any]:
     """Return the schema of all the processes' rows, and this process's table encoded by it."""
     processes = SINGLE_PROCESS if runtime is None else Processes.from_runtime(runtime)
     origin = processes.name(processes.rank)
 
     def summarize(j: int) -> tuple[Numbers | Labels, ColumnSummary]:
-        name = table.names[j]
-        values = read_values(table.column(j), f"{column_title(name, j)} of X", bool(is_categorical[j]))
-        summary = ColumnSummary.from_values(name, values, origin, orders.get(j))
+        name, array = table.names[j], table.column(j)
+        values = read_values(array, f"{column_title(name, j)} of X", bool(is_categorical[j]))
+        order = orders.get(j) or order_from_dtype(ordered_features, array)
+        summary = ColumnSummary.from_values(name, values, origin, order)
         return values, summary.count_categories(values, weights) if isinstance(values, Labels) else summary
 
     _check_same_names(table.names, processes)
@@ -152,7 +158,7 @@ def learn_schema(
                 "columns are all numeric. Leave it out, or pass a dense table."
             )
         values, summaries = zip(*map_columns(summarize, table.n_rows, table.n_columns, runtime), strict=True)
-    schema = make_schema(_merge_processes(summaries, processes), max_categories)
+    schema = make_schema(_merge_processes(summaries, processes), max_categories, n_classes)
     if table.block is not None and schema.all_numbers:
         return schema, on_host(table.matrix()).astype(schema.training_dtype, copy=False)
     return schema, schema.assemble(values, table.n_rows, schema.training_dtype, runtime)
@@ -171,8 +177,8 @@ def _learn_numeric_schema(table: Table) -> tuple[Schema, Any]:
             columns[j] = replace(columns[j], is_blank=Numbers("number", matrix[:, j]).is_blank)
     if isinstance(table.names[0], str):
         for j, name in enumerate(table.names):
-            if consecutive := _consecutive_range(name, table.column(j)):
-                _warn_if_identifier(ColumnSummary(name, "", "number", False, consecutive=consecutive), j)
+            if len(_consecutive_range(name, table.column(j)) or ()) >= IDENTIFIER_ROWS:
+                _warn_of_identifier(column_title(name, j), "number")
     return Schema(tuple(columns)), matrix
 
 
@@ -214,23 +220,26 @@ def _merge_processes(local: Sequence[ColumnSummary], processes: Processes) -> Se
 # From summaries to columns.
 
 
-def make_schema(summaries: Iterable[ColumnSummary], max_categories: int) -> Schema:
-    """Return the schema that follows from the summaries, and warn of identifiers and pooled categories."""
+def make_schema(summaries: Iterable[ColumnSummary], max_categories: MaxCategories, n_classes: int) -> Schema:
+    """Return the schema that follows from the summaries, and warn of identifiers and of a low limit."""
     columns = []
     for j, summary in enumerate(summaries):
-        columns.append(column := _make_column(summary, j, max_categories))
-        if not column.is_ordered:
-            _warn_if_identifier(summary, j)
-        if column.is_rare is not None:
+        title = column_title(summary.name, j)
+        if _looks_like_identifier(summary):
+            is_left_out = summary.kind == "category" and max_categories == "auto"
+            _warn_of_identifier(title, summary.kind, is_left_out)
+            if is_left_out:
+                summary = replace(summary, category_weights={})
+        columns.append(column := _make_column(summary, j, max_categories, n_classes))
+        if column.is_rare is not None and max_categories != "auto":
             warn(
-                f"In X, {column_title(column.name, j)} has {len(column.is_rare):,} categories, more than "
-                f"max_categories={max_categories}, so its {column.is_rare.sum():,} rarest share one. "
-                "Raise max_categories to keep them apart.",
+                f"In X, {title} has {len(column.is_rare):,} categories, more than "
+                f"max_categories={max_categories}, so its {column.is_rare.sum():,} rarest share one.",
             )
     return Schema(tuple(columns))
 
 
-def _make_column(summary: ColumnSummary, index: int, max_categories: int) -> Column:
+def _make_column(summary: ColumnSummary, index: int, max_categories: MaxCategories, n_classes: int) -> Column:
     name, weights = summary.name, summary.category_weights
     if summary.kind != "category":
         return Column(
@@ -244,7 +253,9 @@ def _make_column(summary: ColumnSummary, index: int, max_categories: int) -> Col
     if summary.order is None:
         text = sorted(value for value in weights if isinstance(value, str))
         categories = [*sorted(value for value in weights if not isinstance(value, str)), *text]
-        is_rare = find_rare_categories([weights[value] for value in categories], max_categories)
+        totals = np.array([weights[value] for value in categories])
+        limit = _auto_limit(totals, n_classes) if max_categories == "auto" else max_categories
+        is_rare = find_rare_categories(totals, limit)
         return Column(name, "category", categories=np.array(categories, object), is_rare=is_rare)
     column = Column(name, "category", categories=np.array(summary.order, object), is_ordered=True)
     for value, code in zip(weights, column.codes_of(list(weights)), strict=True):
@@ -256,11 +267,21 @@ def _make_column(summary: ColumnSummary, index: int, max_categories: int) -> Col
     return column
 
 
-def find_rare_categories(weights: Sequence[float], max_categories: int) -> np.ndarray | None:
+def _auto_limit(n_rows: np.ndarray, n_classes: int) -> int:
+    """Return the limit that pools only the rare categories, from the number of rows in each."""
+    # If most rows have a value of their own, most new rows will too, so such values teach nothing.
+    is_mostly_unique = np.count_nonzero(n_rows == 1) >= max(IDENTIFIER_ROWS, n_rows.sum() / 2)
+    if len(n_rows) <= _MAX_UNPOOLED and not is_mostly_unique:
+        return _MAX_UNPOOLED
+    affordable = max(_MAX_HISTOGRAM_SIZE // max(n_classes, 1) - 1, _MAX_UNPOOLED)
+    return min(int(np.count_nonzero(n_rows >= _MIN_ROWS_PER_CATEGORY)) + 1, affordable, MAX_CATEGORIES)
+
+
+def find_rare_categories(weights: np.ndarray, max_categories: int) -> np.ndarray | None:
     """Return a mask of the categories to pool into one, from their weights, or None if all are kept apart."""
     if len(weights) <= max_categories:
         return None
-    commonest_first = np.argsort(np.negative(weights), kind="stable")
+    commonest_first = np.argsort(-weights, kind="stable")
     is_rare = np.ones(len(weights), bool)
     is_rare[commonest_first[: max_categories - 1]] = False
     return is_rare
@@ -277,18 +298,17 @@ def is_identifier(n_distinct: int, n_known: int) -> bool:
     return n_distinct >= max(IDENTIFIER_ROWS, IDENTIFIER_FRACTION * n_known)
 
 
-def _warn_if_identifier(summary: ColumnSummary, index: int) -> None:
-    if summary.kind == "category":
-        n_distinct = sum(isinstance(value, str) for value in summary.category_weights)
-        n_known, sign = summary.n_known, "its text is nearly all different"
-    else:
-        n_distinct = n_known = len(summary.consecutive or ())
-        sign = "it counts the rows"
-    if is_identifier(n_distinct, n_known):
-        warn(
-            f"In X, {column_title(summary.name, index)} looks like an identifier: {sign}. "
-            "A tree can use it to memorise rows, so drop it unless it has a meaning.",
-        )
+def _looks_like_identifier(summary: ColumnSummary) -> bool:
+    if summary.kind != "category":
+        return len(summary.consecutive or ()) >= IDENTIFIER_ROWS
+    n_texts = sum(isinstance(value, str) for value in summary.category_weights)
+    return summary.order is None and is_identifier(n_texts, summary.n_known)
+
+
+def _warn_of_identifier(title: str, kind: ColumnKind, is_left_out: bool = False) -> None:
+    sign = "its text is nearly all different" if kind == "category" else "it counts the rows"
+    advice = "A tree can use it to memorise rows, so drop it unless it has a meaning."
+    warn(f"In X, {title} looks like an identifier: {sign}. {'It is left out.' if is_left_out else advice}")
 
 
 def _consecutive_range(name: Name, values: np.ndarray) -> range | None:
@@ -341,33 +361,31 @@ def categorical_mask(categorical_features: Any, orders: Orders, table: Table) ->
 
 
 def find_orders(ordered_features: Any, table: Table) -> Orders:
-    """Return the ordered categorical columns with their orders: from a dict, or from the columns' types."""
-    if ordered_features is None:
-        return {}
-    if isinstance(ordered_features, Mapping):
-        positions = (position_of(key, table.names, "ordered_features") for key in ordered_features)
-        given = dict(zip(positions, ordered_features.values(), strict=True))
-    else:
-        n_columns = table.n_columns if table.block is None else 0  # an array of numbers has no order
-        given = {j: _order_from_dtype(table.column(j)) for j in range(n_columns)}
-    return {
-        j: _read_order(order, column_title(table.names[j], j))
-        for j, order in given.items()
-        if order is not None
-    }
+    """Return the orders that `ordered_features` gives as a dict."""
+    orders = {}
+    for key, values in ordered_features.items() if isinstance(ordered_features, Mapping) else ():
+        j = position_of(key, table.names, "ordered_features")
+        title = column_title(table.names[j], j)
+        orders[j] = [as_category(value, title) for value in values]
+        if not _is_order(orders[j]):
+            raise ValueError(
+                f"In ordered_features, the order of {title} must hold from 1 to {MAX_CATEGORIES:,} "
+                "categories, each once and none missing. List them from the lowest to the highest."
+            )
+    return orders
 
 
-def _order_from_dtype(array: Any) -> list[Any] | None:
+def order_from_dtype(ordered_features: Any, array: Any) -> list[Category] | None:
+    """Return the order of an ordered categorical type, if the parameter asks for it and it can be used."""
+    if not isinstance(ordered_features, str):
+        return None
     if isinstance(array.dtype, pd.ArrowDtype) and getattr(array.dtype.pyarrow_dtype, "ordered", False):
-        return array.__arrow_array__().combine_chunks().dictionary.to_pandas().tolist() or None
-    return array.categories.tolist() or None if getattr(array, "ordered", False) else None
+        values = array.__arrow_array__().combine_chunks().dictionary.drop_null().to_pandas().tolist()
+    else:
+        values = array.categories.tolist() if getattr(array, "ordered", False) else []
+    order = [as_category(value, "a column") for value in values]
+    return order if _is_order(order) else None
 
 
-def _read_order(values: Iterable[Any], title: str) -> list[Category]:
-    order = [as_category(value, title) for value in values]
-    if not 0 < len(set(order)) == len(order) <= MAX_CATEGORIES or any(value != value for value in order):
-        raise ValueError(
-            f"In ordered_features, the order of {title} must hold from 1 to {MAX_CATEGORIES:,} categories, "
-            "each once and none missing. List them from the lowest to the highest."
-        )
-    return order
+def _is_order(order: list[Category]) -> bool:
+    return 0 < len(set(order)) == len(order) <= MAX_CATEGORIES and all(value == value for value in order)

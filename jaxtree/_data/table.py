@@ -223,19 +223,19 @@ def _from_pandas(series: pd.Series | pd.Index) -> Any:
 def _from_narwhals(series: nw.Series[Any]) -> Any:
     """Convert a column of Polars or a similar library, without needing PyArrow."""
     dtype = series.dtype
-    if isinstance(dtype, nw.Enum):
-        return pd.Categorical(series.to_list(), dtype.categories, ordered=True)
     if series.implementation.is_pyarrow():
         return pd.arrays.ArrowExtensionArray(series.to_native())
-    if dtype in (nw.String, nw.Categorical):
+    if dtype in (nw.String, nw.Categorical, nw.Enum):
         text = series.cast(nw.String)
-        values = text.drop_nulls().unique().to_list()
+        values = (
+            list(dtype.categories) if isinstance(dtype, nw.Enum) else text.drop_nulls().unique().to_list()
+        )
         if not values:
             return np.full(len(series), None)
         filled = text.fill_null(values[0])
         codes = filled.replace_strict(values, list(range(len(values))), return_dtype=nw.Int32).to_numpy()
         codes = np.where(text.is_null().to_numpy(), -1, codes)
-        return pd.Categorical.from_codes(codes, pd.Index(values, dtype=object))
+        return pd.Categorical.from_codes(codes, pd.Index(values, dtype=object), ordered=dtype == nw.Enum)
     if isinstance(dtype, nw.Datetime) and dtype.time_zone is not None:
         instants = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
         return pd.DatetimeIndex(instants, tz="UTC").tz_convert(dtype.time_zone).array

@@ -285,7 +285,7 @@ class FitConfig:
             class_weight=class_weight,
             categorical_features=self.categorical_features,
             ordered_features=self.ordered_features,
-            max_categories=255 if self.max_categories == "auto" else self.max_categories,
+            max_categories=self.max_categories,
             max_bins=self.max_bins,
         )
 

@@ -1,6 +1,7 @@
 """The learner's inputs: its parameters, and the training table as Python lists. A missing value is None."""
 
 import sys
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -31,6 +32,7 @@ CHOICES = {
 Samples = list[tuple[int, float]]  # the rows at a node, each with the fraction of it that is there
 
 SMALLEST_FLOAT32 = 2.0**-126
+POOLED = object()  # the one category that stands for all the rare ones
 
 
 @dataclass
@@ -41,6 +43,7 @@ class Parameters:
     is_regression: bool = False  # needed only with a user's criterion
     categorical_split: str = "subset"
     categorical_features: Any = "from_dtype"
+    max_categories: Any = "auto"
     missing: str = "auto"
     class_weight: Any = None
     max_depth: int | None = None
@@ -63,7 +66,7 @@ class Parameters:
     splitter: str = "best"
     monotonic_cst: Any = None
     cost_matrix: Any = None
-    ordered_features: Any = None
+    ordered_features: Any = "from_dtype"
     random_state: int | None = None
     lookahead: int = 0
     correct_for_chance: bool | str = "auto"
@@ -78,6 +81,7 @@ class Parameters:
         self.is_regression |= self.criterion in REGRESSION_CRITERIA
         if self.criterion == "j48":
             self.categorical_split, self.missing = "multiway", "fractional"
+            self.max_categories = 255 if self.max_categories == "auto" else self.max_categories
             self.correct_for_chance = False
         if self.pruning_loss == "auto":
             is_brier = self.pruning == "cost_complexity" and self.cost_matrix is None
@@ -103,15 +107,34 @@ class Column:
     is_float32: bool
     order: list[Any] | None = None  # of ordered categories, which are read as their ranks
     is_time: bool = False
+    is_left_out: bool = False
+    rare: frozenset[Any] = frozenset()
 
     def read(self, series: pd.Series) -> list[Any]:
         if self.order is not None:
             rank = {value: float(place) for place, value in enumerate(self.order)}
             return [rank.get(x) for x in series]
         convert = _category if self.is_categorical else self.number
-        return [
-            None if is_missing else convert(x) for x, is_missing in zip(series, series.isna(), strict=True)
-        ]
+        is_known = series.notna() & (not self.is_left_out)
+        cells = [convert(x) if known else None for x, known in zip(series, is_known, strict=True)]
+        return [POOLED if x in self.rare else x for x in cells]
+
+    def pool(self, cells: list[Any], weights: list[float], max_categories: Any, n_classes: int) -> None:
+        """Find the rare categories. For "auto", the weights count rows, and an identifier is left out."""
+        known = [(x, weight) for x, weight in zip(cells, weights, strict=True) if x is not None and weight]
+        totals: dict[Any, float] = defaultdict(float)
+        for x, weight in known:
+            totals[x] += weight
+        if max_categories == "auto":
+            counts = list(totals.values())
+            self.is_left_out = sum(isinstance(x, str) for x in totals) >= max(15, 0.95 * len(known))
+            max_categories = 255
+            if len(counts) > 255 or counts.count(1) >= max(15, sum(counts) / 2):
+                affordable = max(2**20 // max(n_classes, 16) - 1, 255)
+                max_categories = min(sum(count >= 3 for count in counts) + 1, affordable)
+        if len(totals) > max_categories:
+            commonest_first = sorted(sort_values(totals), key=lambda x: -totals[x])
+            self.rare = frozenset(commonest_first[max_categories - 1 :])
 
     def number(self, x: Any) -> float:
         """Return a value as a float. Times are in seconds, and subnormal numbers are zero."""
@@ -272,8 +295,8 @@ def read_cells(X: Any, columns: list[Column]) -> list[list[Any]]:
 
 
 def sort_values(values: Any) -> list[Any]:
-    """Return the values sorted, with numbers before text."""
-    return sorted(values, key=lambda x: (isinstance(x, str), x))
+    """Return the values sorted, with numbers before text, and the pooled category last."""
+    return sorted(values, key=lambda x: (x is POOLED, isinstance(x, str), x))
 
 
 def _category(x: Any) -> Any:

@@ -107,6 +107,14 @@ def fit(
         return Table(columns, cells, outputs, _criterion(params, outputs, targets), targets, weights)
 
     table = read(X, y, sample_weight)
+    counts, given = table.weights, _labels_and_weights(y, sample_weight)[1]
+    if params.max_categories == "auto":
+        counts = [ceil(weight) * (count > 0) for weight, count in zip(given, counts, strict=True)]
+    for column, cells in zip(columns, table.cells, strict=True):
+        if column.is_categorical:
+            column.pool(cells, counts, params.max_categories, sum(map(len, outputs.classes)))
+    if any(column.rare or column.is_left_out for column in columns):
+        table.cells = read_cells(X, columns)
     validation = (
         replace(table, targets=[], weights=[]) if X_val is None else read(X_val, y_val, sample_weight_val)
     )

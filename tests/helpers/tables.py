@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxtree import reference
+from jaxtree._data import MAX_CATEGORIES
 from jaxtree._data.binning.table import bin_table
 from jaxtree._grow import Bag, grow
 from jaxtree._runtime.runtime import Runtime
@@ -75,6 +76,7 @@ def grown(table, rules, max_bins=None, backend="numpy", samples=None, device=Non
 def by_reference(table, rules):
     settings = {name: value for name, value in asdict(rules).items() if name != "max_features"}
     settings["correct_for_chance"] = rules.correct_for_chance is not None
+    settings["max_categories"] = MAX_CATEGORIES
     if rules.criterion == "j48":
         settings["collapse"] = False
     categorical = np.flatnonzero(table.n_categories).tolist()
