@@ -29,7 +29,7 @@ from jaxtree._estimators.steering import SplitSpec, is_forced, resolve_forced_sp
 from jaxtree._grow import GrowthParams, keep_monotonic
 from jaxtree._runtime.arrays import ranges
 from jaxtree._runtime.runtime import Runtime
-from jaxtree._tree import FittedTree, Node, Tree
+from jaxtree._tree import FittedTree, Node, Tree, with_categories_restored
 
 
 def index_of(node: object, tree: FittedTree, parameter: str = "node") -> int:
@@ -109,10 +109,10 @@ def _fraction_of_weight(data: Dataset, fractions: np.ndarray, node: int) -> floa
 # Growing a subtree again
 
 
-def learn_columns(
+def relearn_schema(
     X: Any, sample_weight: ArrayLike | None, schema: Schema, config: FitConfig, runtime: Runtime
-) -> tuple[Column, ...]:
-    """Return the schema's columns as a new fit on X would learn them."""
+) -> Schema:
+    """Return the schema that a new fit would learn from the same columns of X."""
     table, names = read_table(X), [column.name for column in schema.columns]
     if (positions := find_columns(names, table.names, "X", "the model")) is not None:
         column = table.column
@@ -125,46 +125,58 @@ def learn_columns(
         options.max_categories,
         runtime,
         options.ordered_features,
-    )[0].columns
+    )[0]
 
 
-def with_new_categories(tree: FittedTree, fresh: Iterable[Column]) -> FittedTree:
+def with_new_categories(tree: FittedTree, fresh: Schema) -> FittedTree:
     """Return the tree with a schema that also has the categories of other data. It predicts as before.
 
-    A model keeps only the categories that its splits name, and new splits may need the others.
+    A saved model keeps only the categories that its splits need, and new splits may need the others.
     """
-    feature, category, columns = tree.feature.repeat(tree.n_listed), tree.listed_category.copy(), []
-    used = set(np.unique(tree.feature).tolist())
-    for j, (old, new) in enumerate(zip(tree.schema.columns, fresh, strict=True)):
-        if j not in used and not (old.is_ordered and old.n_codes):
+    node, category, columns = np.arange(tree.n_nodes).repeat(tree.n_listed), tree.listed_category.copy(), []
+    feature, used = tree.feature[node], set(np.unique(tree.feature).tolist())
+    restored = with_categories_restored(tree.schema, fresh)
+    for j, (old, new) in enumerate(zip(restored.columns, fresh.columns, strict=True)):
+        if j not in used and not old.is_ordered:
             column = new
         elif old.kind != "category" or old.is_ordered:
             column = replace(old, is_float32=old.is_float32 and new.is_float32)
         else:
-            listed, position = np.unique(category[feature == j], return_inverse=True)
-            column = _merge_categories(old, listed, new)
-            codes = column.codes_of([old.values_of(code)[0] for code in listed])
-            category[feature == j] = np.array(codes)[position]
+            column = _merge_categories(old, np.unique(category[feature == j]), new)
+            new_code = np.full(old.n_codes, UNSEEN)  # stays so if all its categories were left out
+            new_code[old.codes] = column.codes_of(_categories(old).tolist())
+            category[feature == j] = new_code[category[feature == j]]
         columns.append(column)
-    return replace(tree, schema=replace(tree.schema, columns=tuple(columns)), listed_category=category)
+    is_listed = category != UNSEEN
+    return replace(
+        tree,
+        schema=replace(tree.schema, columns=tuple(columns)),
+        n_listed=np.bincount(node[is_listed], minlength=tree.n_nodes).astype(np.int32),
+        listed_category=category[is_listed],
+        listed_branch=tree.listed_branch[is_listed],
+    )
 
 
 def _merge_categories(old: Column, listed: np.ndarray, new: Column) -> Column:
     """Return a column with the listed categories of `old`, which keep their pool, and those of `new`."""
-    assert old.categories is not None
     is_listed = np.isin(old.codes, listed)
-    is_rare = dict(zip(old.categories[is_listed], _is_pooled(old)[is_listed], strict=True))
+    is_rare = dict(zip(_categories(old)[is_listed], _is_pooled(old)[is_listed], strict=True))
     may_pool = not any(is_rare.values())  # a split that names the pool has fixed its members
-    if new.categories is not None:
-        is_new = ~np.isin(old.codes_of(new.categories.tolist()), listed)
-        is_rare |= dict(zip(new.categories[is_new], _is_pooled(new)[is_new] & may_pool, strict=True))
+    is_new = ~np.isin(old.codes_of(_categories(new).tolist()), listed)
+    is_rare |= dict(zip(_categories(new)[is_new], _is_pooled(new)[is_new] & may_pool, strict=True))
     categories = sorted(is_rare, key=lambda value: (isinstance(value, str), value))
     pool = np.array([is_rare[value] for value in categories])
-    return replace(old, categories=np.array(categories, object), is_rare=pool if pool.any() else None)
+    return Column(
+        old.name, "category", categories=np.array(categories, object), is_rare=pool if pool.any() else None
+    )
+
+
+def _categories(column: Column) -> np.ndarray:
+    return np.empty(0, object) if column.categories is None else column.categories
 
 
 def _is_pooled(column: Column) -> np.ndarray:
-    return np.zeros(len(column.codes), bool) if column.is_rare is None else column.is_rare
+    return np.bincount(column.all_codes)[column.codes] > 1
 
 
 def regrow(

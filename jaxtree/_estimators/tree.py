@@ -355,7 +355,7 @@ class BaseDecisionTree(Model):
             config = replace(config, pruning=None, ccp_alpha=ccp_alpha)
         tree = editing.fitted_like(tree.prune_at(np.arange(tree.n_nodes) == index), tree)
         tree = editing.with_new_categories(
-            tree, editing.learn_columns(X, sample_weight, tree.schema, config, runtime)
+            tree, editing.relearn_schema(X, sample_weight, tree.schema, config, runtime)
         )
         predictor, matrix = self._with_trees([tree])._prepare(X)
         data = editing.read_labelled(tree, matrix, y, sample_weight, self._class_weights, runtime)

@@ -7,7 +7,7 @@ import pytest
 import jaxtree
 from jaxtree._tree.model import fitted_model
 from jaxtree.datasets import load_play_tennis
-from tests.helpers.commands import noisy, orders, words
+from tests.helpers.commands import noisy, orders
 
 pytest_plugins = ["tests.helpers.commands"]
 
@@ -22,7 +22,7 @@ def test_from_100_rows_fit_prunes_and_holds_rows_out(cli):
     model = jaxtree.load("m")
     assert (model.pruning, model.pruning_loss, model.tree_.root.n_samples) == (
         "cost_complexity",
-        "brier",
+        "auto",
         100,
     )
     cli("fit a.csv --target late --drop days --pruning none --set min_samples_leaf=3 --output m")
@@ -60,22 +60,13 @@ def test_lookahead_finds_what_no_single_column_shows(cli):
         assert "--max-depth" in cli(f"fit xor.csv --target y --lookahead 8 {flags}", status=1).err
 
 
-@pytest.mark.parametrize(
-    ("flags", "is_corrected"),
-    [
-        ("", True),
-        ("--algorithm forest --set n_estimators=3", True),
-        ("--set correct_for_chance=false", False),
-        ("--set splitter=random", False),
-        ("--drop shop", False),
-    ],
-)
-def test_a_column_with_few_rows_for_each_category_turns_the_correction_on(cli, flags, is_corrected):
-    shop = [f"shop {number}" for number in np.random.default_rng(0).integers(40, size=300)]
-    orders(300).assign(shop=shop).to_csv("a.csv", index=False)
-    said = words(cli(f"fit a.csv --target late --drop days --output m {flags}").err)
-    assert jaxtree.load("m").correct_for_chance == is_corrected
-    assert ("'shop'" in said and "--set correct_for_chance=false" in said) == is_corrected
+@pytest.mark.parametrize("algorithm", ["cart", "forest"])
+def test_fit_keeps_the_estimators_defaults_for_many_categories(cli, algorithm):
+    shop = [f"shop {number}" for number in np.random.default_rng(0).integers(40, size=90)]
+    orders(90).assign(shop=shop).to_csv("a.csv", index=False)
+    cli(f"fit a.csv --target late --drop days --algorithm {algorithm} --output m")
+    model = jaxtree.load("m")
+    assert model.get_params() == type(model)(random_state=0).get_params()
 
 
 def test_flags_name_classes_that_are_numbers(cli):

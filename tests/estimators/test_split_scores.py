@@ -74,7 +74,7 @@ def test_refusals():
     elsewhere = model.apply(X) != model.apply(X)[0]
     for rows, keywords, message in [
         (X.index, {"node": 1}, "Pass that as model"),
-        (X.index, {"model": model, "node": 999}, "'node' parameter"),
+        (X.index, {"model": model, "node": 999}, "node gives 999"),
         (X.index, {"model": model, "node": other.tree_.root}, "another tree"),
         (X.index, {"model": jaxtree.RandomForestClassifier(2).fit(X, y)}, "one of its estimators_"),
         (X.index, {"model": model, "categorical_features": "all"}, "Leave categorical_features out"),

@@ -261,6 +261,25 @@ def test_regrow_splits_a_leaf_at_the_depth_limit_and_takes_new_categories():
     assert edited.tree_.root.children[1].weight == pytest.approx(model.tree_.root.children[1].weight)
 
 
+@pytest.mark.parametrize("categorical_split", ["subset", "one_vs_rest", "multiway"])
+@pytest.mark.parametrize("missing", ["auto", "learned"])
+@pytest.mark.filterwarnings("ignore:.*max_categories")
+def test_other_categories_leave_the_rest_of_a_saved_tree_as_it_was(categorical_split, missing, tmp_path):
+    rng = np.random.default_rng(0)
+    first, second = (
+        pd.DataFrame({"a": rng.geometric(0.2, 300) * k, "b": rng.geometric(0.2, 300)}).astype(str)
+        for k in (1, 2)
+    )
+    model = DecisionTreeRegressor(
+        max_depth=3, max_categories=6, categorical_split=categorical_split, missing=missing
+    )
+    model = reloaded(model.fit(first, first.a.astype(int) % 3 + (first.b == "1")), tmp_path)
+    node, both = int(np.bincount(model.apply(second)).argmax()), pd.concat([first, second])
+    edited = reloaded(model.regrow(second, rng.random(300), node=node), tmp_path)
+    outside = model.decision_path(both)[:, node].toarray()[:, 0] == 0
+    assert_allclose(edited.predict(both[outside]), model.predict(both[outside]))
+
+
 def test_edits_keep_a_tree_monotonic():
     model = DecisionTreeRegressor(max_depth=4, monotonic_cst={"age": -1}).fit(X, RISK)
     grid = LATER.head(30).drop(columns="age").merge(pd.DataFrame({"age": np.arange(18.0, 80)}), "cross")
