@@ -34,6 +34,7 @@ if TYPE_CHECKING:
         plot_tree,
         view,
     )
+    from jaxtree._io.read import read_table
 
 __version__ = "0.2.0"
 
@@ -58,6 +59,7 @@ __all__ = [
     "load",
     "plot_pruning_path",
     "plot_tree",
+    "read_table",
     "reference",
     "split_scores",
     "view",
@@ -71,6 +73,7 @@ def __getattr__(name: str) -> object:
     if name in ("datasets", "reference"):
         return import_module(f"jaxtree.{name}")
     home = "_export" if name.startswith(("export_", "plot_", "view")) else "_estimators"
+    home = "_io.read" if name == "read_table" else home
     globals()[name] = getattr(import_module(f"jaxtree.{home}"), name)
     return globals()[name]
 

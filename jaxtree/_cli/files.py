@@ -49,7 +49,7 @@ def load_model(path: Path, read_options: dict[str, Any]) -> tuple[Model, InputSe
     """Return a model and its input settings, in which `read_options` replace the saved ones."""
     model = jaxtree.load(path)
     settings = InputSettings.from_dict(fitted_model(model).cli_settings or {}, str(path))
-    return model, settings.with_options(**read_options)
+    return model, settings.with_options(read_options)
 
 
 def require_one_output(model: Model, path: Path) -> None:

@@ -266,7 +266,7 @@ def _choose_sheet(book: CalamineWorkbook, expected: ExpectedColumns, workspace: 
     if (asked := workspace.options.sheet) is not None:
         known = {str(number): name for number, name in enumerate(shown, 1)}
         known |= {name_key(name): name for name in names} | {name: name for name in names}
-        if found := known.get(asked, known.get(name_key(asked))):
+        if found := known.get(str(asked), known.get(name_key(str(asked)))):
             return found
         raise UserError(f"{workspace.title} has no sheet {quoted(asked)}. It has {listed(names)}.")
     if not shown:

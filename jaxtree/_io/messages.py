@@ -27,7 +27,7 @@ class MissingTargetError(UserError):
     """No target was named, and the file's format has no default."""
 
     def __init__(self) -> None:
-        super().__init__("name the column to predict. Only ARFF has a default.")
+        super().__init__("Name the column to predict with --target. Only ARFF has a default.")
 
 
 class Note(NamedTuple):

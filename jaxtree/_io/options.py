@@ -6,6 +6,7 @@ import codecs
 import io
 import re
 from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 from jaxtree._io.messages import UserError
@@ -41,11 +42,12 @@ class ReadOptions:
     date_format: str | None = None
     header: bool = True
     names: tuple[str, ...] = ()  # of the columns, where there is no header
-    sheet: str | None = None
+    sheet: str | int | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "na", tuple(marker.strip() for marker in self.na))
-        object.__setattr__(self, "names", tuple(name.strip() for name in self.names))
+        markers = [self.na] if isinstance(self.na, str | Real) else self.na
+        object.__setattr__(self, "na", tuple(str(marker).strip() for marker in markers))
+        object.__setattr__(self, "names", tuple(str(name).strip() for name in self.names))
         if self.sep in ("\\t", "tab"):
             object.__setattr__(self, "sep", "\t")
         try:
@@ -65,8 +67,15 @@ class ReadOptions:
         if self.thousands == self.decimal_mark:
             raise UserError(
                 f"--thousands and --decimal are both {self.decimal_mark!r}. "
-                "For 1.234,5 give --thousands . --decimal , and for 1,234.5 give --thousands , --decimal ."
+                "For 1.234,5 give --thousands . with --decimal , and for 1,234.5 the reverse."
             )
+
+    def updated(self, given: dict[str, Any]) -> ReadOptions:
+        """Return a copy with the options that the user gave, which are those that are not None."""
+        given = {name: value for name, value in given.items() if value is not None}
+        if "names" in given and given.setdefault("header", False):
+            raise UserError("--names is for a file without a header. Leave it or --header out.")
+        return replace(self, **given)
 
     @property
     def decimal_mark(self) -> str:
@@ -127,9 +136,9 @@ class InputSettings:
             raise UserError(f"{title} is damaged: its reading options are not valid. Fit the model again.")
         return settings
 
-    def with_options(self, **overrides: Any) -> InputSettings:
+    def with_options(self, given: dict[str, Any]) -> InputSettings:
         """Return a copy with some of the read options replaced."""
-        options, amounts = replace(self.options, **overrides), self.amounts
+        options, amounts = self.options.updated(given), self.amounts
         if options.decimal != self.options.decimal:
             amounts = {name: replace(style, decimal=options.decimal_mark) for name, style in amounts.items()}
         return replace(self, options=options, amounts=amounts)

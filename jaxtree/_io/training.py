@@ -103,18 +103,24 @@ class TrainingData:
 
 @contextmanager
 def open_training_data(
-    path: Path, roles: ColumnRoles, options: ReadOptions, progress: Progress = no_progress
+    path: Path,
+    roles: ColumnRoles,
+    options: ReadOptions,
+    progress: Progress = no_progress,
+    in_memory: bool = False,
 ) -> Iterator[TrainingData]:
     """Read a file for training. A large dataset can be used only within the block, and any other after it."""
     with open_table(path, ExpectedColumns([] if roles.target is None else [roles.target]), options) as table:
-        data = _read_training_data(table, roles, progress)
+        data = _read_training_data(table, roles, progress, in_memory)
         if data.dataset.is_large:
             yield data
             return
     yield data  # the table's memory and temporary files are already free
 
 
-def _read_training_data(table: Table, roles: ColumnRoles, progress: Progress) -> TrainingData:
+def _read_training_data(
+    table: Table, roles: ColumnRoles, progress: Progress, in_memory: bool
+) -> TrainingData:
     target = _find_target(table, roles.target)
     weight = None if roles.weight is None else table.find(roles.weight)
     dropped = {table.find(name) for name in roles.drop}
@@ -140,7 +146,7 @@ def _read_training_data(table: Table, roles: ColumnRoles, progress: Progress) ->
         weight_reader,
         target_name=target_name,
         is_regression=is_regression,
-        in_memory=False,
+        in_memory=in_memory,
         progress=progress,
     )
     profiles, subsample, subsample_y = _profile(dataset, features)
@@ -225,6 +231,8 @@ def _target_reader(
 ) -> tuple[ColumnReader, bool]:
     """Return the target's reader, and whether the task is regression."""
     name, text_reader = quoted(table.names[index]), as_text(table, index)
+    if task not in (None, "classify", "regress"):
+        raise UserError(f"--task takes 'classify' or 'regress', not {task!r}.")
     if task == "regress":
         if is_categorical:
             raise UserError(f"The target {name} cannot be --categorical with --task regress. Leave one out.")
