@@ -10,6 +10,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from jaxtree._grow.criteria.base import Part, real
+from jaxtree._grow.criteria.classification import ClassCriterion
 from jaxtree._grow.evaluator import (
     BinarySplit,
     SparseHistograms,
@@ -21,8 +22,9 @@ from jaxtree._grow.evaluator import (
 )
 from jaxtree._grow.sampling import draw
 from jaxtree._grow.state import ALL_KNOWN, NONE_MISSING, SplitInfo
-from jaxtree._runtime.namespace import Bools, Ints
+from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
+MAX_CLASS_ORDERS = 16  # each order costs a pass over all the classes
 _MAX_FOR_ALL_SUBSETS = 8
 _POSITION_BITS = 16
 
@@ -68,12 +70,12 @@ def _multiway(
             cost = xp.where(branch.weight > 0, cost, 0)
         return [
             cost,
-            real(evaluator.is_large_enough(branch, pair)),
+            evaluator.is_large_enough(branch, pair).astype(np.int32),
             evaluator.information(branch.weight, pair),
         ]
 
     totals = [
-        xp.add_at(xp.zeros(histograms.n_pairs), histograms.pair, term)
+        xp.add_at(xp.zeros(histograms.n_pairs, term.dtype), histograms.pair, term)
         for term in terms(evaluator.part(histograms.sums), histograms.pair)
     ]
     n_branches, missing_branch = histograms.size, NONE_MISSING
@@ -112,12 +114,23 @@ def _random_subset(
 def _best_subset(evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions) -> Subsets:
     """Return the best subset: of all if a pair has few categories, or else of the category orders."""
     xp, n_category_orders = evaluator.xp, evaluator.criterion.n_category_orders
+    categories = evaluator.part(histograms.sums)
+    node = evaluator.part_by_pair(evaluator.node, histograms.pair)
+    impurity = xp.pick(evaluator.impurity, histograms.pair)
+    if isinstance(evaluator.criterion, ClassCriterion) and n_category_orders > MAX_CLASS_ORDERS:
+        classes, n_category_orders = xp.pick(_heaviest_classes(evaluator), histograms.pair), MAX_CLASS_ORDERS
+        categories = categories._replace(sums=xp.take_along_axis(categories.sums, classes, axis=0))
+
+    def best_of_order(index: Ints | int) -> Subsets:
+        order_key = evaluator.criterion.order_key(xp, index, categories, node, impurity)
+        return _best_of_order(evaluator, histograms, position, order_key)
+
     if n_category_orders == 1:
-        return _best_of_order(evaluator, histograms, position, 0)
+        return best_of_order(0)
     is_small = histograms.size <= _MAX_FOR_ALL_SUBSETS
 
     def try_order(index: Ints, best: Subsets) -> Subsets:
-        result = _best_of_order(evaluator, histograms, position, index)
+        result = best_of_order(index)
         is_better = ~is_small & evaluator.is_better(result.split.score, best.split.score)
         split = BinarySplit._make(
             xp.where(is_better, new, old) for new, old in zip(result.split, best.split, strict=True)
@@ -128,15 +141,23 @@ def _best_subset(evaluator: SplitEvaluator, histograms: SparseHistograms, positi
     return xp.loop(xp.where(is_small.all(), 0, n_category_orders), try_order, best)
 
 
+def _heaviest_classes(evaluator: SplitEvaluator) -> Annotated[Ints, "rank pair"]:
+    """Return the classes whose orders are tried, the heaviest in the node first."""
+    probability = real(evaluator.node.sums[: evaluator.criterion.n_sums]) / evaluator.node_weight
+    return evaluator.xp.argsort(-_rounded(evaluator.xp, probability), axis=0, stable=True)[:MAX_CLASS_ORDERS]
+
+
+def _rounded(xp: Namespace, key: Floats) -> Ints:
+    """Round a sort key, so that equal values tie whatever their sums' rounding."""
+    return xp.rint(key * 2**32).astype(np.int64)
+
+
 def _best_of_order(
-    evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions, index: Ints | int
+    evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions, order_key: Floats
 ) -> Subsets:
-    """Return the best split of the categories in one of the criterion's orders."""
+    """Return the best split of the categories in the order of a key. Those that tie keep their order."""
     xp, pair = evaluator.xp, histograms.pair
-    node, impurity = evaluator.part_by_pair(evaluator.node, pair), xp.pick(evaluator.impurity, pair)
-    mean = evaluator.criterion.order_key(xp, index, evaluator.part(histograms.sums), node, impurity)
-    # Rounded, so that equal means tie whatever their sums' rounding, and leave their categories in order.
-    key = xp.rint(mean * 2**32).astype(np.int64) << _POSITION_BITS | position
+    key = _rounded(xp, order_key) << _POSITION_BITS | position
     order = xp.order_within(pair, key)
     split, last, _ = best_binary_splits(
         evaluator, pair, histograms.accumulate(xp.pick(histograms.sums, order))[0]

@@ -290,9 +290,10 @@ def best_thresholds(
     )
     if not evaluator.criterion.uses_ratio:
         return splits
-    return splits._replace(
-        n_thresholds=xp.add_at(xp.zeros(histograms.n_pairs), histograms.pair, is_valid.astype(np.float64))
+    n_thresholds = xp.add_at(
+        xp.zeros(histograms.n_pairs, np.int32), histograms.pair, is_valid.astype(np.int32)
     )
+    return splits._replace(n_thresholds=n_thresholds)
 
 
 def random_thresholds(evaluator: SplitEvaluator, histograms: SparseHistograms) -> SplitInfo:

@@ -325,7 +325,7 @@ def _summarise(backend: Backend, statistics: Statistics, node_sums: NodeSums) ->
     def sum_again(is_wanted: Bools, scales: Scales) -> Ints:
         nodes, new_sums = np.flatnonzero(is_wanted), sums.copy()
         again = backend.totals(
-            statistics, partition.take(nodes), xp.padded(np.array(scales.at(NUMPY, nodes)))
+            statistics, partition.take(nodes), xp.padded(np.array(arrays_in(scales))[:, nodes])
         )
         new_sums[:, nodes] = xp.read(again)[:, : len(nodes)]
         return new_sums

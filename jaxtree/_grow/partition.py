@@ -62,7 +62,8 @@ def share_missing(
         weight = xp.where(
             xp.pick((splits.n_listed > 0) & (splits.low_bin != ALL_KNOWN), node), listed, weight
         )
-    share = weight / xp.pick(xp.sum_each(weight, node, splits.n_branches), node)
+    known = xp.add_at(xp.zeros(len(salt), np.int64), node, weight.astype(np.int64))  # they are in fixed point
+    share = weight / xp.pick(known, node).astype(np.float64)
     min_fraction = min_part / xp.min_at(xp.ones(len(salt)), node, share)
     # A split of known against missing divides no sample: the second branch has all of the missing.
     separates = splits.low_bin == ALL_KNOWN

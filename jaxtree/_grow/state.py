@@ -110,6 +110,23 @@ class Scales(NamedTuple):
     def at(self, xp: Namespace, index: Ints) -> Scales:
         return Scales._make(xp.pick(scale, index) for scale in self)
 
+    # Several outputs may each have their own centre and deviation. Those fields are then tuples.
+
+    @classmethod
+    def of_outputs(cls, each: Sequence[Scales]) -> Scales:
+        return cls._make([*each[0][:2], *zip(*(own[2:] for own in each), strict=True)])
+
+    def of_output(self, index: int) -> Scales:
+        return Scales._make(field[index] if isinstance(field, tuple) else field for field in self)
+
+    @classmethod
+    def unpack(cls, rows: Floats | Sequence[Floats]) -> Scales:
+        """Return the scales whose `arrays_in` are these rows."""
+        if len(rows) == len(cls._fields):
+            return cls(*rows)
+        middle = len(rows) // 2 + 1
+        return cls._make([rows[0], rows[1], tuple(rows[2:middle]), tuple(rows[middle:])])
+
 
 def fixed_point_scales(
     xp: Namespace, is_coarse: bool, size: Ints, extremes: Extremes

@@ -17,6 +17,7 @@ from jaxtree._runtime.xla import take
 
 _lax: Any = jax.lax  # its arrays stand in for NumPy's
 _MOST_COPIES = 32
+_WORD = 2.0**30  # an int64 holds the sum of 2³¹ such numbers
 _DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
 
 
@@ -92,8 +93,22 @@ class JaxNamespace(Namespace):
         return _at(out)[..., index].set(values.astype(out.dtype), **_DROPPING)
 
     def add_at(self, out: np.ndarray, index: Ints, values: np.ndarray | int) -> np.ndarray:
+        if out.dtype.kind == "f":
+            return out + self._sum_in_fixed_point(len(out), index, self.asarray(values, np.float64))
         copies, cell = self._over_copies(self.zeros_like(out), index)
         return out + _at(copies)[cell].add(values, **_DROPPING).sum(axis=1, dtype=out.dtype)
+
+    def _sum_in_fixed_point(self, n_sums: int, index: Ints, values: Floats) -> Floats:
+        """Sum floats as integers, since a GPU adds in any order. A term that is not finite gives NaN.
+
+        Each term is two words, which hold 60 bits below the largest term of its sum.
+        """
+        largest = self.max_at(self.full(n_sums, np.finfo(np.float64).tiny), index, abs(values))
+        unit = (largest.view(np.int64) >> 52 << 52).view(np.float64)  # a power of two
+        scaled = values / self.pick(unit, index) * _WORD
+        words = self.stack([self.rint(scaled), self.rint((scaled - self.rint(scaled)) * _WORD)], axis=1)
+        sums = _at(self.zeros((n_sums, 2), np.int64))[index].add(words.astype(np.int64), **_DROPPING)
+        return self.where(self.isfinite(largest), (sums[:, 0] + sums[:, 1] / _WORD) / _WORD * unit, np.nan)
 
     def max_at(self, out: np.ndarray, index: Ints, values: np.ndarray) -> np.ndarray:
         if out.dtype.kind == "f":  # a GPU has an atomic maximum only for integers
@@ -110,9 +125,6 @@ class JaxNamespace(Namespace):
         n_copies = min(max(len(index) // (len(out) * _MOST_COPIES), 1), _MOST_COPIES)
         copy = self.arange(len(index), dtype=index.dtype) % n_copies if n_copies > 1 else 0
         return out[:, None].repeat(n_copies, axis=1), (index, copy)
-
-    def sum_each(self, values: Floats, owner: Ints, sizes: Ints) -> Floats:
-        return self.add_at(self.zeros(len(sizes)), owner, values)
 
     def running_max(self, values: Ints) -> Ints:
         return _lax.cummax(values)

@@ -120,10 +120,6 @@ class Namespace:
         np.minimum.at(out, index, values)
         return out
 
-    def sum_each(self, values: Floats, owner: Ints, sizes: Ints) -> Floats:
-        """Return each owner's sum. Each has at least one element."""
-        return np.add.reduceat(values, sizes.cumsum() - sizes)
-
     def running_max(self, values: Ints) -> Ints:
         return np.maximum.accumulate(values)
 

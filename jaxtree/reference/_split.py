@@ -7,7 +7,7 @@ from math import inf, log2, sqrt, ulp
 from operator import add
 from typing import Any, NamedTuple
 
-from jaxtree.reference._criteria import NodeStats, SortKey, entropy
+from jaxtree.reference._criteria import ClassImpurity, NodeStats, SortKey, entropy
 from jaxtree.reference._data import (
     TOLERANCE,
     Parameters,
@@ -24,6 +24,7 @@ Sums = list[float]
 COUNT, WEIGHT, MOMENTS = 0, 1, 2
 
 MAX_EXHAUSTIVE_CATEGORIES = 8
+MAX_CLASS_ORDERS = 16
 
 
 class Partition(NamedTuple):
@@ -140,6 +141,9 @@ class FeatureSplitter:
         if kind == "one_vs_rest":
             return [[self.against_rest(kind, [value]) for value in values]]
         keys = self.table.criterion.category_orders(NodeStats(node.impurity, node.value, node.is_pure))
+        if isinstance(self.table.criterion, ClassImpurity) and len(keys) > MAX_CLASS_ORDERS:
+            heaviest = sorted(range(len(keys)), key=lambda c: -round(2**32 * node.value[c]))
+            keys = [keys[c] for c in heaviest[:MAX_CLASS_ORDERS]]
         if len(keys) == 1 or len(values) > MAX_EXHAUSTIVE_CATEGORIES:
             return [self.prefixes(kind, self.sorted_categories(key)) for key in keys]
         masks = range(1, 2 ** (len(values) - 1))

@@ -11,6 +11,7 @@ from sklearn.model_selection import train_test_split
 
 import jaxtree
 from jaxtree._grow import Bag, GrowthParams
+from jaxtree._grow.backends.arrays import ArraysBackend
 from tests.helpers.tables import Table, assert_identical, grown, noisy_table, random_table
 
 
@@ -95,3 +96,13 @@ def test_a_multiway_split_takes_no_step_for_each_category_and_no_memory_for_each
 
     assert count_calls(32_000) < 1.5 * count_calls(8_000)
     assert peak_bytes(32_000) < 5 * peak_bytes(8_000)
+
+
+def test_the_passes_over_a_level_do_not_multiply_with_the_outputs(monkeypatch):
+    calls, totals = [], ArraysBackend.totals
+    monkeypatch.setattr(ArraysBackend, "totals", lambda *call: calls.append(1) or totals(*call))
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 2)), rng.normal(size=(60, 30)) * 10.0 ** rng.integers(-4, 4, 30)
+    model = jaxtree.DecisionTreeRegressor(backend="numpy").fit(X, y)
+    assert len(calls) <= 3 * (model.get_depth() + 1)
+    np.testing.assert_array_equal(model.predict(X), y)

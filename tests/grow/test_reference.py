@@ -178,3 +178,10 @@ def test_many_classes_of_which_a_node_has_few(rules):
     table = random_table(0, 30, "whole", True, n_rows=200)
     rules = replace(rules, max_depth=5)
     assert_same_tree(grown(table, rules), by_reference(table, rules))
+
+
+@pytest.mark.parametrize(("n_classes", "weights"), [(16, None), (17, "real"), (40, None)])
+def test_many_categories_are_ordered_by_the_heaviest_classes(n_classes, weights):
+    table = random_table(n_classes, n_classes, weights, True, n_rows=250, categories=(14, 25), levels=(3,))
+    rules = GrowthParams(missing="learned", max_depth=6)
+    assert_same_tree(grown(table, rules), by_reference(table, rules))

@@ -76,7 +76,7 @@ def extremes(xp: Namespace, statistics: Statistics, partition: Partition) -> Ext
 
 def totals(xp: Namespace, statistics: Statistics, partition: Partition, scales: Floats | None) -> Ints:
     samples, node = partition.gather(xp, len(partition.samples.row))
-    terms = statistics.terms(xp, samples, None if scales is None else Scales(*scales).at(xp, node))
+    terms = statistics.terms(xp, samples, None if scales is None else Scales.unpack(xp.pick(scales, node)))
     return statistics.add_up(xp, terms, node, len(partition.size))
 
 

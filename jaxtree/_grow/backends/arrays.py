@@ -10,6 +10,7 @@ import numpy as np
 from jaxtree._grow.backends import array_passes as passes
 from jaxtree._grow.backends.array_passes import BinReader
 from jaxtree._grow.backends.base import Backend, BlockSpec, FeatureBlocks, Histograms, chunk_by_load
+from jaxtree._grow.categorical import MAX_CLASS_ORDERS
 from jaxtree._grow.criteria.base import Statistics
 from jaxtree._grow.criteria.classification import ClassCriterion
 from jaxtree._grow.evaluator import SplitSearch
@@ -93,7 +94,7 @@ class ArraysBackend(Backend):
         self, search: SplitSearch, partition: Partition, blocks: FeatureBlocks
     ) -> SearchResult:
         if not self.xp.is_remote and can_renumber_classes(search, blocks.spec):
-            search, partition = renumber_classes(search, partition)
+            search, partition = renumber_classes(search, blocks.spec, partition)
         n_samples, n_blocks = self.room_for_small_nodes(search, blocks.spec, partition.size)
         settings = search, blocks.spec, n_samples
         return self.xp.run(
@@ -170,12 +171,19 @@ def check_level_size(n_samples: int) -> None:
 
 
 def can_renumber_classes(search: SplitSearch, spec: BlockSpec) -> bool:
-    """Return whether class numbers do not matter. They do for categories, which are ordered by each class."""
-    criterion = search.criterion
-    return criterion.has_anonymous_classes and criterion.n_sums >= _MIN_CLASSES and not spec.is_categorical
+    """Return whether it pays, and only the order of the classes' numbers matters."""
+    least = max(_MIN_CLASSES, _fewest_classes(spec))
+    return search.criterion.has_anonymous_classes and search.criterion.n_sums >= least
 
 
-def renumber_classes(search: SplitSearch, partition: Partition) -> tuple[SplitSearch, Partition]:
+def _fewest_classes(spec: BlockSpec) -> int:
+    """Return the fewest that give the same splits. With fewer, categories are ordered by another rule."""
+    return MAX_CLASS_ORDERS + 1 if spec.is_categorical else 1
+
+
+def renumber_classes(
+    search: SplitSearch, spec: BlockSpec, partition: Partition
+) -> tuple[SplitSearch, Partition]:
     """Return an equivalent search and partition with as few classes as the nodes allow."""
     criterion = search.criterion
     assert isinstance(criterion, ClassCriterion)
@@ -183,7 +191,8 @@ def renumber_classes(search: SplitSearch, partition: Partition) -> tuple[SplitSe
     n_nodes, n_classes = len(partition.size), criterion.n_classes
     pairs, position = NUMPY.number_keys(node * n_classes + samples.target, n_nodes * n_classes)
     node_class = position - pairs.searchsorted(np.arange(n_nodes) * n_classes)[node]
-    statistics = replace(search.statistics, criterion=replace(criterion, n_classes=int(node_class.max()) + 1))
+    n_used = max(int(node_class.max()) + 1, _fewest_classes(spec))
+    statistics = replace(search.statistics, criterion=replace(criterion, n_classes=n_used))
     start = partition.size.cumsum() - partition.size
     return replace(search, statistics=statistics), Partition(
         samples._replace(target=node_class), start, partition.size

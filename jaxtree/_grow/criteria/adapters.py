@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -21,7 +21,7 @@ from jaxtree._grow.criteria.base import (
     Totals,
     real,
 )
-from jaxtree._grow.state import Scales, Target, fixed_point_scales
+from jaxtree._grow.state import Extremes, Scales, Target, fixed_point_scales
 from jaxtree._runtime.namespace import NUMPY, Bools, Floats, Ints, Namespace
 from jaxtree._tree import Criterion
 
@@ -81,8 +81,8 @@ class MultiOutput(BaseCriterion):
             Term(
                 (statistic if isinstance(statistic, int) else statistic.astype(np.int32)) + span.start, amount
             )
-            for output, column, span in zip(self.outputs, target, self._spans, strict=True)
-            for statistic, amount in output.terms(column, weight, scales)
+            for index, (output, span) in enumerate(zip(self.outputs, self._spans, strict=True))
+            for statistic, amount in output.terms(target[index], weight, scales and scales.of_output(index))
         ]
 
     def weight(self, xp: Namespace, sums: Ints) -> Ints:
@@ -94,36 +94,45 @@ class MultiOutput(BaseCriterion):
 
     def describe(self, xp: Namespace, totals: Totals) -> Description:
         described = (
-            output.describe(xp, self._totals_of(xp, index, totals))
-            for index, output in enumerate(self.outputs)
+            output.describe(xp, own)
+            for output, own in zip(self.outputs, self._totals_by_output(xp, totals), strict=True)
         )
         impurity, value, is_pure = zip(*described, strict=True)
         return Description(
             reduce(xp.add, impurity) / len(self.outputs), xp.hstack(value), xp.stack(is_pure).all(axis=0)
         )
 
-    def _totals_of(self, xp: Namespace, index: int, totals: Totals) -> Totals:
-        """Return one output's totals, summed again on a finer scale where its range is narrow."""
-        span = self._spans[index]
-
-        @np.errstate(invalid="ignore", over="ignore")  # the other outputs' sums, which are dropped
-        def sum_again(is_wanted: Bools, scales: Scales) -> Ints:
-            return totals.sum_again(is_wanted, scales)[span]
-
+    def _totals_by_output(self, xp: Namespace, totals: Totals) -> list[Totals]:
+        """Return each output's totals. Where several need new sums, one pass serves them all."""
         if not self.sums_targets:
-            return Totals(totals.sums[span], totals.scales, totals.extremes, sum_again)
+            return [totals._replace(sums=totals.sums[span]) for span in self._spans]
         assert totals.scales is not None and totals.extremes is not None
-        sums, scales = totals.sums[span], totals.scales
-        extremes = totals.extremes[np.array([0, 1 + 2 * index, 2 + 2 * index])]
-        finer = Scales(*fixed_point_scales(xp, False, xp.ones(sums.shape[1]), extremes))
-        is_finer = (finer.deviation > _MAX_FINER * scales.deviation) & (extremes[1] > -extremes[2])
+        extremes = [totals.extremes[np.array([0, row, row + 1])] for row in range(1, len(totals.extremes), 2)]
+        scales = [_finer_where_narrow(xp, totals.scales, own) for own in extremes]
+        is_finer = xp.stack([own.deviation != totals.scales.deviation for own in scales]).any(axis=0)
+        sums = totals.sums
         if xp.may_have(is_finer):
-            scales = scales._replace(
-                centre=xp.where(is_finer, finer.centre, scales.centre),
-                deviation=xp.where(is_finer, finer.deviation, scales.deviation),
-            )
-            sums = xp.where(is_finer, sum_again(is_finer, scales), sums)
-        return Totals(sums, scales, extremes, sum_again)
+            sums = xp.where(is_finer, totals.sum_again(is_finer, Scales.of_outputs(scales)), sums)
+        each = [
+            Totals(sums[span], own_scales, own_extremes, totals.sum_again)
+            for span, own_scales, own_extremes in zip(self._spans, scales, extremes, strict=True)
+        ]
+
+        # An output may ask for its sums once more. A trial collects what each would ask.
+        wanted: list[Bools] = []
+
+        def note(index: int, is_wanted: Bools, other_scales: Scales) -> Ints:
+            wanted.append(is_wanted)
+            scales[index] = other_scales
+            return each[index].sums
+
+        for index, output in enumerate(self.outputs):
+            output.describe(xp, each[index]._replace(sum_again=partial(note, index)))
+        again = totals.sum_again(xp.stack(wanted).any(axis=0), Scales.of_outputs(scales)) if wanted else sums
+        return [
+            own._replace(sum_again=lambda *_, span=span: again[span])
+            for own, span in zip(each, self._spans, strict=True)
+        ]
 
     @property
     def n_category_orders(self) -> int:
@@ -153,6 +162,16 @@ class MultiOutput(BaseCriterion):
 
     def rank(self, xp: Namespace, candidates: Candidates, gain: Floats) -> tuple[Floats, Bools]:
         return self.outputs[0].rank(xp, candidates, gain)
+
+
+def _finer_where_narrow(xp: Namespace, shared: Scales, extremes: Extremes) -> Scales:
+    """Return one output's scales, given its own extremes."""
+    finer = Scales(*fixed_point_scales(xp, False, xp.ones(extremes.shape[1]), extremes))
+    is_narrow = (finer.deviation > _MAX_FINER * shared.deviation) & (extremes[1] > -extremes[2])
+    return shared._replace(
+        centre=xp.where(is_narrow, finer.centre, shared.centre),
+        deviation=xp.where(is_narrow, finer.deviation, shared.deviation),
+    )
 
 
 @dataclass(frozen=True)

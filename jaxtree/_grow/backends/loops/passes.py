@@ -21,14 +21,13 @@ from jaxtree._grow.backends.loops.tools import (
     n_strides,
     repeat,
     repeat_unrolled,
-    terms_at,
     unfused,
     xp,
 )
 from jaxtree._grow.criteria.base import Statistics
 from jaxtree._grow.partition import branch_taken, draws_for, goes_down_all
 from jaxtree._grow.sampling import draw
-from jaxtree._grow.state import Samples
+from jaxtree._grow.state import Samples, Scales
 from jaxtree._runtime.kernel import kernel
 from jaxtree._runtime.namespace import Array
 from jaxtree._runtime.xla import at, native, stretch, take
@@ -87,7 +86,8 @@ def totals(statistics: Statistics, samples: Samples, call: Call) -> Annotated[Ar
     """Return each segment's sums."""
 
     def add(sums: Buffer, position: Array, fields: list[Array]) -> None:
-        terms, every = terms_at(statistics, samples, position, fields), np.arange(statistics.size)
+        sample, every = samples.map(lambda field: at(field, position)), np.arange(statistics.size)
+        terms = statistics.terms(xp, sample, None if statistics.is_integer else Scales.unpack(fields))
         if len(terms) == 1:
             sums[terms[0].statistic] += terms[0].amount
         else:  # in one step, or XLA would work out each term again for every later one
