@@ -74,7 +74,9 @@ def grown(table, rules, max_bins=None, backend="numpy", samples=None, device=Non
 
 
 def by_reference(table, rules):
-    settings = {name: value for name, value in asdict(rules).items() if name != "max_features"}
+    settings = {
+        name: value for name, value in asdict(rules).items() if name not in ("max_features", "forced_splits")
+    }
     settings["correct_for_chance"] = rules.correct_for_chance is not None
     settings["max_categories"] = MAX_CATEGORIES
     if rules.criterion == "j48":
