@@ -204,8 +204,9 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
         Maximum depth of the tree.
     min_samples_split : int or float, default=2
         Minimum number of samples to split a node. A float is a fraction of the samples.
-    min_samples_leaf : int or float, default=1
-        Minimum number of samples in a leaf. A float is a fraction of the samples.
+    min_samples_leaf : int, float or "auto", default="auto"
+        Minimum number of samples in a leaf. A float is a fraction of the samples. "auto" is 1, but with
+        `pruning="cost_complexity"` it is up to 7, so that a few outliers do not get a leaf of their own.
     min_weight_fraction_leaf : float, default=0.0
         Minimum fraction of the total weight in a leaf.
     min_impurity_decrease : float, default=0.0
@@ -301,7 +302,7 @@ class DecisionTreeRegressor(Regressor, BaseDecisionTree):
     categorical_split: CategoricalSplit = "subset"
     max_depth: int | None = None
     min_samples_split: float = 2
-    min_samples_leaf: float = 1
+    min_samples_leaf: float | Literal["auto"] = "auto"
     min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0
     max_leaf_nodes: int | None = None

@@ -43,6 +43,7 @@ EXTRA_TREES: Preset = {"splitter": "random"}
 VALIDATED_PRUNING = ("pre", "reduced_error", "cost_complexity")
 _DEFAULT_FOLDS = 5
 _MANY_CATEGORIES, _CHANCE_MARGIN = 20, 2.0  # of correct_for_chance="auto"
+_PRUNED_LEAF_SIZE, _MIN_LEAVES = 7, 50  # of min_samples_leaf="auto"
 _CRITERION_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 _MAX_LIMIT = 2**31 - 1  # a larger limit acts as this one does, and kernels take 32-bit integers
 _PER_PROCESS_PARAMETERS = ("device", "n_jobs", "verbose")
@@ -74,7 +75,7 @@ class FitConfig:
     missing: Missing = "fractional"
     max_depth: int | None = None
     min_samples_split: float = 2
-    min_samples_leaf: float = 1
+    min_samples_leaf: float | Literal["auto"] = 1
     min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0
     max_leaf_nodes: int | None = None
@@ -302,7 +303,7 @@ class FitConfig:
             missing=self.missing,
             max_depth=self.max_depth and _limit(self.max_depth),
             min_samples_split=_count_samples(self.min_samples_split, data.n_present, least=2),
-            min_samples_leaf=_count_samples(self.min_samples_leaf, data.n_present, least=1),
+            min_samples_leaf=self._min_samples_leaf(data.n_present),
             min_weight_fraction_leaf=float(self.min_weight_fraction_leaf),
             min_impurity_decrease=float(self.min_impurity_decrease),
             max_leaf_nodes=self.max_leaf_nodes and _limit(self.max_leaf_nodes),
@@ -318,6 +319,14 @@ class FitConfig:
             lookahead=_limit(self.lookahead),
             correct_for_chance=self._chance_rule(data),
         )
+
+    def _min_samples_leaf(self, n_samples: int) -> int:
+        if self.min_samples_leaf != "auto":
+            return _count_samples(self.min_samples_leaf, n_samples, least=1)
+        if self.is_classifier or self.pruning != "cost_complexity":
+            return 1
+        # A leaf of a few outliers saves so much squared error that it would be the last to be pruned.
+        return min(max(n_samples // _MIN_LEAVES, 1), _PRUNED_LEAF_SIZE)
 
     def _chance_rule(self, data: Dataset) -> ChanceRule | None:
         """Resolve `correct_for_chance`. "auto" is off unless a feature has very many candidate splits."""

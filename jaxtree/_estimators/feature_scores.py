@@ -108,9 +108,7 @@ def _scores_at_node(
     fractions = predictor.visits(matrix)[:, index].toarray()[:, 0]
     weights = (fractions > 0) * (1.0 if data.weights is None else data.weights)
 
-    config = replace(
-        model._config(), max_depth=1, max_features=None, splitter="best", pruning=None, forced_splits=None
-    )
+    config = replace(model._config(), max_depth=1, max_features=None, splitter="best", forced_splits=None)
     task = FitTask.prepare(config, data, n_trees=1)
     params = params_at_node(task.params, data, fractions, index)
     data, binned = task.data, task.bin(data.weights)

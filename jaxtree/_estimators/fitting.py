@@ -18,7 +18,6 @@ from jaxtree._estimators.steering import forced_thresholds, resolve_split_points
 from jaxtree._estimators.validation import check_poisson_targets
 from jaxtree._grow import Bag, GrowthParams, grow
 from jaxtree._runtime.arrays import round_up
-from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import Tree, sample_budget
 
@@ -46,8 +45,6 @@ class FitTask:
             check_poisson_targets(data)
         config.check_targets(data)
         params = config.growth_params(data)
-        if params.min_objects:
-            _warn_of_small_weights(data, params.min_objects)
         costs = None if params.cost_matrix is None else np.array(params.cost_matrix)
         data = data.with_thresholds(
             only=resolve_split_points(config.split_points, data.schema),
@@ -95,15 +92,6 @@ def _with_fractions(make_bag: Callable[[], Bag], fractions: np.ndarray) -> Bag:
     bag = make_bag()
     assert bag.weights is not None
     return replace(bag, weights=bag.weights / np.where(fractions, fractions, 1), fractions=fractions)
-
-
-def _warn_of_small_weights(data: Dataset, min_objects: float) -> None:
-    local = len(data.targets) if data.weights is None else data.weights.sum()
-    if (total := float(data.processes.sum(float(local)))) < 2 * min_objects:
-        warn(
-            f"J48 counts weights as rows, and their total of {total:g} is under 2 × min_objects = "
-            f"{2 * min_objects:g}, so the tree is one leaf. Scale sample_weight up, or lower min_objects."
-        )
 
 
 def select_backend(data: Dataset, params: GrowthParams, n_trees: int) -> Runtime:

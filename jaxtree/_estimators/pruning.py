@@ -22,6 +22,7 @@ from jaxtree._runtime.messages import warn
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import Tree
 
+_LIGHT = 1 / 4  # a mean weight below this is warned of where weights count as rows
 _RARE = 2 / 3  # a class is rare below this fraction of the commonest one's weight
 
 
@@ -57,7 +58,9 @@ def grow_and_prune(
     )
     tree = pruner.prune_at_alpha(grown, config.ccp_alpha)
     if config.pruning == "pessimistic" or config.collapse:
-        return PrunedTree(pruner.prune_as_c45(tree, train))
+        pruned = PrunedTree(pruner.prune_as_c45(tree, train))
+        _warn_of_small_weights(pruned.tree, config)
+        return pruned
     if config.pruning == "cost_complexity":
         pruned = pruner.choose_alpha(tree, validation, folds, fold_trees)
     elif config.pruning == "reduced_error" and validation is not None:
@@ -67,6 +70,22 @@ def grow_and_prune(
     if tree.n_nodes > 1 or (pre_pruner is not None and pre_pruner.has_refused):
         pruner.warn_of_rare_class(pruned.tree)
     return pruned
+
+
+def _warn_of_small_weights(tree: Tree, config: FitConfig) -> None:
+    """Warn if C4.5's rules, which count weights as rows, had much less weight than there are rows."""
+    total, n_samples, minimum = tree.weight[0], tree.n_samples[0], 2 * config.min_objects
+    if total < minimum:
+        warn(
+            f"J48 counts weights as rows, and their total of {total:g} is under 2 × min_objects = "
+            f"{minimum:g}, so the tree is one leaf. Scale sample_weight up, or lower min_objects."
+        )
+    elif total < _LIGHT * n_samples and (config.pruning or config.min_objects > _LIGHT) and tree.impurity[0]:
+        warn(
+            f"{'J48' if config.collapse else 'Pessimistic pruning'} counts weights as rows, so the "
+            f"{n_samples:,.0f} rows count as {total:g}, and the tree is only as large as so few would allow. "
+            "Scale sample_weight to a mean of 1."
+        )
 
 
 def _set_rows_aside(
@@ -163,15 +182,7 @@ class Pruner:
             return tree
         if config.subtree_raising:
             return _prune.prune_with_raising(tree, *train, float(config.confidence))
-        tree = _prune.prune_pessimistically(tree, float(config.confidence), self._kept(tree))
-        has_small_weights = tree.weight[0] < 4 <= tree.n_samples[0]
-        # With min_objects, the small weights have been warned of already.
-        if has_small_weights and tree.n_nodes == 1 < grown.n_nodes and not config.min_objects:
-            warn(
-                f"Pessimistic pruning counts weights as rows, and their total of {tree.weight[0]:g} left one "
-                "leaf. Scale sample_weight to a mean of 1."
-            )
-        return tree
+        return _prune.prune_pessimistically(tree, float(config.confidence), self._kept(tree))
 
     def warn_of_rare_class(self, pruned: Tree) -> None:
         proba, outputs = pruned.value[0], self.outputs

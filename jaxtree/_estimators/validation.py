@@ -89,7 +89,11 @@ ACCEPTED: Accepted = {
     "categorical_split": one_of("subset", "one_vs_rest", "multiway"),
     "max_depth": [NONE, integer(1)],
     "min_samples_split": [integer(2), FRACTION],
-    "min_samples_leaf": [integer(1), Accepts("a float in (0, 1)", lambda x: _is_number(x) and 0 < x < 1)],
+    "min_samples_leaf": [
+        integer(1),
+        Accepts("a float in (0, 1)", lambda x: _is_number(x) and 0 < x < 1),
+        *one_of("auto"),
+    ],
     "min_weight_fraction_leaf": [
         Accepts("a number from 0 to 0.5", lambda x: _is_number(x) and 0 <= x <= 0.5)
     ],

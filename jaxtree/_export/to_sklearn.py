@@ -83,7 +83,7 @@ def _new_estimator(kind: type[BaseEstimator], settings: dict[str, Any], tree: Fi
     """Return an estimator with the model's parameters and fitted attributes, but no tree yet."""
     estimator = kind()
     shared = settings.keys() & estimator.get_params(deep=False).keys() & _SHARED_PARAMETERS
-    estimator.set_params(**{name: settings[name] for name in shared})
+    estimator.set_params(**{name: settings[name] for name in shared if settings[name] != "auto"})
     if isinstance(criterion := settings["criterion"], str):
         estimator.criterion = _NEAREST_CRITERION.get(criterion, criterion)
     estimator.n_features_in_, estimator.n_outputs_ = len(tree.schema.columns), tree.n_outputs

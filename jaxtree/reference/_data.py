@@ -48,7 +48,7 @@ class Parameters:
     class_weight: Any = None
     max_depth: int | None = None
     min_samples_split: float = 2
-    min_samples_leaf: float = 1
+    min_samples_leaf: Any = "auto"
     min_weight_fraction_leaf: float = 0.0
     min_impurity_decrease: float = 0.0
     max_leaf_nodes: int | None = None

@@ -118,6 +118,9 @@ def fit(
     validation = (
         replace(table, targets=[], weights=[]) if X_val is None else read(X_val, y_val, sample_weight_val)
     )
+    if params.min_samples_leaf == "auto":
+        is_guarded = params.is_regression and params.pruning == "cost_complexity"
+        params.min_samples_leaf = min(max(len(table.samples) // 50, 1), 7) if is_guarded else 1
     for name in ("min_samples_split", "min_samples_leaf"):
         if isinstance(limit := getattr(params, name), float):
             setattr(params, name, ceil(limit * len(table.samples)))

@@ -250,9 +250,13 @@ def test_a_rare_class_draws_a_warning_whose_advice_works(pruning):
 
 
 @pytest.mark.parametrize("model", [classifier(pruning="pessimistic"), J48Classifier()])
-def test_weights_that_sum_to_one_draw_a_warning(model, train):
-    with pytest.warns(UserWarning, match="weights as rows"):
-        assert model.fit(train.X, train.y, train.weights / train.weights.sum()).get_n_leaves() == 1
+@pytest.mark.parametrize("total", [1, 5, 30])
+def test_weights_that_count_as_few_rows_draw_a_warning(model, total, train):
+    with pytest.warns(UserWarning, match=f"weights as rows.* {total}\\b") as caught:
+        model.fit(train.X, train.y, total * train.weights / train.weights.sum())
+    assert len(caught) == 1
+    with warnings.catch_warnings(action="error"):
+        model.fit(train.X, train.y, train.weights / train.weights.mean())
 
 
 @pytest.mark.parametrize("loss", ["error", "brier"])

@@ -100,7 +100,8 @@ class Poisson(BaseCriterion):
 
     def terms(self, target: Target, weight: Ints | Floats | int, scales: Scales | None) -> list[Term]:
         assert scales is not None
-        amount = weight * (target[0] * self.unit(scales))
+        # At least 1 for a positive target, so that no weight is so small that a mean rounds to 0.
+        amount = (weight * (target[0] * self.unit(scales))).clip((target[0] > 0) * 1.0)
         terms = [Term(0, weight), Term(1, amount)]
         if self.sums_logs:
             terms += [Term(2, amount * target[1]), Term(3, amount * (target[0] * self.unit(scales)))]
