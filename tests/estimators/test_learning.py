@@ -143,9 +143,12 @@ def test_orders_come_from_other_libraries_types(library):
         )
     else:
         frame = module.Table.from_pandas(X[["size"]])
-    model = DecisionTreeRegressor(ordered_features="from_dtype")
+    model = DecisionTreeRegressor()
     assert_same_tree(clone(model).fit(frame, NUMBERS), model.fit(X[["size"]], NUMBERS))
-    assert DecisionTreeRegressor().fit(frame, NUMBERS).categories_[0].tolist() == sorted(SIZES)
+    assert model.categories_[0].tolist() == SIZES
+    assert DecisionTreeRegressor(ordered_features=None).fit(frame, NUMBERS).categories_[0].tolist() == sorted(
+        SIZES
+    )
 
 
 @pytest.mark.parametrize("kind", ["yes or no", "labels"])

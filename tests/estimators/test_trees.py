@@ -79,6 +79,7 @@ def test_walking_the_nodes_agrees_with_the_methods(mixed):
         while not node.is_leaf:
             value = row[node.feature]
             if node.categories is None:
+                value = value.timestamp() if isinstance(value, pd.Timestamp) else value
                 node = node.children[int(value > node.threshold)]
             else:
                 (node,) = (
@@ -106,8 +107,9 @@ def test_a_node_of_a_regressor():
         root.id = 1
 
 
-def test_a_row_that_misses_everything_visits_every_node(mixed):
-    model, X, _ = mixed
+def test_a_row_that_misses_everything_visits_every_node():
+    X, y, _ = mixed_frame()
+    model = DecisionTreeClassifier(max_depth=5, missing="fractional").fit(X, y)
     nothing = pd.DataFrame({name: [None] for name in X})
     assert_array_equal(model.decision_path(nothing).toarray(), np.ones((1, model.tree_.n_nodes)))
     assert_allclose(model.predict_proba(nothing)[0], model.tree_.root.value)
