@@ -79,8 +79,7 @@ def test_walking_the_nodes_agrees_with_the_methods(mixed):
         while not node.is_leaf:
             value = row[node.feature]
             if node.categories is None:
-                value = value.timestamp() if isinstance(value, pd.Timestamp) else value
-                node = node.children[int(value > node.threshold)]
+                node = node.children[int(node.threshold != np.inf and value > node.threshold)]
             else:
                 (node,) = (
                     c for c, group in zip(node.children, node.categories, strict=True) if value in group
