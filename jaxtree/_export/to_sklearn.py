@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import operator
 from functools import partial
 from typing import Any
@@ -10,7 +11,6 @@ import numpy as np
 from sklearn import ensemble
 from sklearn import tree as sklearn_trees
 from sklearn.base import BaseEstimator
-from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from jaxtree._data import HOLDS, column_title
 from jaxtree._export.tree_view import TreeView
@@ -25,7 +25,11 @@ _SHARED_PARAMETERS = {
     *("max_features", "splitter", "bootstrap", "max_samples"),
 }
 _NEAREST_CRITERION = {"gain_ratio": "entropy", "j48": "entropy"}  # for those that scikit-learn lacks
-_NODE_FIELDS = {"left_child": "children_left", "right_child": "children_right"}
+_NODE_FIELDS = {
+    **{"left_child": "children_left", "right_child": "children_right"},
+    **{name: name for name in ("feature", "impurity", "missing_go_to_left")},
+    **{name: name for name in ("n_node_samples", "weighted_n_node_samples")},
+}
 _MAX_FLOAT32_INTEGER = 2**24
 
 
@@ -34,16 +38,27 @@ def to_sklearn(model: FittedModel) -> BaseEstimator:
     trees, settings = model.trees, model.settings
     _check_expressible(trees)
     task = "Regressor" if model.outputs.classes is None else "Classifier"
+    if model.is_forest:
+        family = "ExtraTrees" if settings.get("splitter") == "random" else "RandomForest"
+        estimator = _described(getattr(ensemble, family + task)(), settings, trees[0])
+        estimator.n_estimators, estimator.estimator_ = len(trees), estimator.estimator
+        kind, settings = type(estimator.estimator), {**settings, "class_weight": None}  # the forest's job
+    else:
+        kind = getattr(sklearn_trees, f"DecisionTree{task}")
+
+    # A tree fitted on one row has every private attribute that this version of scikit-learn needs.
+    blank = kind().fit(np.zeros((1, len(model.schema.columns))), [0])
+    members = [_convert_tree(blank, settings, tree) for tree in trees]
+    if any((tree.missing_branch[~tree.is_leaf] == FRACTIONAL).any() for tree in trees):
+        for member in members:
+            # With no fractional samples, scikit-learn must refuse NaN. This callable pickles without jaxtree.
+            member._support_missing_values = partial(operator.is_, None)
     if not model.is_forest:
-        return _convert_tree(getattr(sklearn_trees, f"DecisionTree{task}"), settings, trees[0])
-    family = "ExtraTrees" if settings.get("splitter") == "random" else "RandomForest"
-    forest = _new_estimator(getattr(ensemble, family + task), settings, trees[0])
-    forest.n_estimators, forest.estimator_ = len(trees), forest.estimator
-    tree_settings = {**settings, "class_weight": None}  # the forest applies the class weights
-    forest.estimators_ = [_convert_tree(type(forest.estimator), tree_settings, tree) for tree in trees]
-    for member in forest.estimators_:
+        return members[0]
+    for member in members:
         vars(member).pop("feature_names_in_", None)  # the forest hands them plain arrays
-    return forest
+    estimator.estimators_ = members
+    return estimator
 
 
 def _check_expressible(trees: list[FittedTree]) -> None:
@@ -79,9 +94,8 @@ def _features_beyond_float32(tree: FittedTree) -> np.ndarray:
     return tree.feature[is_large & ~tree.schema.is_float32[tree.feature]]
 
 
-def _new_estimator(kind: type[BaseEstimator], settings: dict[str, Any], tree: FittedTree) -> BaseEstimator:
-    """Return an estimator with the model's parameters and fitted attributes, but no tree yet."""
-    estimator = kind()
+def _described(estimator: BaseEstimator, settings: dict[str, Any], tree: FittedTree) -> BaseEstimator:
+    """Give the estimator the model's parameters and fitted attributes, but no tree yet."""
     shared = settings.keys() & estimator.get_params(deep=False).keys() & _SHARED_PARAMETERS
     estimator.set_params(**{name: settings[name] for name in shared if settings[name] != "auto"})
     if isinstance(criterion := settings["criterion"], str):
@@ -96,26 +110,25 @@ def _new_estimator(kind: type[BaseEstimator], settings: dict[str, Any], tree: Fi
     return estimator
 
 
-def _convert_tree(kind: type[BaseEstimator], settings: dict[str, Any], tree: FittedTree) -> BaseEstimator:
-    """Return one tree as a fitted estimator of class `kind`."""
-    view, nodes = TreeView(tree), np.zeros(tree.n_nodes, NODE_DTYPE)
-    for field in NODE_DTYPE.names:
-        nodes[field] = getattr(view, _NODE_FIELDS.get(field, field))
+def _convert_tree(blank: BaseEstimator, settings: dict[str, Any], tree: FittedTree) -> BaseEstimator:
+    """Return a copy of the fitted estimator `blank` that holds the tree."""
+    tree_class, (_, _, _, *later_arguments), state = blank.tree_.__reduce__()
+    view, nodes = TreeView(tree), np.zeros(tree.n_nodes, state["nodes"].dtype)
+    nodes[tree.is_leaf] = state["nodes"][0]  # in the fields that later versions add, a numeric split is zero
+    for field, name in _NODE_FIELDS.items():
+        nodes[field] = getattr(view, name)
     nodes["threshold"] = _float32_thresholds(view.threshold)
     values = view.value.copy()
     if tree.classes is not None:  # its argmax has no tolerance, so ties are made exact
         highest = values.max(axis=-1, keepdims=True)
         values = np.where(values >= highest * (1 - TOLERANCE), highest, values)
 
-    estimator = _new_estimator(kind, settings, tree)
+    estimator = _described(copy.copy(blank), settings, tree)
     estimator.max_features_ = count_features(settings.get("max_features"), view.n_features) or view.n_features
-    estimator.tree_ = Tree(view.n_features, view.n_classes.copy(), tree.n_outputs)
+    estimator.tree_ = tree_class(view.n_features, view.n_classes.copy(), tree.n_outputs, *later_arguments)
     estimator.tree_.__setstate__(
         {"max_depth": tree.max_depth, "node_count": tree.n_nodes, "nodes": nodes, "values": values}
     )
-    if (tree.missing_branch[~tree.is_leaf] == FRACTIONAL).any():
-        # With no fractional samples, scikit-learn must refuse NaN. This callable pickles without jaxtree.
-        estimator._support_missing_values = partial(operator.is_, None)
     return estimator
 
 
