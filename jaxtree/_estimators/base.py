@@ -286,29 +286,66 @@ class Model(BaseEstimator):
         -------
         estimator
             All features must be numeric, and no training sample fractional. scikit-learn compares
-            in float32. Unless `missing="learned"`, the estimator refuses missing values.
+            in float32. If a split could make a sample fractional, the estimator refuses missing values.
         """
         from jaxtree._export.to_sklearn import to_sklearn
 
         return to_sklearn(fitted_model(self))
 
     def to_jax(self) -> Callable[[jax.typing.ArrayLike], jax.Array]:
-        """Return the model as a pure JAX function, which can be jitted and vmapped.
+        """Return the model as a pure JAX function, which can be jitted, vmapped and exported.
 
         Returns
         -------
         callable
-            Maps a numeric array, whose last axis is the features, to class probabilities or values. A
-            category is its index in `categories_`, a missing value is NaN, and a date is microseconds since
-            1970. Values are compared at the array's precision, so float64 needs JAX's x64 mode.
+            Maps a numeric array, such as `encode` gives, to class probabilities or values. It is also a
+            pytree: pass it to a jitted function as an argument, and its arrays are not compiled in.
+            Values are compared at the array's precision, so float64 needs JAX's x64 mode.
 
         See Also
         --------
+        encode : Turn a table into the array that the function takes.
         jaxtree.export_onnx : The model for another runtime.
+
+        Examples
+        --------
+        >>> import jax, jaxtree
+        >>> X, y = jaxtree.datasets.load_play_tennis()
+        >>> model = jaxtree.ID3Classifier().fit(X, y)
+        >>> jax.jit(lambda function, rows: function(rows))(model.to_jax(), model.encode(X[:1])).tolist()
+        [[1.0, 0.0]]
         """
         from jaxtree._export.to_jax import to_jax
 
         return to_jax(fitted_model(self))
+
+    def encode(self, X: TableLike) -> np.ndarray:
+        """Return a table as the numeric array that the function from `to_jax` takes.
+
+        Parameters
+        ----------
+        X : table of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features)
+            The features in training order. A category is its index in `categories_`, or -1 if it is not
+            there. A missing value is NaN, and a date is microseconds since 1970.
+
+        See Also
+        --------
+        to_jax : The model as a JAX function.
+
+        Examples
+        --------
+        >>> import jaxtree
+        >>> X, y = jaxtree.datasets.load_play_tennis()
+        >>> jaxtree.ID3Classifier().fit(X, y).encode(X[:1]).shape
+        (1, 4)
+        """
+        unpooled = Schema(tuple(replace(column, is_rare=None) for column in self._schema.columns))
+        matrix = unpooled.encode(X, self._runtime(), owner=type(self).__name__)
+        return matrix.toarray() if hasattr(matrix, "toarray") else np.array(matrix)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to a file. The file holds no pickle, and every later release reads it.
