@@ -158,8 +158,8 @@ class Column:
         """Return the shortest text that reads back as the threshold, rounded if `decimals` is given."""
         value = self.threshold_value(threshold)
         if isinstance(value, float):
-            if self.is_float32:
-                value = float(min(_at_other_precision(value) or [value], key=lambda form: len(repr(form))))
+            if self.is_float32:  # 0.1 stands for 0.10000000149011612, since no float32 lies between them
+                value = min([value, *_at_other_precision(value)[1:]])
             return shortest(value if decimals is None else round(value, decimals))
         return re.sub(r"(\.\d*[1-9])0+\b", r"\1", str(value)).removesuffix(" 00:00:00")
 

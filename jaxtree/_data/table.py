@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jaxtree._runtime.arrays import is_jax_array, on_host
+from jaxtree._runtime.arrays import is_jax_array, is_tracer, on_host
 from jaxtree._runtime.messages import warn
 
 # A column's name: text, its position if pandas numbered the columns, or None in an array.
@@ -22,6 +22,7 @@ Name = str | int | None
 
 FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # what pandas calls one in Arrow and Parquet
+_DLPACK_CPU = 1
 
 
 class Table(NamedTuple):
@@ -49,6 +50,11 @@ class Table(NamedTuple):
     def matrix(self) -> Any:
         """Return the block as contiguous floats, without a copy if it is that already."""
         block = self.block
+        if is_jax_array(block) and block.dtype not in FLOATS:
+            import jax
+
+            with jax.enable_x64(True):
+                return block.astype(float_type(block.dtype))
         if not isinstance(block, np.ndarray):
             return block
         if block.dtype in FLOATS and block.flags.forc:
@@ -85,7 +91,28 @@ def read_vector(values: Any) -> Any:
             return _from_narwhals(series)
         if hasattr(values, "__arrow_c_array__") and hasattr(values, "type"):
             return pd.arrays.ArrowExtensionArray(values)
-    return _as_numpy(values)
+    return _as_numpy(import_array(values))
+
+
+def import_array(values: Any) -> Any:
+    """Return another library's array, such as CuPy's or PyTorch's, as NumPy's or JAX's on its own device.
+
+    Anything else is returned as it is.
+    """
+    if is_tracer(values):
+        raise TypeError(
+            "An estimator's methods need concrete values, so they cannot run inside jax.jit, vmap or grad. "
+            "Fit outside, and call the function that model.to_jax() returns inside."
+        )
+    is_known = isinstance(values, np.ndarray) or is_jax_array(values) or hasattr(values, "__arrow_c_array__")
+    if is_known or not hasattr(values, "__dlpack__"):
+        return values
+    if values.__dlpack_device__()[0] == _DLPACK_CPU:
+        return np.from_dlpack(values)
+    import jax
+
+    with jax.enable_x64(True):  # or float64 would be rounded
+        return jax.dlpack.from_dlpack(values)
 
 
 def _is_arrow(X: Any) -> bool:
@@ -97,7 +124,8 @@ def _open(X: Any, label: str) -> Table:
         return _open_array(X, label)
     if isinstance(X, pd.DataFrame):
         return _open_pandas(X, label)
-    if is_jax_array(X) and X.ndim == 2 and X.dtype in FLOATS:
+    X = import_array(X)
+    if is_jax_array(X) and X.ndim == 2 and X.dtype.kind in "fiu":
         return _unnamed(X.shape, lambda j: on_host(X)[:, j], X)
     if sparse.issparse(X):
         return _open_sparse(X, label)

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from jaxtree._data.table import narrow_integers, read_table, read_vector
+from jaxtree._data.table import import_array, narrow_integers, read_table, read_vector
 from jaxtree._data.values import Numbers, factorize, read_values
 from jaxtree._distributed.processes import SINGLE_PROCESS, Processes
 from jaxtree._runtime.arrays import TOLERANCE, first_largest
@@ -186,6 +186,7 @@ def same_labels(y: Any, predicted: np.ndarray) -> np.ndarray:
 
 def split_outputs(y: Any, label: str = "y") -> list[Any]:
     """Return the target's columns. Anything but a table of two or more is returned as the only one."""
+    y = import_array(y)
     shape: tuple[int, ...] = getattr(y, "shape", ())
     if isinstance(y, list | tuple) and y and isinstance(y[0], list | tuple | np.ndarray):
         shape = (len(y), *np.shape(y[0]))

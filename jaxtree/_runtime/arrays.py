@@ -61,6 +61,11 @@ def is_device(value: object) -> bool:
     return _is_of_jax_type(value, "Device")
 
 
+def is_tracer(value: object) -> bool:
+    """Return whether the value stands for an array inside `jax.jit`, `vmap` or `grad`."""
+    return is_jax_array(value) and isinstance(value, sys.modules["jax"].core.Tracer)
+
+
 def _is_of_jax_type(value: object, name: str) -> bool:
     """Check the type without importing JAX: until it is imported, no value is of its types."""
     return isinstance(value, getattr(sys.modules.get("jax"), name, ()))

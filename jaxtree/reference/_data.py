@@ -153,7 +153,7 @@ class Column:
         below, above = (round(x * ticks) if self.is_time else x for x in (low, high))
         middle, radius = below / 2 + above / 2, 0.02 * (above / 2 - below / 2)
         if not isfinite(middle):
-            return low
+            return self._as_printed(low)
         times = [round(middle / unit) * unit for unit in (86_400e6, 3600e6, 60e6, 1e6) if self.is_time]
         first = -floor(log10(max(abs(below), abs(above)))) - 1
         decimals = (_round(middle, digits) for digits in range(first, first + 20))
@@ -162,7 +162,11 @@ class Column:
         # As float32, the threshold must not become the higher value, if float32 keeps the two apart.
         is_apart = 0 < _float32(high) - _float32(low) <= 2 * (high - low) and not self.is_time
         is_blurred = is_apart and _float32(short) == _float32(high)
-        return short if low <= short < high and not is_blurred else low
+        return self._as_printed(short if low <= short < high and not is_blurred else low)
+
+    def _as_printed(self, x: float) -> float:
+        """Return the decimal that a float32 threshold prints as, if that is the higher of the two."""
+        return max(x, float(str(np.float32(x)))) if self.is_float32 else x
 
 
 @np.errstate(over="ignore", under="ignore")

@@ -286,3 +286,12 @@ def test_a_table_that_cannot_fit_is_refused_in_the_first_pass(monkeypatch):
     monkeypatch.setattr(batches_module, "SECONDS_TO_COUNT", 0.01)
     with pytest.raises(MemoryError, match="needs over"):
         Classifier().fit_batches(in_turn(repeat(batch)), "y")
+
+
+@pytest.mark.parametrize("blank", [np.nan, None])
+@pytest.mark.parametrize("pruning", ["reduced_error", "cost_complexity"])
+def test_pruning_a_table_whose_features_are_all_blank(pruning, blank):
+    X, y = pd.DataFrame({"a": [blank] * 60}), np.arange(60) % 3 == 0
+    model = Classifier(pruning=pruning, random_state=0)
+    expected = model.fit(X, y).predict_proba(X)
+    assert_array_equal(model.fit_batches(lambda: [X.assign(y=y)], "y").predict_proba(X), expected)

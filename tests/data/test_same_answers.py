@@ -33,9 +33,7 @@ def two_values(first, second, **options):
 
 def printed_thresholds(model):
     """Return the root's threshold as each export prints it."""
-    label = re.search(
-        r'-> "1" \[label=" ≤ (.*?) \\n \d+% of', jaxtree.export_graphviz(model, missing_notes=True)
-    )[1]
+    label = re.search(r'-> "1" \[label=" ≤ (.*?) "', jaxtree.export_graphviz(model))[1]
     return {
         re.match(r"x <= (.*?) \[", jaxtree.export_text(model, missing_notes=True))[1],
         jaxtree.export_rules(model)["conditions"][0].removeprefix("x <= "),
@@ -54,7 +52,10 @@ def test_a_printed_number_sends_its_neighbours_as_predict_does(seed, dtype):
     for kind in (np.float32, np.float64):
         at = kind(text)
         values = np.array([*pair, np.nextafter(at, kind("-inf")), at, np.nextafter(at, kind("inf"))], kind)
-        assert_array_equal(model.predict(pd.DataFrame({"x": values})), values.astype(float) > float(text))
+        if dtype == np.float32:  # the text stands for a float32, so the next value is the next float32
+            values[-1] = np.nextafter(np.float32(at), np.float32("inf"))
+        is_above = values.astype(np.float32) > np.float32(at) if dtype == np.float32 else values > at
+        assert_array_equal(model.predict(pd.DataFrame({"x": values})), is_above)
     n_digits = len(re.sub(r"e.*|\D", "", text).strip("0"))
     assert n_digits < 2 or float(f"{float(text):.{n_digits - 1}g}") != float(text)
 

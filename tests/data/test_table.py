@@ -1,5 +1,6 @@
 """Every kind of container gives the same columns and the same matrix, and columns are found by name."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy import sparse
 
 from jaxtree import DecisionTreeClassifier
+from jaxtree._data import read_table
 from jaxtree._runtime.runtime import Runtime
 from tests.helpers.columns import NAN, describe, learn
 from tests.helpers.mixed_table import MIXED_FORMS, mixed_frame
@@ -67,7 +69,7 @@ def test_a_jax_array_stays_where_it_is():
 def test_numbers_of_any_type_become_plain_floats(convert):
     X = np.array([[0, 1], [2, 100], [4, 5]])
     schema, matrix = learn(convert(X))
-    assert schema.all_numbers and matrix.dtype in (np.float32, np.float64) and matrix.flags.forc
+    assert schema.all_numbers and matrix.dtype in (np.float32, np.float64) and np.asarray(matrix).flags.forc
     assert_array_equal(matrix, X)
 
 
@@ -145,3 +147,50 @@ def test_an_unnamed_index_is_no_feature_in_arrow():
     arrow, model = pytest.importorskip("pyarrow").Table.from_pandas(frame), DecisionTreeClassifier()
     assert model.fit(arrow.drop_columns("y"), frame["y"]).feature_names_in_.tolist() == ["x"]
     assert model.fit_batches(lambda: [arrow, frame], "y").feature_names_in_.tolist() == ["x"]
+
+
+class ForeignArray:
+    """Stands in for a CuPy array or a CUDA tensor, which refuse to become NumPy arrays."""
+
+    def __init__(self, array, device_type=1):
+        self._array, self._device_type = array, device_type
+
+    def __array__(self, *args, **kwargs):
+        raise TypeError("Implicit conversion to a NumPy array is not allowed.")
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._device_type, 0
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+@pytest.mark.parametrize("device_type", [1, 2], ids=["cpu", "cuda"])
+def test_anything_with_dlpack_is_a_table(dtype, device_type, monkeypatch):
+    from_dlpack = jax.dlpack.from_dlpack  # without a GPU, the memory is the CPU's after all
+    monkeypatch.setattr(jax.dlpack, "from_dlpack", lambda foreign: from_dlpack(ForeignArray(foreign._array)))
+    rng = np.random.default_rng(0)
+    X = (rng.normal(size=(60, 3)) * 50 + 2**40 * (dtype != "f4")).astype(dtype)
+    y, weights = rng.integers(0, 3, (60, 2)), rng.random(60)
+    expected = DecisionTreeClassifier().fit(X, y, weights)
+    foreign = [ForeignArray(array, device_type) for array in (X, y, weights)]
+    model = DecisionTreeClassifier().fit(*foreign)
+    assert_array_equal(model.tree_.threshold, expected.tree_.threshold)
+    assert model.score(*foreign) == 1
+    assert isinstance(read_table(foreign[0]).matrix(), np.ndarray if device_type == 1 else jax.Array)
+
+
+@pytest.mark.parametrize("transform", [jax.jit, jax.grad, lambda call: lambda X: jax.vmap(call)(X[None])])
+def test_a_traced_argument_is_refused_with_a_pointer_to_to_jax(transform):
+    X, y = np.float32([[0], [1]]), [0, 1]
+    model = DecisionTreeClassifier().fit(X, y)
+    for call in (
+        model.predict,
+        model.predict_proba,
+        lambda traced: model.fit(traced, y),
+        lambda traced: model.fit(X, traced[:, 0]),
+        lambda traced: model.fit(X, y, traced[:, 0]),
+    ):
+        with pytest.raises(TypeError, match=r"inside jax.jit.*to_jax\(\)"):
+            transform(call)(X)

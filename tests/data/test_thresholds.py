@@ -12,7 +12,7 @@ import jaxtree
 import jaxtree.reference
 from jaxtree import DecisionTreeClassifier, DecisionTreeRegressor, J48Classifier
 from jaxtree._data import DataOptions, Dataset
-from jaxtree._data.binning.thresholds import nearest_edges, short_thresholds
+from jaxtree._data.binning.thresholds import nearest_edges, raise_to_decimals, short_thresholds
 from jaxtree._runtime.arrays import lower_to_rounding_bound
 from jaxtree._runtime.runtime import Runtime
 from jaxtree.reference._data import Column
@@ -55,6 +55,7 @@ def test_thresholds_are_the_shortest_near_the_middle_and_those_of_the_reference(
     high = low + np.r_[abs(low[:1500]) * 10 ** rng.uniform(-5, 1, 1500), rng.integers(1, 300, 1500) / 100]
     low, high = (side.astype("f4" if is_float32 else "f8").astype("f8") for side in (low, high))
     found, column = short_thresholds(low, high, is_float32), Column("x", False, is_float32)
+    found = raise_to_decimals(found) if is_float32 else found
     assert found.tolist() == list(map(column.short_threshold, low.tolist(), high.tolist()))
     assert ((low <= found) & (found < high)).all()
     if not is_float32:
@@ -69,6 +70,14 @@ def test_prices_print_short(dtype):
     model = DecisionTreeClassifier().fit(pd.DataFrame({"price": [93.65, 93.70]}, dtype=dtype), [0, 1])
     assert model.tree_.threshold[0] == np.array(93.675, dtype)
     assert "<= 93.675" in jaxtree.export_text(model) and "93.6750" not in jaxtree.export_text(model)
+
+
+@pytest.mark.parametrize("max_bins", [None, 2])
+def test_a_float32_threshold_admits_the_decimal_that_it_prints_as(max_bins):
+    model = DecisionTreeClassifier(max_bins=max_bins).fit(
+        np.float32([[0.5], [0.6], [0.8], [0.9]]), [0, 0, 1, 1]
+    )
+    assert model.tree_.threshold[0] == 0.7 and model.predict([[0.7], [0.70001]]).tolist() == [0, 1]
 
 
 def test_bin_edges_are_short():

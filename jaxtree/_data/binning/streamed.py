@@ -124,6 +124,8 @@ class BinDecoder:
         return values[()]
 
     def _decode(self, rows: Array, columns: Array) -> np.ndarray:
+        if not len(self._bins.upper):  # every column is blank
+            return np.full(np.broadcast(rows, columns).shape, np.nan, self._bins.upper.dtype)
         indices = self._indices.take(rows * np.intp(self._indices.shape[1]) + self._feature_of[columns])
         return np.where(
             indices, self._bins.upper.take(self._bins.first[columns] + indices - 1, mode="clip"), np.nan

@@ -22,7 +22,12 @@ from jaxtree._data.binning.encode import (
 from jaxtree._data.binning.sketch import find_dense_bins
 from jaxtree._data.binning.sparse import SparseBins, bin_sparse
 from jaxtree._data.binning.streamed import StreamedMatrix, encode_streamed, find_streamed_bins
-from jaxtree._data.binning.thresholds import nearest_edges, short_thresholds, values_below_middles
+from jaxtree._data.binning.thresholds import (
+    nearest_edges,
+    raise_to_decimals,
+    short_thresholds,
+    values_below_middles,
+)
 from jaxtree._distributed.processes import Processes
 from jaxtree._runtime.arrays import Array, on_host
 from jaxtree._runtime.runtime import Runtime
@@ -90,6 +95,8 @@ class BinnedTable:
             )
         if len(shared):
             thresholds[shared] = nearest_edges(self.upper, low[shared], high[shared])
+        if not params.thresholds_on_values and (is_narrow := params.is_float32[column]).any():
+            thresholds[is_narrow] = raise_to_decimals(thresholds[is_narrow])
         for j, given in params.given.items():
             splits, edges = np.flatnonzero(column == j), given.as_edges(self.upper.dtype)
             first, end = (edges.searchsorted(self.upper[side[splits]]) for side in (low, high))

@@ -36,6 +36,17 @@ def short_thresholds(
     return np.where((low <= short) & (short < high) & (is_time | ~is_blurred), short, low)
 
 
+@np.errstate(all="ignore")
+def raise_to_decimals(thresholds: np.ndarray) -> np.ndarray:
+    """Raise each float32 threshold to the decimal that it prints as, if that is higher, as 0.7 is.
+
+    No float32 changes sides, and the decimal itself takes the first branch when it is given as float64.
+    """
+    narrow = thresholds.astype(np.float32)
+    decimals = _shortest_decimals(thresholds, np.spacing(abs(narrow)).astype(np.float64) / 2)
+    return np.where((decimals > thresholds) & (decimals.astype(np.float32) == narrow), decimals, thresholds)
+
+
 def _shortest_decimals(middle: np.ndarray, radius: np.ndarray) -> np.ndarray:
     """Return the number with the fewest digits within the radius of each middle.
 
@@ -54,7 +65,7 @@ def _round(values: np.ndarray, decimals: np.ndarray) -> np.ndarray:
     """Like `np.round`, with a number of decimals for each value."""
     up, down = _POWERS_OF_TEN.take(decimals, mode="clip"), _POWERS_OF_TEN.take(-decimals, mode="clip")
     rounded = np.rint(values * up / down) / up * down
-    for i in np.flatnonzero(abs(decimals) >= len(_POWERS_OF_TEN)).tolist():  # Python's rounding is exact
+    for i in np.flatnonzero((abs(decimals) >= len(_POWERS_OF_TEN)) & (values != 0)).tolist():
         rounded[i] = round(Decimal(values[i]), int(decimals[i]))
     return rounded
 
