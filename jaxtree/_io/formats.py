@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import datetime
 import errno
 import io
 import os
@@ -11,13 +10,14 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
+from datetime import datetime, timedelta
+from itertools import islice, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
 import duckdb
@@ -292,94 +292,108 @@ def _as_field(cell: object, decimal: str) -> str:
 def _as_text(cell: object, decimal: str) -> str:
     if isinstance(cell, float):
         return shortest(cell).replace(".", decimal)
-    return normalize_text(str(pd.Timedelta(cell) if isinstance(cell, datetime.timedelta) else cell))
+    return normalize_text(str(pd.Timedelta(cell) if isinstance(cell, timedelta) else cell))
 
 
 # ARFF
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_BEFORE_COMMENT = re.compile(rf"""(?:{_QUOTED}|[^%])*+""")
-_ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|\w+)\s*(.*)", re.IGNORECASE)
-# Dates are declared in Java's codes. Longer codes come first.
-_STRPTIME = {
-    **{"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "MM": "%m", "M": "%m", "dd": "%d", "d": "%d"},
-    **{"HH": "%H", "H": "%H", "hh": "%I", "h": "%I", "mm": "%M", "ss": "%S", "SSS": "%f", "a": "%p"},
-    **{"EEEE": "%A", "EEE": "%a", "XXX": "%z", "X": "%z", "Z": "%z"},
-}
+# As in Weka, commas and white space both separate tokens.
+_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|%.*|[{}'"]|[^\0- ,{}%'"]+""")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+# Dates are declared in Java's codes. A run of one letter that is not listed means what the letter does.
+_STRPTIME = dict(zip("yMdHhmsSaEDXZz", "YmdHIMSfpajzzZ", strict=True), yy="y", MMM="b", MMMM="B", EEEE="A")
+
+
+class _Attribute(NamedTuple):
+    field: pa.Field
+    parse: Callable[[str], object]  # raises KeyError or ValueError
+    zero: object  # the value that a sparse row leaves out
+    expected: str = ""
 
 
 def _read_arff(file: io.BufferedReader, workspace: Workspace) -> Source:
     """Read Weka's ARFF, by way of a temporary Parquet file of the declared types."""
-    import arff
+    copy, number, line = workspace.scratch / "cells.parquet", 0, ""
 
-    copy, declarations = workspace.scratch / "cells.parquet", _ArffDeclarations()
-    try:
-        with decoded(file, workspace) as lines, naming_failures(copy), copy.open("wb") as out:
-            loaded = arff.load(map(declarations.simplify, lines), return_type=arff.DENSE_GEN)
-            schema = declarations.schema([kind for _, kind in loaded["attributes"]])
+    def tokenized(lines: Iterator[str]) -> Iterator[list[str]]:
+        nonlocal number, line
+        for number, line in enumerate(lines, 1):  # noqa: B007
+            if tokens := [token for token in _TOKEN.findall(line) if token[0] != "%"]:
+                yield tokens
+
+    with decoded(file, workspace) as text, naming_failures(copy), copy.open("wb") as out:
+        lines = tokenized(text)
+        try:
+            header = takewhile(lambda tokens: tokens[0].lower() != "@data", lines)
+            attributes = [_attribute(tokens) for tokens in header if tokens[0].lower() != "@relation"]
+            if not attributes:
+                raise UserError("is not ARFF, which needs a line @attribute for each column")
+            schema, rows = pa.schema(each.field for each in attributes), (_row(x, attributes) for x in lines)
             with parquet.ParquetWriter(out, schema) as writer:
-                while rows := list(islice(loaded["data"], batch_size(len(schema)))):
-                    writer.write_table(declarations.table(rows, schema, workspace.title))
-    except (arff.ArffException, ValueError) as error:
-        cause = {
-            arff.BadNominalValue: "has a value that its attribute does not declare",
-            arff.BadNumericalValue: "has text in a numeric attribute. A missing value is written as ?",
-            arff.BadDataFormat: "does not have one value for each attribute",
-            arff.BadAttributeType: "declares a type other than numeric, string, date or {a,b}",
-        }.get(type(error), "is not ARFF. A value with spaces needs quotes, and rows follow a line @data")
-        raise UserError(
-            f"Line {declarations.n_lines:,} of {workspace.title}, {quoted(declarations.line)}, {cause}."
-        ) from None
+                while batch := list(islice(rows, batch_size(len(schema)))):
+                    writer.write_table(pa.table(list(zip(*batch, strict=True)), schema=schema))
+        except UserError as error:
+            raise UserError(
+                f"Line {number:,} of {workspace.title}, {quoted(line.strip())}, {error}."
+            ) from None
     return replace(_read_parquet(copy, workspace.title), is_declared=True)
 
 
-class _ArffDeclarations:
-    """Handles what Weka allows and liac-arff does not: dates, any name, tabs and trailing comments."""
+def _attribute(tokens: list[str]) -> _Attribute:
+    """Parse the declaration of a column."""
+    if tokens[0].lower() != "@attribute" or len(tokens) < 3:
+        raise UserError("is not ARFF. A column is declared as @attribute NAME TYPE, and rows follow @data")
+    name, kind, *rest = map(_unquoted, tokens[1:])
+    if kind == "{" and "}" in tokens:
+        values = {value: value for value in rest[: tokens.index("}") - 3]}
+        return _Attribute(pa.field(name, pa.string()), values.__getitem__, rest[0], "a declared value")
+    if kind.lower() in ("numeric", "real", "integer"):
+        return _Attribute(pa.field(name, pa.float64()), float, 0.0, "a number, or ? if it is missing")
+    if kind.lower() == "string":
+        return _Attribute(pa.field(name, pa.string()), str, "")
+    if kind.lower() != "date":
+        raise UserError("declares a type other than numeric, string, date or {a,b}. A space needs quotes")
+    form = re.sub(r"'([^']*)'|([A-Za-z])\2*", _as_strptime, rest[0]) if rest else ""
+    last_year = datetime.now().year + 20  # Java's rule for a year of two digits
 
-    def __init__(self) -> None:
-        self.names: list[str] = []
-        self.date_formats: dict[int, str] = {}  # by column
-        self.n_lines, self.line = 0, ""
+    def parse(text: str) -> datetime:
+        moment = datetime.strptime(text, form) if form else datetime.fromisoformat(text)
+        return moment.replace(moment.year - 100) if "%y" in form and moment.year > last_year else moment
 
-    def simplify(self, line: str) -> str:
-        """Return a line as liac-arff can read it, and record the name and date format that it declares."""
-        self.n_lines, self.line = self.n_lines + 1, line.strip()
-        line = re.match(_BEFORE_COMMENT, line)[0].strip() if "%" in line else self.line  # type: ignore[index]
-        if line[:9].lower() == "@relation":
-            return "@relation table"
-        if not (attribute := _ATTRIBUTE.match(line)):
-            return line
-        name, kind, rest = attribute.groups()
-        if kind.lower() == "date":
-            self.date_formats[len(self.names)] = _as_strptime(_unquoted(rest)) or "ISO8601"
-        self.names.append(_unquoted(name))
-        kind = {"date": "string", "integer": "numeric"}.get(kind.lower(), kind)
-        return f"@attribute a{len(self.names)} {kind}"
-
-    def schema(self, kinds: list[str | list[str]]) -> pa.Schema:
-        types = [pa.float64() if kind in ("NUMERIC", "REAL") else pa.string() for kind in kinds]
-        for index, form in self.date_formats.items():
-            types[index] = pa.timestamp("us", "UTC" if "%z" in form else None)
-        return pa.schema(zip(self.names, types, strict=True))
-
-    def table(self, rows: list[list[object]], schema: pa.Schema, title: str) -> pa.Table:
-        """Return rows as an Arrow table, with their dates parsed."""
-        columns = list(zip(*rows, strict=True))
-        for index, form in self.date_formats.items():
-            texts = pd.Series(columns[index], dtype=object)
-            columns[index] = dates = pd.to_datetime(texts, format=form, errors="coerce", utc=True)
-            if len(invalid := texts[texts.notna() & dates.isna()]):
-                raise UserError(
-                    f"The attribute {quoted(self.names[index])} of {title} has {quoted(invalid.iloc[0])}, "
-                    "which is not a date in the form that it declares."
-                )
-        return pa.Table.from_arrays(list(map(pa.array, columns, schema.types)), schema=schema)
+    field = pa.field(name, pa.timestamp("us", "UTC" if "%z" in form else None))
+    epoch = datetime(1900 if form and "%y" not in form.lower() else 1970, 1, 1)  # 1900 is strptime's default
+    return _Attribute(field, parse, epoch, "a date in the declared form")
 
 
-def _unquoted(text: str) -> str:
-    return re.sub(r"\\(.)", r"\1", text[1:-1]) if text.startswith(("'", '"')) else text
+def _row(tokens: list[str], attributes: list[_Attribute]) -> list[object]:
+    """Parse a row: a value for each attribute or, in braces, pairs of an index and a value."""
+    if "{" in tokens[1:]:
+        raise UserError("has a weight in braces. Put the weights in an attribute, and name it with --weight")
+    cells: Iterable[tuple[int, str]] = enumerate(tokens)
+    is_whole = len(tokens) == len(attributes)
+    if tokens[0] == "{":
+        indices = [int(token) if token.isdecimal() else len(attributes) for token in tokens[1:-1:2]]
+        is_whole = tokens[-1] == "}" and len(tokens) % 2 == 0 and max(indices, default=0) < len(attributes)
+        cells = zip(indices, tokens[2::2], strict=True)
+    if not is_whole:
+        raise UserError("does not have one value for each attribute. A value with spaces needs quotes")
+    row = [attribute.zero for attribute in attributes]
+    for index, token in cells:
+        try:
+            row[index] = None if token == "?" else attributes[index].parse(_unquoted(token))
+        except (KeyError, ValueError):
+            field, *_, expected = attributes[index]
+            raise UserError(f"has {quoted(token)} where {quoted(field.name)} needs {expected}") from None
+    return row
 
 
-def _as_strptime(form: str) -> str:
-    """Translate a date format from Java's codes to strptime's."""
-    return re.sub("|".join(["'([^']*)'", *_STRPTIME]), lambda code: _STRPTIME.get(code[0]) or code[1], form)
+def _unquoted(token: str) -> str:
+    is_quoted = token[0] in "'\""
+    return (
+        re.sub(r"\\(.)", lambda found: _ESCAPES.get(found[1], found[1]), token[1:-1]) if is_quoted else token
+    )
+
+
+def _as_strptime(code: re.Match[str]) -> str:
+    """Translate one of Java's codes in a date format, or text in quotes."""
+    return "%" + _STRPTIME.get(code[0], _STRPTIME.get(code[2], "?")) if code[2] else code[1]

@@ -3,6 +3,7 @@
 import datetime
 import gzip
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -211,17 +212,48 @@ def test_arff_has_its_declared_types(cli):
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
     [
-        ("NA, 0", "NA, 7", "Line 11 of a.arff.*does not declare"),
-        ("1.5", "many", "Line 11 of a.arff.*text in a numeric"),
+        ("NA, 0", "NA, 7", "Line 11 of a.arff.*'7' where 'class' needs a declared value"),
+        ("1.5", "many", "Line 11 of a.arff.*'many' where 'n' needs a number"),
         ("NA, 0", "0", "Line 11 of a.arff.*one value for each"),
         ("note string", "note relational", "Line 7 of a.arff.*declares a type"),
-        ("01.02.2024", "31.02.2024", "'at' of a.arff has '31.02"),
+        ("01.02.2024", "31.02.2024", "Line 11 of a.arff.*31.02.*where 'at' needs a date"),
         ("@data", "", "is not ARFF"),
+        ("NA, 0", "NA, 0, {2}", "Line 11 of a.arff.*a weight in braces"),
+        ("5 1}", "6 1}", "Line 14 of a.arff.*one value for each"),
     ],
 )
 def test_a_fault_in_arff_is_named(cli, right, wrong, message):
     Path("a.arff").write_text(ARFF.replace(right, wrong))
     assert re.search(message, cli("fit a.arff", status=1).err)
+
+
+LOOSE_ARFF = r"""@relation t
+@attribute a {a b c}
+@attribute 'b c'{VALUES,New York,'it\'s'}
+@attribute d date "ss.SS"
+@attribute born date d/M/yy
+@attribute s string
+@attribute y{p,q}
+@data
+a,New,10.50,1/2/60,x,p,
+b	York	11.25	31/12/05	'?'	q
+c,,'it\'s', 01.10 ,?,"a\tb",p % a comment
+{1 v39, 3 2/3/99, 4 hello}
+""".replace("VALUES", ",".join(f"v{n}" for n in range(40)))
+
+
+def test_arff_is_read_as_weka_reads_it(cli):
+    Path("a.arff").write_text(LOOSE_ARFF)
+    X, y = jaxtree.read_table("a.arff")
+    assert list(X["b c"]) == ["New", "York", "it's", "v39"] and list(X["s"]) == ["x", "?", "a\tb", "hello"]
+    assert list(X["d"].dt.second) == [10, 11, 1, 0] and list(X["born"].dt.year.dropna()) == [1960, 2005, 1999]
+    if not weka.JAR.exists():
+        pytest.skip("weka is not installed")
+    plain = ["java", "-cp", weka.JAR, "weka.filters.unsupervised.instance.SparseToNonSparse"]
+    subprocess.run([*plain, "-i", "a.arff", "-o", "b.arff"], check=True)
+    X_weka, y_weka = jaxtree.read_table("b.arff")
+    pd.testing.assert_frame_equal(X, X_weka)
+    assert list(y) == list(y_weka) == list("pqpp")
 
 
 WEKA_TABLES = [*weka.COUNTS, "iris.2D", "segment-test", "unbalanced", "weather.nominal", "ReutersCorn-test"]
