@@ -24,7 +24,7 @@ test-newest: PYTHON := $(NEWEST_PYTHON)
 test-lowest test-newest: test-%:
 	$(PYTHON) -m venv --clear .venv-$*
 	.venv-$*/bin/python -m pip install --quiet uv pytest polars
-	.venv-$*/bin/uv pip install --quiet --python .venv-$* --only-binary :all: --no-binary liac-arff $(RESOLVE) --editable ".[plot]"
+	.venv-$*/bin/uv pip install --quiet --python .venv-$* --only-binary :all: $(RESOLVE) --editable ".[plot]"
 	.venv-$*/bin/python -m pytest $(QUICK_TESTS) -k "not memory_steady and not ctrl_c"
 
 lint: $(VENV)/.test
