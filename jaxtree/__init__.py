@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         load,
         split_scores,
     )
+    from jaxtree._explain import partial_dependence, plot_partial_dependence
     from jaxtree._export import (
         export_graphviz,
         export_html,
@@ -57,6 +58,8 @@ __all__ = [
     "export_sql",
     "export_text",
     "load",
+    "partial_dependence",
+    "plot_partial_dependence",
     "plot_pruning_path",
     "plot_tree",
     "read_table",
@@ -74,6 +77,7 @@ def __getattr__(name: str) -> object:
         return import_module(f"jaxtree.{name}")
     home = "_export" if name.startswith(("export_", "plot_", "view")) else "_estimators"
     home = "_io.read" if name == "read_table" else home
+    home = "_explain" if name.endswith("partial_dependence") else home
     globals()[name] = getattr(import_module(f"jaxtree.{home}"), name)
     return globals()[name]
 

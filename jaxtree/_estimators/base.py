@@ -36,12 +36,14 @@ if TYPE_CHECKING:
 TableLike: TypeAlias = Any  # a pandas, Polars or Arrow table, an array, nested lists or a sparse matrix
 Batches: TypeAlias = Callable[[], Iterable[TableLike]]
 
+_SAVED_RESULTS = ("ccp_alpha_", "pruning_path_", "oob_score_", "oob_importances_")
 # What one fit may set and the next may not.
 _OPTIONAL_STATE = (
     "feature_names_in_",
     "ccp_alpha_",
     "pruning_path_",
     "oob_score_",
+    "oob_importances_",
     "oob_decision_function_",
     "oob_prediction_",
     "_cli_settings",
@@ -192,9 +194,7 @@ class Model(BaseEstimator):
             parameters=dict(sorted(self._parameters().items())),
             trees=trees,
             class_weights=self._class_weights,
-            results={
-                name: getattr(self, name, None) for name in ("ccp_alpha_", "pruning_path_", "oob_score_")
-            },
+            results={name: getattr(self, name, None) for name in _SAVED_RESULTS},
             cli_settings=self._cli_settings,
             preset=self._preset,
         )
@@ -242,12 +242,23 @@ class Model(BaseEstimator):
         runtime = self._runtime()
         return self._predictor(runtime), self._schema.encode(X, runtime, owner=type(self).__name__)
 
-    def explain(self, X: TableLike) -> pd.DataFrame:
+    def _in_fitted_order(self, y: Any) -> Any:
+        """Return y with its columns in the order of the outputs, if it has their names."""
+        names, labels = fitted_model(self).target_names, _column_labels(y)
+        given = list(map(as_name, labels))
+        if not names or given == names or sorted(given) != sorted(names):
+            return y
+        ordered = [labels[given.index(name)] for name in names]
+        return y[ordered] if isinstance(y, pd.DataFrame) else y.select(ordered)
+
+    def explain(self, X: TableLike, *, target_class: object = None) -> pd.DataFrame:
         """Return the reason for each sample's prediction.
 
         Parameters
         ----------
         X : table of shape (n_samples, n_features)
+        target_class : class label, optional
+            Give and explain the probability of this class, whichever is predicted.
 
         Returns
         -------
@@ -257,7 +268,7 @@ class Model(BaseEstimator):
             values. A forest's names the features that moved the prediction most.
         """
         runtime = self._runtime()
-        return _explain.explain(fitted_model(self), X, self._predictor(runtime), runtime)
+        return _explain.explain(fitted_model(self), X, target_class, self._predictor(runtime), runtime)
 
     def shap_values(self, X: TableLike) -> np.ndarray | list[np.ndarray]:
         """Return each feature's exact SHAP value for each sample, by path-dependent TreeSHAP.
@@ -270,7 +281,8 @@ class Model(BaseEstimator):
         -------
         ndarray of shape (n_samples, n_features, n_classes), or (n_samples, n_features) for a regressor
             Summed over the features, with `expected_value_`, it gives `predict_proba` or `predict`. With
-            several outputs, a regressor's last axis holds them, and a classifier gives a list.
+            several outputs, a regressor's last axis holds them, and a classifier gives a list. The
+            features are X's columns in X's order, and one that the model lacks gets 0.
         """
         return _explain.shap_values(fitted_model(self), X, self._runtime())
 
@@ -477,7 +489,7 @@ class Classifier(ClassifierMixin, Model):
 
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the accuracy on the given samples. The arguments are as for `fit`."""
-        return scoring.accuracy(self.predict(X), y, sample_weight)
+        return scoring.accuracy(self.predict(X), self._in_fitted_order(y), sample_weight)
 
 
 class Regressor(RegressorMixin, Model):
@@ -503,4 +515,4 @@ class Regressor(RegressorMixin, Model):
 
     def score(self, X: TableLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return the coefficient of determination, R², on the given samples. Arguments are as for `fit`."""
-        return scoring.r_squared(self.predict(X), y, sample_weight)
+        return scoring.r_squared(self.predict(X), self._in_fitted_order(y), sample_weight)

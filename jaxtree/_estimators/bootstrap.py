@@ -1,8 +1,7 @@
-"""Each tree's bootstrap sample, as a vector of counts, and the score on the samples that it left out."""
+"""Each tree's bootstrap sample, as a vector of counts."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
@@ -10,14 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxtree._data import Dataset, StreamedMatrix, apply_class_weight, each_output
-from jaxtree._estimators import scoring
+from jaxtree._data import Dataset, apply_class_weight
 from jaxtree._estimators.config import FitConfig
 from jaxtree._grow import Bag
-from jaxtree._predict import Predictor
-from jaxtree._runtime.messages import warn
-from jaxtree._runtime.runtime import Runtime
-from jaxtree._tree import FittedTree
 
 _DRAWS_AT_ONCE = 2**24
 _MAX_TOTAL = 2**62
@@ -72,9 +66,12 @@ class TreeBootstrap(NamedTuple):
         """Return the bootstrap, with no sampler if that holds the rows' weights, which can give away y."""
         return self._replace(sampler=None) if self.sampler and self.sampler.has_weights else self
 
-    def indices(self) -> np.ndarray:
+    def counts(self) -> np.ndarray:
         assert self.sampler is not None
-        counts = self.sampler.counts(self.seed).astype(np.intp)
+        return self.sampler.counts(self.seed)
+
+    def indices(self) -> np.ndarray:
+        counts = self.counts().astype(np.intp)
         return np.arange(len(counts), dtype=np.int32).repeat(counts)
 
 
@@ -130,48 +127,3 @@ class Bootstrap:
         if self.config.balances_each_bootstrap:
             _, weights = apply_class_weight("balanced", data.classes, data.targets, weights, data.processes)
         return Bag(weights, seed)
-
-    def out_of_bag(
-        self, trees: Sequence[FittedTree], seeds: Sequence[int], has_kept_trees: bool
-    ) -> dict[str, Any]:
-        """Return the fitted attributes that `oob_score` asks for."""
-        data, outputs = self.data, trees[0].outputs
-        values = np.zeros((len(data.targets), trees[0].value.shape[1]))
-        n_votes = np.zeros(len(values))
-        for tree, seed in zip(trees, seeds, strict=True):
-            # Predicting every row costs about what copying a third of the table would.
-            is_out = self.sampler.counts(seed) == 0
-            np.add(values, self._predict(tree, has_kept_trees), out=values, where=is_out[:, None])
-            n_votes += is_out
-        with np.errstate(invalid="ignore"):
-            values /= n_votes[:, None]
-        rows = np.arange(len(values))[self.present]
-        scored = rows[n_votes[rows] > 0]
-        if len(scored) < len(rows):
-            warn(
-                f"Some inputs do not have OOB scores: {len(rows) - len(scored):,} rows were drawn for every "
-                "tree, so they have no out-of-bag prediction and are left out of oob_score_. "
-                "Raise n_estimators."
-            )
-        results: dict[str, Any]
-        y_true, y_pred = data.targets[scored], outputs.predictions(values[scored])
-        if data.classes is None:
-            results, default_metric = {"oob_prediction_": outputs.predictions(values)}, scoring.r_squared
-        else:
-            proba = values if y_true.ndim == 1 else np.stack(outputs.split(values), axis=-1)
-            results, default_metric = {"oob_decision_function_": proba}, scoring.accuracy
-            y_true = outputs.labels(each_output(y_true))
-        if not len(scored):
-            return {**results, "oob_score_": np.nan}
-        metric = self.config.oob_score
-        score = metric(y_true, y_pred) if callable(metric) else default_metric(y_pred, y_true, None)
-        return {**results, "oob_score_": float(score)}
-
-    def _predict(self, tree: FittedTree, has_kept_trees: bool) -> np.ndarray:
-        matrix, runtime = self.data.matrix, self.data.runtime
-        if not isinstance(matrix, StreamedMatrix):
-            return Predictor([tree], runtime).values(matrix)
-        predictor = Predictor([tree], Runtime("cpu", runtime.n_threads, "numpy"))  # no kernel reads bins
-        if has_kept_trees:  # they grew on other bins, so they need the real values
-            return np.concatenate([predictor.values(block) for _, block in matrix.blocks()])
-        return predictor.values(matrix)

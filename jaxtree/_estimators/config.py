@@ -224,10 +224,9 @@ class FitConfig:
                 "subtree_raising=True cannot be used across processes, since it sends all the rows through "
                 "the tree again. Set subtree_raising=False."
             )
-        if self.oob_score:
-            raise ValueError(
-                "oob_score cannot be used across processes. Turn it off, and score on held-out rows."
-            )
+        for name in ("oob_score", "oob_importances", "quantiles"):
+            if getattr(self, name):
+                raise ValueError(f"{name} cannot be used across processes. Turn it off, or fit in one.")
 
     def check_targets(self, data: Dataset) -> None:
         """Refuse the settings that do not suit the targets."""

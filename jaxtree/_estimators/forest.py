@@ -18,8 +18,12 @@ from jaxtree._estimators.base import Batches, Model, TableLike
 from jaxtree._estimators.bootstrap import Bootstrap, TreeBootstrap
 from jaxtree._estimators.config import FitConfig
 from jaxtree._estimators.fitting import FitTask, progress_bar
+from jaxtree._estimators.out_of_bag import find_kept_bootstraps, judge_out_of_bag
+from jaxtree._estimators.quantiles import with_leaf_targets
 from jaxtree._estimators.shrinkage import choose_out_of_bag
+from jaxtree._estimators.steering import resolve_split_points
 from jaxtree._estimators.tree import BaseDecisionTree, TreeSeed
+from jaxtree._estimators.validation import resolve_monotonic_cst
 from jaxtree._export import as_marks
 from jaxtree._prune import prune_at_alpha
 from jaxtree._runtime.messages import warn
@@ -103,7 +107,11 @@ class BaseForest(Model):
 
     def _fit(self, task: FitTask) -> Self:
         config, data, outputs, kept = task.config, task.data, task.outputs, self._kept_trees
-        if len(kept) == config.n_estimators and not config.oob_score and config.shrinkage == self.shrinkage_:
+        is_judged = config.oob_score or config.oob_importances
+        if kept:
+            _check_kept_parameters(self.estimators_[0], task)
+        is_unchanged = len(kept) == config.n_estimators and config.shrinkage == self.shrinkage_
+        if is_unchanged and not is_judged and config.quantiles == bool(kept[0].targets):
             return self
         if config.oob_score and len(outputs.n_classes) > 1 and set(outputs.n_classes) != {2}:
             raise ValueError(
@@ -114,23 +122,25 @@ class BaseForest(Model):
         seeds = check_random_state(config.random_state).randint(2**31, size=config.n_estimators).tolist()
         seeds = data.processes.gather(seeds)[0][len(kept) :]
         bootstrap, drawn = Bootstrap(data, config), self._bootstraps if kept else []
-        if config.oob_score and None in drawn:
-            raise ValueError(
-                "oob_score needs the samples that each tree drew, and a model file does not keep them. "
-                "Turn oob_score or warm_start off."
-            )
+        if is_judged:
+            drawn = [*find_kept_bootstraps(kept, drawn, bootstrap)]
         drawn += [TreeBootstrap(bootstrap.sampler, seed) for seed in seeds]
-        grown = [*(tree.shrunk(0) for tree in kept), *(_grow_trees(task, bootstrap, seeds) if seeds else [])]
-        trees = [FittedTree.from_tree(tree, schema, outputs.classes, outputs.costs) for tree in grown]
+        trees = [replace(tree.shrunk(0), schema=schema) for tree in kept]
+        for tree in _grow_trees(task, bootstrap, seeds) if seeds else []:
+            trees.append(FittedTree.from_tree(tree, schema, outputs.classes, outputs.costs))
         if len({tree.value.shape[1] for tree in trees}) > 1:
             raise _warm_start_error("the number of outputs")
         strength = config.shrinkage
         if strength == "auto":
             strength = choose_out_of_bag(trees, seeds, bootstrap, outputs)
         trees = [tree.shrunk(float(strength)) for tree in trees]
-        results = {}
-        if config.oob_score:
-            results = bootstrap.out_of_bag(trees, [one.seed for one in drawn if one], bool(kept))
+        if config.quantiles:
+            trees = with_leaf_targets(trees, data)
+        elif trees[0].targets:
+            trees = [replace(tree, targets=None) for tree in trees]
+        results = (
+            judge_out_of_bag(trees, [*filter(None, drawn)], len(kept), config, data) if is_judged else {}
+        )
         self._set_fitted(trees, data.class_weights, backend_=data.runtime.backend, **results)
         return self._set_bootstraps(drawn)
 
@@ -156,7 +166,7 @@ class BaseForest(Model):
         Returns
         -------
         estimator
-            A new fitted estimator, without out-of-bag scores.
+            A new fitted estimator, without out-of-bag scores or importances.
         """
         return self._with_shrinkage(shrinkage)._set_bootstraps(self._bootstraps)
 
@@ -258,6 +268,30 @@ def _grow_trees(task: FitTask, bootstrap: Bootstrap, seeds: list[int]) -> list[T
     with progress_bar(task.config.verbose, f"Growing {len(seeds):,} trees", len(seeds)) as on_progress:
         grown = task.grow(task.data.weights, [partial(bootstrap.bag, seed) for seed in seeds], on_progress)
     return [prune_at_alpha(tree, task.config.ccp_alpha) for tree in grown]
+
+
+def _check_kept_parameters(kept: BaseDecisionTree, task: FitTask) -> None:
+    """Refuse a parameter that promises something of every tree, if the kept trees grew without it."""
+    config, before = task.config, kept._parameters()
+    if (directions := task.params.monotonic_cst) is not None:
+        held = resolve_monotonic_cst(before["monotonic_cst"], config.criterion, task.data)
+        if held is None or any(new not in (0, old) for new, old in zip(directions, held, strict=True)):
+            raise _unmet_promise("monotonic_cst")
+    if config.split_points:
+        now, then = (
+            resolve_split_points(p, task.data.schema) for p in (config.split_points, before["split_points"])
+        )
+        if not all(j in then and np.isin(then[j], points).all() for j, points in now.items()):
+            raise _unmet_promise("split_points")
+    if config.quantiles and not kept._trees[0].targets:
+        raise _unmet_promise("quantiles")
+
+
+def _unmet_promise(parameter: str) -> ValueError:
+    return ValueError(
+        f"warm_start=True keeps trees that grew without this {parameter}, so it would not hold for the whole "
+        f"forest. Set {parameter} as it was, or turn warm_start off to begin anew."
+    )
 
 
 def _warm_start_schema(kept: FittedTree, schema: Schema, outputs: Outputs) -> Schema:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from jaxtree._estimators.base import Classifier, Regressor
+from jaxtree._estimators.base import Classifier
 from jaxtree._estimators.cart import DecisionTreeClassifier, DecisionTreeRegressor
 from jaxtree._estimators.config import (
     CategoricalSplit,
@@ -19,6 +19,7 @@ from jaxtree._estimators.config import (
     SplitPoints,
 )
 from jaxtree._estimators.forest import BaseForest
+from jaxtree._estimators.quantiles import ForestRegressor
 from jaxtree._estimators.validation import ACCEPTED_BY_FOREST_CLASSIFIERS
 from jaxtree._runtime.runtime import Backend
 from jaxtree._tree import Criterion
@@ -44,6 +45,8 @@ class RandomForestClassifier(Classifier, BaseForest):
         Number or fraction of the samples drawn for each tree. None draws as many as there are.
     oob_score : bool or callable, default=False
         Whether to score the out-of-bag predictions: by accuracy, by R², or by `metric(y_true, y_pred)`.
+    oob_importances : bool, default=False
+        Whether to measure each feature's permutation importance on the out-of-bag samples.
     warm_start : bool, default=False
         Whether `fit` keeps the fitted trees, and adds more up to `n_estimators`.
     max_depth : int, default=None
@@ -107,6 +110,8 @@ class RandomForestClassifier(Classifier, BaseForest):
         The indices of the samples that each tree drew.
     oob_score_ : float
         With `oob_score`, the score of the out-of-bag predictions in `oob_decision_function_`.
+    oob_importances_ : ndarray of shape (n_features,)
+        With `oob_importances`, the rise in a tree's error rate, or cost, when the feature is shuffled.
     classes_ : ndarray of shape (n_classes,)
         The sorted classes of the samples of positive weight.
     categories_ : list
@@ -141,6 +146,7 @@ class RandomForestClassifier(Classifier, BaseForest):
     bootstrap: bool = True
     max_samples: float | None = None
     oob_score: bool | Callable[..., float] = False
+    oob_importances: bool = False
     warm_start: bool = False
     max_depth: int | None = None
     min_samples_split: float = 2
@@ -173,7 +179,7 @@ class RandomForestClassifier(Classifier, BaseForest):
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class RandomForestRegressor(Regressor, BaseForest):
+class RandomForestRegressor(ForestRegressor, BaseForest):
     """A random forest (Breiman, 2001), which averages the values of its trees.
 
     It takes text, dates and missing values as they come.
@@ -192,6 +198,10 @@ class RandomForestRegressor(Regressor, BaseForest):
         Number or fraction of the samples drawn for each tree. None draws as many as there are.
     oob_score : bool or callable, default=False
         Whether to score the out-of-bag predictions: by accuracy, by R², or by `metric(y_true, y_pred)`.
+    oob_importances : bool, default=False
+        Whether to measure each feature's permutation importance on the out-of-bag samples.
+    quantiles : bool, default=False
+        Whether to keep the training targets of each leaf, for `predict_quantiles`.
     warm_start : bool, default=False
         Whether `fit` keeps the fitted trees, and adds more up to `n_estimators`.
     max_depth : int, default=None
@@ -251,6 +261,8 @@ class RandomForestRegressor(Regressor, BaseForest):
         The indices of the samples that each tree drew.
     oob_score_ : float
         With `oob_score`, the score of the out-of-bag predictions in `oob_prediction_`.
+    oob_importances_ : ndarray of shape (n_features,)
+        With `oob_importances`, the rise in a tree's mean squared error when the feature is shuffled.
     categories_ : list
         The sorted categories of each feature, or None for a numeric feature.
     feature_importances_ : ndarray of shape (n_features,)
@@ -283,6 +295,8 @@ class RandomForestRegressor(Regressor, BaseForest):
     bootstrap: bool = True
     max_samples: float | None = None
     oob_score: bool | Callable[..., float] = False
+    oob_importances: bool = False
+    quantiles: bool = False
     warm_start: bool = False
     max_depth: int | None = None
     min_samples_split: float = 2

@@ -24,7 +24,7 @@ from jaxtree._data import (
     shortest,
 )
 from jaxtree._export.arguments import Unwrapped
-from jaxtree._export.wording import ClassOutcome, Condition, Wording, needs_quotes, percent
+from jaxtree._export.wording import ClassOutcome, Condition, Wording, make_outcomes, needs_quotes, percent
 from jaxtree._predict import Predictor
 from jaxtree._runtime.arrays import on_host
 from jaxtree._runtime.messages import told_apart
@@ -37,13 +37,20 @@ _MAX_LISTED = 6  # categories in a condition
 _MAX_FEATURES = 5  # named in a forest's reason
 
 
-def explain(model: FittedModel, X: object, predictor: Predictor, runtime: Runtime) -> pd.DataFrame:
+def explain(
+    model: FittedModel, X: object, target_class: object, predictor: Predictor, runtime: Runtime
+) -> pd.DataFrame:
     """Return a table of each sample's prediction, its probability, and the reason for it."""
+    target = find_target_class(Unwrapped(model), target_class)
     matrix = model.schema.encode(X, runtime, owner=model.estimator)
     matrix = matrix if isinstance(matrix, sparse.csr_array | sparse.csr_matrix) else on_host(matrix)
     values = predictor.values(matrix)
     samples = SampleValues(model.schema, X, matrix)
-    explainer = ForestReasons(model, samples, values) if model.is_forest else TreeReasons(model, samples)
+    explainer = (
+        ForestReasons(model, samples, values, target)
+        if model.is_forest
+        else TreeReasons(model, samples, target_class)
+    )
 
     chunk_size, reasons = min(_MAX_CHUNK_SAMPLES, _MAX_CHUNK_VALUES // matrix.shape[1] + 1), []
     for first in range(0, len(values), chunk_size):
@@ -51,17 +58,28 @@ def explain(model: FittedModel, X: object, predictor: Predictor, runtime: Runtim
         visits = (predictor.visits(chunk, tree) for tree in range(len(model.trees)))
         reasons += explainer.reasons(first, visits)
     index = X.index if isinstance(X, pd.DataFrame) else None
-    return pd.DataFrame({**_prediction_columns(model, values), "reason": reasons}, index)
+    return pd.DataFrame({**_prediction_columns(model, values, target), "reason": reasons}, index)
 
 
-def _prediction_columns(model: FittedModel, values: np.ndarray) -> dict[str, np.ndarray]:
-    """Return each output's predictions and, for a classifier, their probabilities."""
+def find_target_class(source: Unwrapped, target_class: object) -> int | None:
+    """Return the index of `target_class` among the classes, or None if none was given."""
+    if target_class is None:
+        return None
+    (outcome,) = make_outcomes(source, None, target_class, None)
+    assert isinstance(outcome, ClassOutcome)
+    return outcome.target
+
+
+def _prediction_columns(model: FittedModel, values: np.ndarray, target: int | None) -> dict[str, np.ndarray]:
+    """Return each output's predictions and, for a classifier, the probabilities of those or of `target`."""
     trees, columns = model.trees[0].each_output(), {}
     for i, (tree, output) in enumerate(zip(trees, model.outputs.split(values), strict=True)):
         suffix = f"_{i}" if len(trees) > 1 else ""
         columns[f"prediction{suffix}"] = tree.outputs.predictions(output)
         if tree.classes is not None:
-            columns[f"probability{suffix}"] = output[np.arange(len(output)), tree.choose(output)]
+            columns[f"probability{suffix}"] = output[
+                np.arange(len(output)), tree.choose(output) if target is None else target
+            ]
     return columns
 
 
@@ -76,8 +94,8 @@ class PathCondition(NamedTuple):
 class TreeReasons:
     """Explains a tree's predictions by each sample's decision path, or paths if it is fractional."""
 
-    def __init__(self, model: FittedModel, samples: SampleValues) -> None:
-        self._wording, self._samples = Wording(Unwrapped(model)), samples
+    def __init__(self, model: FittedModel, samples: SampleValues, target_class: object) -> None:
+        self._wording, self._samples = Wording(Unwrapped(model), target_class=target_class), samples
         self._tree = self._wording.tree
         self._conditions = cache(self._conditions_to)
         self._describe = cache(self._describe_condition)
@@ -181,7 +199,9 @@ class ForestReasons:
     forest.
     """
 
-    def __init__(self, model: FittedModel, samples: SampleValues, values: np.ndarray) -> None:
+    def __init__(
+        self, model: FittedModel, samples: SampleValues, values: np.ndarray, target: int | None
+    ) -> None:
         self._trees, self._samples, self._values = model.trees, samples, values
         self._baseline = np.mean([tree.value[0] for tree in self._trees], axis=0)
         first = self._trees[0]
@@ -191,6 +211,8 @@ class ForestReasons:
         # [output, sample]: which of the values is the prediction, or the predicted class's probability.
         value_indices = first.outputs.split(np.arange(values.shape[1]))
         self._value_index = np.array([output[first.choose(values[:, output])] for output in value_indices])
+        if target is not None:
+            self._value_index[:] = target
 
     def reasons(self, first: int, visits: Iterator[sparse.csr_matrix]) -> list[str]:
         """Return the reasons for a chunk of samples that starts at `first`.

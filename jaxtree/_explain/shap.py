@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from scipy import sparse
 
-from jaxtree._data import Matrix
+from jaxtree._data import Matrix, find_columns, read_table
 from jaxtree._explain.shap_paths import (
     PathBatch,
     Paths,
@@ -32,8 +32,14 @@ _SPARE_PATHS = 16  # so that a batch's edges, with those up to the root, seldom 
 
 def shap_values(model: FittedModel, X: object, runtime: Runtime) -> np.ndarray | list[np.ndarray]:
     """Return the SHAP values of the samples, in the shape that the estimators document."""
-    matrix = model.schema.encode(X, runtime, owner=model.estimator)
-    return _by_output(model, tree_shap(model.trees, matrix, runtime))
+    table = read_table(X)
+    values = tree_shap(model.trees, model.schema.encode_table(table, runtime, "X", model.estimator), runtime)
+    labels = [column.name for column in model.schema.columns]
+    if positions := find_columns(labels, table.names, "X", model.estimator):
+        # The array has no labels, so plots take its columns to be X's.
+        in_training_order, values = values, np.zeros((len(values), table.n_columns, values.shape[2]))
+        values[:, positions] = in_training_order
+    return _by_output(model, values)
 
 
 def expected_value(model: FittedModel) -> float | np.ndarray | list[np.ndarray]:

@@ -76,6 +76,17 @@ class Predictor:
         blocks = dict(self._for_chunks(matrix, work))
         return sparse.vstack([sparse.csr_matrix((0, n_nodes)), *map(blocks.get, sorted(blocks))], "csr")
 
+    def leaves(self, matrix: Matrix) -> sparse.csr_array:
+        """Return float64 [row, node of any tree]: the fraction of each row that ends in each leaf."""
+
+        def work(chunk: Chunk) -> tuple[int, sparse.csr_array]:
+            n_rows = chunk.rows.stop - chunk.rows.start
+            row, node, fraction = router.in_leaves(self._nodes, chunk.walk, n_rows)
+            return chunk.rows.start, sparse.csr_array((fraction, (row, node)), (n_rows, self._nodes.n_nodes))
+
+        blocks = dict(self._for_chunks(matrix, work))
+        return sparse.vstack([blocks[first] for first in sorted(blocks)], "csr")
+
     @cached_property
     def _node_classes(self) -> np.ndarray:
         return self._choose(self._nodes.value)

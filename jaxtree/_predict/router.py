@@ -163,6 +163,17 @@ def heaviest_ends(nodes: Nodes, walk: Walk, rows: np.ndarray, tree: int) -> np.n
     return first[rows]
 
 
+def in_leaves(nodes: Nodes, walk: Walk, n_rows: int) -> Samples:
+    """Return the rows in the leaves of all the trees. One that stops at a split goes to all below it."""
+    batches, parts = _from_roots(np.arange(n_rows), nodes.roots, BATCH_SIZE), []
+    for ended in route_to_ends(nodes, walk, batches, BATCH_SIZE):
+        while (is_split := nodes.n_children[ended.node] > 0).any():
+            parts.append(ended.take(~is_split))
+            ended = ended.take(is_split).fan_out(nodes.first_child, nodes.n_children, nodes.share)
+        parts.append(ended)
+    return Samples.concatenate(parts)
+
+
 def visited(nodes: Nodes, walk: Walk, n_rows: int, tree: int) -> Samples:
     """Return a sample, in no order, for every node of one tree that a row reaches, numbered in that tree."""
     root, parent = nodes.roots[tree], nodes.trees[tree].parent

@@ -3,6 +3,7 @@
 from jaxtree._tree.categories import with_categories_restored, without_unneeded_categories
 from jaxtree._tree.check import require
 from jaxtree._tree.header import write_parameters
+from jaxtree._tree.leaf_targets import LeafTargets
 from jaxtree._tree.model import FittedModel, FittedTree, HasFittedModel, Node, count_features, fitted_model
 from jaxtree._tree.model_file import is_model_file, read_model, refusing_damage, write_model
 from jaxtree._tree.traversal import (
@@ -33,6 +34,7 @@ __all__ = [
     "FittedModel",
     "FittedTree",
     "HasFittedModel",
+    "LeafTargets",
     "Node",
     "SplitArrays",
     "SplitKind",

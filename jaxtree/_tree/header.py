@@ -283,17 +283,20 @@ def _read_nonnegative(written: Any, shape: tuple[int, ...], fault: str) -> np.nd
 def write_results(results: Mapping[str, Any]) -> dict[str, Any]:
     """Return the fitted attributes that do not follow from the trees, as JSON."""
     return {
-        name: value.to_dict("list") if isinstance(value, pd.DataFrame) else float(value)
+        name: value.to_dict("list") if isinstance(value, pd.DataFrame) else np.asarray(value, float).tolist()
         for name, value in results.items()
         if value is not None
     }
 
 
-def read_results(written: Any) -> dict[str, Any]:
+def read_results(written: Any, n_features: int) -> dict[str, Any]:
     results: dict[str, Any] = {
         name: float(written[name]) for name in ("ccp_alpha_", "oob_score_") if name in written
     }
     require(("ccp_alpha_" in written) == ("pruning_path_" in written), "it has half of a pruning result")
+    if "oob_importances_" in written:
+        results["oob_importances_"] = np.array(written["oob_importances_"], np.float64)
+        require(results["oob_importances_"].shape == (n_features,), "its importances have the wrong shape")
     if "pruning_path_" in written:
         path = {name: [float(x) for x in written["pruning_path_"][name]] for name in PATH_COLUMNS}
         results["pruning_path_"] = pd.DataFrame(path).astype({"n_leaves": np.int64})

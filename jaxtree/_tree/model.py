@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxtree._data import Category, Classes, Outputs, Schema
 from jaxtree._runtime.arrays import ranges
+from jaxtree._tree.leaf_targets import LeafTargets
 from jaxtree._tree.tree import SplitKind, Tree, shrunk_values
 
 _MIN_SAFE_IMPURITY = 1e-280
@@ -36,7 +37,7 @@ class FittedModel:
     parameters: dict[str, Any]  # of its constructor
     trees: list[FittedTree]
     class_weights: np.ndarray | None
-    results: dict[str, Any]  # ccp_alpha_, pruning_path_ and oob_score_, which do not follow from the trees
+    results: dict[str, Any]  # attributes such as oob_score_, which do not follow from the trees
     cli_settings: dict[str, Any] | None  # JSON that the command line keeps in a model file
     preset: Mapping[str, Any] = field(default_factory=dict)  # fixed by the class, like ID3's criterion
 
@@ -109,6 +110,7 @@ class FittedTree(Tree):
     costs: np.ndarray | None = None  # [true class, predicted class]
     shrinkage: float = 0.0
     grown_value: np.ndarray | None = None  # what `value` was before shrinkage, if there is any
+    targets: LeafTargets | None = None  # in a forest that predicts quantiles
 
     @classmethod
     def from_tree(

@@ -13,6 +13,7 @@ import os
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from jaxtree._runtime.files import replacing
 from jaxtree._tree import header
 from jaxtree._tree.categories import without_unneeded_categories
 from jaxtree._tree.check import DTYPES, LISTED, check_ordered, check_tree, require
+from jaxtree._tree.leaf_targets import read_leaf_targets, write_leaf_targets
 from jaxtree._tree.model import FittedModel, FittedTree
 from jaxtree._tree.tree import Tree
 
@@ -55,6 +57,8 @@ def write_model(path: Path, model: FittedModel) -> None:
     arrays = {"tree_size": np.array([tree.n_nodes for tree in trees], np.int64)}
     for name, dtype in DTYPES.items():
         arrays[name] = np.concatenate([getattr(tree, name) for tree in trees]).astype(dtype, copy=False)
+    if model.is_forest and trees[0].targets:
+        arrays |= write_leaf_targets([tree.targets for tree in trees if tree.targets])
     write_container(path, contents, arrays)
 
 
@@ -68,13 +72,16 @@ def read_model(path: Path) -> FittedModel:
         require(isinstance(contents["estimator"], str), "it names no estimator")
         require(isinstance(contents["command_line"], dict | None), "its command-line settings are invalid")
         trees = _read_trees(arrays, schema, outputs)
+        if "target_value" in arrays:
+            pairs = zip(trees, read_leaf_targets(arrays, trees), strict=True)
+            trees = [replace(tree, targets=targets) for tree, targets in pairs]
         strengths = header.read_shrinkage(contents.get("shrinkage"), len(trees))
         return FittedModel(
             contents["estimator"],
             header.read_parameters(contents["parameters"]),
             [tree.shrunk(strength) for tree, strength in zip(trees, strengths, strict=True)],
             header.read_class_weights(contents["class_weights"], outputs),
-            header.read_results(contents["results"]),
+            header.read_results(contents["results"], len(schema.columns)),
             contents["command_line"],
         )
 

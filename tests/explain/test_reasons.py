@@ -114,3 +114,20 @@ def test_sparse_tables_deep_trees_and_several_chunks(monkeypatch):
     pd.testing.assert_frame_equal(model.explain(rows), whole)
     model, rows = chain(300)
     assert model.explain(rows[3:4])["reason"][3].endswith(" in 293 more")
+
+
+def test_a_target_class_is_explained_whichever_is_predicted():
+    X, y = pd.DataFrame({"x": [0, 0, 0, 1]}), ["good", "good", "good", "bad"]
+    rows = pd.DataFrame({"x": [0, None]})
+    forest = jaxtree.RandomForestClassifier(1, bootstrap=False).fit(X, y)
+    assert forest.explain(rows, target_class="bad").iloc[0].tolist() == [
+        "good",
+        0,
+        "over the trees, the probability of bad moves from 25% to 0%: x = 0 (-25.0 points)",
+    ]
+    found = jaxtree.DecisionTreeClassifier().fit(X, y).explain(rows, target_class="bad")
+    assert found["probability"].tolist() == [0, 0.25] and "→ good (0% bad)" in found["reason"][1]
+    with pytest.raises(ValueError, match="target_class is 'ugly', which is not a class"):
+        forest.explain(rows, target_class="ugly")
+    with pytest.raises(ValueError, match="target_class was given, but the model is a regressor"):
+        jaxtree.DecisionTreeRegressor().fit(X, [0, 0, 0, 1]).explain(rows, target_class=1)

@@ -148,3 +148,10 @@ model.shap_values(X), model.explain(X), jaxtree.export_sql(model), jaxtree.expor
 assert "jax" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_values_follow_the_columns_given():
+    X = pd.DataFrame({"debt": [0, 0, 1, 1], "shoe": [40, 41, 40, 41]})
+    model = jaxtree.DecisionTreeRegressor().fit(X, [0, 0, 2, 2])
+    found = model.shap_values(X.assign(extra="a")[["shoe", "extra", "debt"]])
+    np.testing.assert_allclose(found, [[0, 0, -1], [0, 0, -1], [0, 0, 1], [0, 0, 1]])
