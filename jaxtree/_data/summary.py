@@ -301,8 +301,9 @@ def is_identifier(n_distinct: int, n_known: int) -> bool:
 def _looks_like_identifier(summary: ColumnSummary) -> bool:
     if summary.kind != "category":
         return len(summary.consecutive or ()) >= IDENTIFIER_ROWS
-    n_texts = sum(isinstance(value, str) for value in summary.category_weights)
-    return summary.order is None and is_identifier(n_texts, summary.n_known)
+    if summary.order or not is_identifier(len(summary.category_weights), summary.n_known):
+        return False
+    return is_identifier(sum(isinstance(value, str) for value in summary.category_weights), summary.n_known)
 
 
 def _warn_of_identifier(title: str, kind: ColumnKind, is_left_out: bool = False) -> None:

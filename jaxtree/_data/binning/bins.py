@@ -55,7 +55,8 @@ class ValueCounts(NamedTuple):
     @classmethod
     def from_values(cls, column: np.ndarray) -> ValueCounts:
         """Count the values. Subnormal ones count as zero."""
-        values, tiny = np.sort(column[column == column]), np.finfo(column.dtype).tiny
+        values, tiny = np.sort(column), np.finfo(column.dtype).tiny
+        values = values[: values.searchsorted(column.dtype.type(np.nan))]
         values[values.searchsorted(-tiny, "right") : values.searchsorted(tiny)] = 0
         is_bound = np.ones(len(values) + 1, bool)
         np.not_equal(values[1:], values[:-1], out=is_bound[1:-1])
@@ -114,21 +115,45 @@ class TableBins(NamedTuple):
         return np.min_scalar_type(self.max_n_bins(columns))
 
 
-def make_bins(sketch: ValueCounts, column: int, params: BinningParams) -> Bins:
-    """Return a column's bins: one for each category or value if they fit, and otherwise by quantiles."""
-    values, given = sketch.values, params.given.get(column)
-    if params.n_categories[column]:
-        return category_bins(params.n_categories[column])
-    required = values[:0] if given is None else given.as_edges(values.dtype)
-    if given is not None and given.are_all:
-        return Bins(np.append(np.unique(required), np.inf), False)
-    if len(values) <= params.max_bins:
-        return Bins(values, True)
-    ends = _bin_ends(sketch.counts, max(params.max_bins - len(required), 2), params.keeps_tails)
-    edges = values[ends]
-    if not params.thresholds_on_values:
-        edges = short_thresholds(edges, values[ends + 1], params.is_float32[column], params.is_time[column])
-    return Bins(np.append(edges if given is None else np.union1d(edges, required), np.inf), False)
+def make_bins(sketches: Mapping[int, ValueCounts], params: BinningParams) -> list[Bins]:
+    """Return some columns' bins: one for each category or value if they fit, and otherwise by quantiles."""
+    fixed = params.columns_with_given_bins
+    crowded = {
+        column: sketch
+        for column, sketch in sketches.items()
+        if len(sketch.values) > params.max_bins and column not in fixed
+    }
+    quantiles = _quantile_edges(crowded, params) if crowded else {}
+
+    def bins_of(column: int, values: np.ndarray) -> Bins:
+        if params.n_categories[column]:
+            return category_bins(params.n_categories[column])
+        if column not in crowded and column not in fixed:
+            return Bins(values, True)
+        edges = quantiles.get(column, values[:0])
+        if column in params.given:
+            edges = np.union1d(edges, params.given[column].as_edges(values.dtype))
+        return Bins(np.append(edges, np.inf), False)
+
+    return [bins_of(column, sketch.values) for column, sketch in sketches.items()]
+
+
+def _quantile_edges(sketches: Mapping[int, ValueCounts], params: BinningParams) -> dict[int, np.ndarray]:
+    """Return each column's edges, leaving room for its given ones. All are placed in one call, for speed."""
+    lows, highs = [], []
+    for column, (values, counts, _) in sketches.items():
+        n_given = len(params.given[column].values) if column in params.given else 0
+        ends = _bin_ends(counts, max(params.max_bins - n_given, 2), params.keeps_tails)
+        lows.append(values[ends])
+        highs.append(values[ends + 1])
+    if params.thresholds_on_values:
+        return dict(zip(sketches, lows, strict=True))
+    sizes = np.array([len(low) for low in lows])
+    columns = np.repeat(list(sketches), sizes)
+    edges = short_thresholds(
+        np.concatenate(lows), np.concatenate(highs), params.is_float32[columns], params.is_time[columns]
+    )
+    return dict(zip(sketches, np.split(edges, sizes.cumsum()[:-1]), strict=True))
 
 
 def category_bins(n_categories: int) -> Bins:

@@ -80,7 +80,7 @@ def index_writer(
     if runtime.backend == "loops":
         from jaxtree._data.binning.kernels import chunk_encoder
 
-        n_values, encode_chunk = chunk_encoder(lookup, bins.bin_dtype(columns), runtime)
+        n_values, encode_chunk = chunk_encoder(lookup, n_rows, bins.bin_dtype(columns), runtime)
         return partial(_write_by_rows, encode_chunk, n_values, columns, runtime)
     n_values = len(columns) * min(max(_NUMPY_VALUES // len(columns), 1), n_rows)
     look_up_chunk = partial(look_up, NUMPY, lookup.for_flat_rows(n_values))
@@ -124,24 +124,23 @@ def _write_by_rows(
     indices: np.ndarray,
 ) -> bool:
     """Fill `indices` a chunk of rows at a time, and return whether any value is missing."""
-    step = n_values // len(columns)
+    step, padding = n_values // len(columns), np.flatnonzero(columns == PADDING)
+    n_real = len(columns) - len(padding)
+    are_in_order = (columns[:n_real] == np.arange(n_real)).all()
 
     def write_rows(first: int) -> bool:
         out, values = indices[first : first + step], aligned_empty((n_values,), matrix.dtype)
-        _copy_features(matrix[first : first + step], columns, values[: out.size].reshape(out.shape))
+        rows, features = matrix[first : first + step], values[: out.size].reshape(out.shape)
+        if are_in_order:
+            features[:, :n_real] = rows[:, :n_real]
+        else:
+            features[:] = rows[:, columns]
+        for feature in padding:
+            features[:, feature] = 0
         out[:] = encode_chunk(values)[: out.size].reshape(out.shape)
         return not out.min()
 
     return any(runtime.map(write_rows, range(0, len(matrix), step)))
-
-
-def _copy_features(rows: np.ndarray, columns: np.ndarray, out: np.ndarray) -> None:
-    n_real = np.count_nonzero(columns != PADDING)
-    if (columns[:n_real] == np.arange(n_real)).all():
-        out[:, :n_real] = rows[:, :n_real]
-    else:
-        out[:] = rows[:, columns]
-    out[:, columns == PADDING] = 0
 
 
 def _suits_a_lookup(n_rows: int, columns: np.ndarray, bins: TableBins) -> bool:

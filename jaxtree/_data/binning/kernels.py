@@ -20,6 +20,7 @@ from jaxtree._runtime.xla import native, put, stretch
 CHUNK_VALUES = 2**25  # encoded in one call
 SEARCH_ROWS = 2**22  # of one column, searched in one call
 _FLAT_CHUNK = 2**18  # values in one call on "loops"
+_LARGE_FLAT_CHUNK = 2**20  # for a table of 16 such or more, since each call holds the interpreter's lock
 _TILE = 2**10  # values in one pass there, which stay in the first cache
 
 
@@ -129,7 +130,7 @@ def encode_chunk(
 
 
 def chunk_encoder(
-    lookup: Lookup, bin_dtype: np.dtype, runtime: Runtime
+    lookup: Lookup, n_rows: int, bin_dtype: np.dtype, runtime: Runtime
 ) -> tuple[int, Callable[[np.ndarray], np.ndarray]]:
     """Return the number of values in a chunk, and a function from such a chunk to its bin indices."""
     n_features = len(lookup.scale.floor)
@@ -137,7 +138,8 @@ def chunk_encoder(
         tables = jax.device_put(
             (lookup.for_flat_rows(round_up(n_features + _TILE, 2 * _TILE, 8)), np.uint32(n_features))
         )
-    n_values = round_up(n_features, _FLAT_CHUNK)
+    is_large = n_rows * n_features >= 16 * _LARGE_FLAT_CHUNK
+    n_values = round_up(n_features, _LARGE_FLAT_CHUNK if is_large else _FLAT_CHUNK)
     return n_values, lambda values: np.asarray(encode_flat_chunk(values, *tables, bin_dtype))
 
 

@@ -49,13 +49,10 @@ def find_bins(
     def sketch_all(sketch: Callable[[int], ValueCounts], group: Sequence[int]) -> dict[int, ValueCounts]:
         return dict(zip(group, _merge_processes(runtime.map(sketch, group), processes), strict=True))
 
-    def bin_column(sketches: dict[int, ValueCounts], column: int) -> tuple[Bins, bool]:
-        bins = make_bins(sketches[column], column, params)
+    def is_varied(column: int, sketch: ValueCounts, bins: Bins) -> bool:
         # The rows of a categorical column that are outside the sample are not searched.
-        may_be_missing = sketches[column].has_missing or (
-            params.n_categories[column] and not sample.is_complete
-        )
-        return bins, len(bins.upper) + bool(may_be_missing) > 1
+        may_be_missing = sketch.has_missing or (params.n_categories[column] and not sample.is_complete)
+        return len(bins.upper) + bool(may_be_missing) > 1
 
     def bin_group(group: Sequence[int]) -> list[tuple[Bins, bool]]:
         sketches = sketch_all(count_sampled, group)
@@ -68,7 +65,8 @@ def find_bins(
             ).items():
                 unsampled = ValueCounts.once_each(found.values[:MAX_UNSAMPLED], found.has_missing)
                 sketches[column] = ValueCounts.merge([sketches[column], unsampled])
-        return runtime.map(partial(bin_column, sketches), group)
+        found = zip(group, make_bins(sketches, params), strict=True)
+        return [(bins, is_varied(column, sketches[column], bins)) for column, bins in found]
 
     step = max(_VALUES_PER_GROUP // sample.size, 1)
     if processes.size == 1:
@@ -102,7 +100,7 @@ def bins_from_sample(
     """Return the bins for sampled values [column, row], and a mask of the columns that vary."""
 
     def count_sampled(column: int) -> ValueCounts:
-        values = np.ascontiguousarray(sampled[column])
+        values = sampled[column]
         if params.n_categories[column]:  # its bins are known
             return ValueCounts.once_each(np.empty(0, values.dtype), bool(np.isnan(values).any()))
         return ValueCounts.from_values(values)
@@ -190,7 +188,7 @@ def _find_unsampled(
 
         return find_unsampled_on_device(matrix, column, is_present, sampled, max_bins)
     values = matrix[:, column] if is_present is None else matrix[:, column][is_present]
-    found = ValueCounts.from_values(np.ascontiguousarray(values))
+    found = ValueCounts.from_values(values)
     return unsampled_among(found.values, sampled, found.has_missing)
 
 
