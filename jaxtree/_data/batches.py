@@ -26,6 +26,7 @@ from jaxtree._data.summary import (
     ColumnSummary,
     MaxCategories,
     categorical_mask,
+    category_counts,
     find_orders,
     make_schema,
     order_from_dtype,
@@ -198,8 +199,9 @@ class FirstPass:
             assert feature.summary is not None
             if feature.summary.kind != "category":
                 return feature.summary
-            return feature.summary.count_categories(codes.take(self.n_rows), weights)
+            return feature.summary.count_categories(codes.take(self.n_rows), counts)
 
+        counts = category_counts(weights, max_categories)
         schema = make_schema(map(summarize, self._features, self._codes), max_categories, n_classes)
         blocks = partial(self._encode_batches, schema)
         return schema, StreamedMatrix(blocks, (self.n_rows, self.n_columns), schema.training_dtype)

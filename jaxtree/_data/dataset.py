@@ -245,10 +245,10 @@ def _check_any_rows(table: Table, label: str, processes: Processes) -> None:
 def _weights_of_categories(
     sample_weight: np.ndarray | None, weights: np.ndarray | None, options: DataOptions
 ) -> np.ndarray | None:
-    """Return what each row adds to its category: its weight, or for "auto" the rows that it stands for."""
+    """Return the weights that tell how rare a category is. For "auto", a class's weight counts only if 0."""
     if options.max_categories != "auto" or weights is None:
         return weights
-    return (weights > 0) * (1.0 if sample_weight is None else np.ceil(sample_weight))
+    return (weights > 0) * (1.0 if sample_weight is None else sample_weight)
 
 
 class _Targets(NamedTuple):

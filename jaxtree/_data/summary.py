@@ -137,7 +137,7 @@ def learn_schema(
 ) -> tuple[Schema, Any]:
     """Return the schema of all the processes' rows, and this process's table encoded by it."""
     processes = SINGLE_PROCESS if runtime is None else Processes.from_runtime(runtime)
-    origin = processes.name(processes.rank)
+    origin, weights = processes.name(processes.rank), category_counts(weights, max_categories)
 
     def summarize(j: int) -> tuple[Numbers | Labels, ColumnSummary]:
         name, array = table.names[j], table.column(j)
@@ -265,6 +265,11 @@ def _make_column(summary: ColumnSummary, index: int, max_categories: MaxCategori
                 "lacks. Add it to the order, or make those values missing."
             )
     return column
+
+
+def category_counts(weights: np.ndarray | None, max_categories: MaxCategories) -> np.ndarray | None:
+    """Return what each row adds to its category: its weight, or for "auto" the rows that it stands for."""
+    return np.ceil(weights) if max_categories == "auto" and weights is not None else weights
 
 
 def _auto_limit(n_rows: np.ndarray, n_classes: int) -> int:

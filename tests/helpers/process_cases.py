@@ -35,6 +35,8 @@ def fits():
     order = np.argsort(~is_first.to_numpy(), kind="stable")
     lacking = {"X": X.iloc[order], "y": labels[order], "sample_weight": weights[order]}
     weightless = {**shop, "sample_weight": np.where(np.arange(len(X)) < 100, 0, weights)}
+    row = np.arange(len(X))
+    texts = {"id": row.astype(str), "note": np.where(row % 3, row, row % 2).astype(str)}
     large = noisy_table(100_000, 2, n_columns=4)
     large.matrix[:, 3] = large.matrix[:, 3] > 0
     large.matrix[[5, 99_998], 3] = 7, 8  # values that the sample may miss
@@ -47,6 +49,7 @@ def fits():
         "last empty": (tree(pruning="reduced_error"), validated, len(X)),
         "weightless": (tree(), weightless, 100),
         "pooled": (tree(max_categories=4), shop, 200),
+        "rare and identifier": (tree(max_depth=3), {**shop, "X": X.assign(**texts)}, 200),
         "pre": (tree(pruning="pre", pruning_loss="brier"), validated, 200),
         "pre, first empty": (tree(pruning="pre", pruning_loss="brier"), validated, 0),
         "cost complexity": (tree(pruning="cost_complexity"), validated, 200),
