@@ -42,7 +42,7 @@ EXTRA_TREES: Preset = {"splitter": "random"}
 
 VALIDATED_PRUNING = ("pre", "reduced_error", "cost_complexity")
 _DEFAULT_FOLDS = 5
-_MANY_CATEGORIES, _CHANCE_MARGIN = 20, 2.0  # of correct_for_chance="auto"
+_MANY_CATEGORIES = 20  # of correct_for_chance="auto"
 _PRUNED_LEAF_SIZE, _MIN_LEAVES = 7, 50  # of min_samples_leaf="auto"
 _CRITERION_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 _MAX_LIMIT = 2**31 - 1  # a larger limit acts as this one does, and kernels take 32-bit integers
@@ -336,7 +336,7 @@ class FitConfig:
         if not (searches_groups and has_many_categories and isinstance(self.criterion, str)):
             return None
         # Uneven weights may be counts of samples, and the penalty is then too high to refuse a split by.
-        return ChanceRule(_MANY_CATEGORIES, _CHANCE_MARGIN, may_refuse=_has_even_weights(data))
+        return ChanceRule(_MANY_CATEGORIES, may_refuse=_has_even_weights(data))
 
 
 def _has_even_weights(data: Dataset) -> bool:

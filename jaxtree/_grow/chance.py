@@ -15,12 +15,12 @@ from jaxtree._grow.criteria.base import BaseCriterion, Candidates, FeatureInfo, 
 from jaxtree._grow.criteria.classification import ClassCriterion
 from jaxtree._grow.params import Bag, CategoricalSplit, ChanceRule
 from jaxtree._grow.state import ALL_KNOWN, NO_SPLIT, NodeSummary, Scales, SplitInfo
-from jaxtree._runtime.arrays import TOLERANCE
 from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
 _KEPT_BY_HALVES = 2 / np.pi  # of the variance of normal values, when they are split in two
 _MIN_EVENTS = 1e-9
-_HARMLESS = 0.03  # a penalty below this fraction of the impurity; such a split may lead to an interaction
+_MARGIN = 2.0  # by which a split without a rival must beat its penalty, in spreads of the gain on noise
+_HARMLESS = 0.01  # a penalty below this fraction of the impurity; such a split may lead to an interaction
 
 
 @dataclass(frozen=True)
@@ -44,25 +44,30 @@ class ChanceCorrection:
         assert candidates.noise is not None
         noise = Noise._make(map(candidates.broadcast, candidates.noise))
         penalty = self.penalty(xp, noise, candidates.features, candidates.splits)
-        is_refused = self.refuses(gain, penalty, noise)
-        splits = candidates.splits._replace(gain=xp.where(is_refused, NO_SPLIT, candidates.splits.gain))
-        candidates, net = replace(candidates, splits=splits), gain - penalty
+        if self.rule.may_refuse:
+            is_refused = self._is_refused(xp, candidates, noise, gain, penalty)
+            splits = candidates.splits._replace(gain=xp.where(is_refused, NO_SPLIT, candidates.splits.gain))
+            candidates = replace(candidates, splits=splits)
+        net = gain - penalty
         is_beaten = candidates.any(candidates.is_valid & (net > candidates.tolerance))
         score, may_win = self.criterion.rank(xp, candidates, xp.maximum(net, 0))
         score = xp.where(is_beaten, score, net + noise.impurity)
         return score, xp.where(is_beaten, may_win, candidates.is_valid)
 
-    def refuses(self, gain: Floats, penalty: Floats, noise: Noise) -> Bools:
-        """Return which splits are ruled out: those that do not beat chance, unless nearly harmless."""
-        is_risky = self.rule.may_refuse & (penalty > _HARMLESS * noise.impurity)
-        return is_risky & (gain - penalty <= TOLERANCE * noise.impurity)
+    def _is_refused(
+        self, xp: Namespace, candidates: Candidates, noise: Noise, gain: Floats, penalty: Floats
+    ) -> Bools:
+        """Return which splits do not clearly beat chance, in nodes that no uncorrected feature splits."""
+        has_rival = candidates.any(candidates.is_valid & (candidates.n_categories < self.rule.min_categories))
+        spread = xp.sqrt(penalty * noise.gain / xp.maximum(noise.n_directions, 1))
+        is_doubtful = gain <= penalty + _MARGIN * spread
+        return ~has_rival & is_doubtful & (penalty > _HARMLESS * noise.impurity)
 
     def penalty(self, xp: Namespace, noise: Noise, features: FeatureInfo, splits: SplitInfo) -> Floats:
         """Return what is taken off the gain of each split."""
-        n_gains = 1 + self._excess(xp, noise, features, splits)
-        n_gains += self.rule.margin * xp.sqrt(n_gains / xp.maximum(noise.n_directions, 1))
+        chance_gain = noise.gain * (1 + self._excess(xp, noise, features, splits))
         is_corrected = xp.pick(features.n_categories, splits.feature) >= self.rule.min_categories
-        return xp.where(is_corrected, xp.minimum(noise.gain * n_gains, noise.impurity), 0)
+        return xp.where(is_corrected, xp.minimum(chance_gain, noise.impurity), 0)
 
     def _excess(self, xp: Namespace, noise: Noise, features: FeatureInfo, splits: SplitInfo) -> Floats:
         """Return what choosing the best of a feature's splits adds on noise, in gains of one fixed split."""

@@ -26,8 +26,7 @@ class ChanceRule:
     """Which features the correction for chance applies to, and how strictly."""
 
     min_categories: int = 0  # a feature with fewer keeps its whole gain; a numeric one has none
-    margin: float = 0.0  # added to the penalty, in multiples of the spread of the gain on noise
-    may_refuse: bool = False  # if so, a split that does not beat its penalty can be ruled out
+    may_refuse: bool = False  # if so, a node can stay a leaf although a corrected feature splits it
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from jaxtree.reference._criteria import (
     WeightedTargets,
     entropy,
 )
-from jaxtree.reference._data import TOLERANCE, Parameters, Samples, Table
+from jaxtree.reference._data import Parameters, Samples, Table
 from jaxtree.reference._split import Candidate
 from jaxtree.reference._tree import Node, SplitRule
 
-MANY_CATEGORIES, MARGIN, HARMLESS = 20, 2.0, 0.03  # of correct_for_chance="auto"
+MANY_CATEGORIES, MARGIN, HARMLESS = 20, 2.0, 0.01  # of correct_for_chance="auto"
 
 
 def is_corrected(column: int, table: Table, params: Parameters) -> bool:
@@ -27,22 +27,36 @@ def is_corrected(column: int, table: Table, params: Parameters) -> bool:
     return searches_groups and has_many and isinstance(params.criterion, str)
 
 
-def is_refused(split: Candidate, node: Node, table: Table, params: Parameters) -> bool:
-    """Return whether "auto" rules a split out, since it has a large penalty and does not beat it."""
-    is_risky = params.correct_for_chance == "auto" and split.penalty > HARMLESS * node.impurity
-    return is_risky and table.has_even_weights and split.gain - split.penalty <= TOLERANCE * node.impurity
+def without_refused(
+    splits: list[Candidate], node: Node, samples: Samples, table: Table, params: Parameters
+) -> list[Candidate]:
+    """Return the splits that "auto" allows. If all are corrected, each must clearly beat its penalty."""
+    may_refuse = params.correct_for_chance == "auto" and table.has_even_weights
+    if not (splits and may_refuse and all(is_corrected(s.rule.column, table, params) for s in splits)):
+        return splits
+    fixed_gain, d, _ = node_noise(node, samples, table)
+    return [
+        split
+        for split in splits
+        if split.penalty <= HARMLESS * node.impurity
+        or split.gain > split.penalty + MARGIN * sqrt(split.penalty * fixed_gain / d)
+    ]
 
 
 def chance_gain(rule: SplitRule, node: Node, samples: Samples, table: Table, params: Parameters) -> float:
     """Return a split's penalty: what the best split of its kind would gain on a feature of pure noise."""
     if not is_corrected(rule.column, table, params):
         return 0.0
+    fixed_gain, d, odds = node_noise(node, samples, table)
+    excess = excess_of(rule, max(node.n_samples, 1), d, odds, table, params)
+    return min(fixed_gain * (1 + excess), node.impurity)
+
+
+def node_noise(node: Node, samples: Samples, table: Table) -> tuple[float, float, float]:
+    """Return what one fixed split of a node gains on noise, and the rest of `noise_model`."""
     rows = [(table.targets[row], fraction * table.weights[row] / node.weight) for row, fraction in samples]
     scale, d, odds = noise_model(rows, table.criterion)
-    n_gains = 1 + excess_of(rule, max(node.n_samples, 1), d, odds, table, params)
-    if params.correct_for_chance == "auto":
-        n_gains += MARGIN * sqrt(n_gains / d)
-    return min(scale * n_gains / max(node.n_samples * table.evenness - 1, 1), node.impurity)
+    return scale / max(node.n_samples * table.evenness - 1, 1), d, odds
 
 
 def excess_of(

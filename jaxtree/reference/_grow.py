@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from numpy.random import RandomState
 
-from jaxtree.reference._chance import chance_gain, is_refused
+from jaxtree.reference._chance import chance_gain, without_refused
 from jaxtree.reference._data import TOLERANCE, Parameters, Samples, Table, at_least
 from jaxtree.reference._prune import loss
 from jaxtree.reference._split import Candidate, FeatureSplitter, splitmix64
@@ -79,7 +79,7 @@ def ranked_splits(current: OpenNode, table: Table, params: Parameters) -> list[C
     if current.depth == params.max_depth or node.is_pure or is_too_small(node, params):
         return []
     splits = [split for column in current.columns if (split := best_split_on(current, column, table, params))]
-    splits = [split for split in splits if not is_refused(split, node, table, params)]
+    splits = without_refused(splits, node, current.samples, table, params)
     scores = scores_of(splits, node, table, params) if splits else []
     if not at_least(max(scores, default=-inf), 1e-6 if params.criterion == "j48" else params.epsilon):
         return []

@@ -20,11 +20,11 @@ SETTINGS = [
 ]
 
 
-def check(name, seed, missing, is_weighted, more, validates=False, n_towns=11):
+def check(name, seed, missing, is_weighted, more, validates=False, **sizes):
     model, kind = estimator(name, **more)
-    X, targets = table(seed, missing=missing, n_towns=n_towns)
+    X, targets = table(seed, missing=missing, **sizes)
     weights = np.random.default_rng(seed).choice([0.3, 1, 2.7], len(X)) if is_weighted else None
-    X_val, held_out = table(seed + 100, missing=missing, n_towns=n_towns)
+    X_val, held_out = table(seed + 100, missing=missing, **sizes)
     validation = {"X_val": X_val, "y_val": held_out[kind]} if validates else {}
     (tree,) = model.fit(X, targets[kind], weights, **validation)._trees
 

@@ -50,6 +50,12 @@ def test_the_default_correction_with_the_rest(more):
     check("entropy", 5, 0.05, False, more, validates="pruning" in more, n_towns=24)
 
 
+@pytest.mark.parametrize("name", [*PLAIN, "poisson", "several numbers"])
+def test_the_default_correction_where_no_other_feature_has_a_split(name):
+    # Each of the other features is used once, so the towns are left alone in the deeper nodes.
+    check(name, 2, 0.0, False, {"reuse_features": False}, n_towns=24, n_rows=400)
+
+
 @pytest.mark.parametrize(("seed", "name"), list(enumerate(AHEAD)))
 def test_lookahead(seed, name):
     missing, is_weighted, more = SETTINGS[seed % len(SETTINGS)]
@@ -79,9 +85,9 @@ def test_shrinkage(name):
 
 @pytest.mark.parametrize("backend", ["loops", "arrays"])
 def test_back_ends_agree(backend):
-    X, targets = table(0, n_rows=5_000 if backend == "loops" else 100, missing=0.05)
+    X, targets = table(0, n_rows=5_000 if backend == "loops" else 100, missing=0.05, n_towns=24)
     X = X if backend == "loops" else X[["a", "town"]]
-    model, kind = estimator("entropy", lookahead=2, max_depth=2, correct_for_chance=True, missing="learned")
+    model, kind = estimator("entropy", lookahead=2, max_depth=2, missing="learned")
     found, expected = (
         model.set_params(backend=own).fit(X, targets[kind])._trees[0] for own in (backend, "numpy")
     )
