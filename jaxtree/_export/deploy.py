@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from jaxtree._export.arguments import unwrap
+import numpy as np
+from numpy.typing import DTypeLike
+
+from jaxtree._export.arguments import check_flags, unwrap
 from jaxtree._export.flat_model import FlatModel
 
 if TYPE_CHECKING:
@@ -19,6 +22,7 @@ def export_sql(
     *,
     dialect: str = "duckdb",
     proba: bool = False,
+    leaf: bool = False,
     keep: str | Sequence[str] = (),
 ) -> str:
     """Return one SELECT statement that computes the model's prediction for each row of a table.
@@ -32,10 +36,13 @@ def export_sql(
     table : str or sequence of str, default="data"
         The table to read. Its columns must be named as the model's features, or x0, x1, … if those had
         no names. A dot separates a schema from a table; for a name with a dot in it, pass a tuple.
-    dialect : str, default="duckdb"
-        "duckdb", "sqlite", "postgres", or another of SQLGlot's dialects.
+    dialect : {"duckdb", "sqlite", "postgres", "mysql", "clickhouse"}, default="duckdb"
+        The engine that runs the query. "mysql" is also for MariaDB.
     proba : bool, default=False
         Add a `p_CLASS` column with the probability of each class.
+    leaf : bool, default=False
+        Add a `leaf` column with the id of the node where the row ends, as `apply` gives it.
+        A forest is refused.
     keep : str or sequence of str, default=()
         Columns of the table to return before `prediction`, such as a key.
 
@@ -64,11 +71,15 @@ def export_sql(
     _require("sqlglot", "export_sql")
     from jaxtree._export.to_sql import write_query
 
-    return write_query(FlatModel.from_unwrapped(unwrap(model)), table, dialect, proba, keep)
+    check_flags(proba=proba, leaf=leaf)
+    return write_query(FlatModel.from_unwrapped(unwrap(model)), table, dialect, proba, leaf, keep)
 
 
 def export_onnx(
-    model: object, *, missing_text: str | Sequence[str] = ("", "nan", "None", "<NA>")
+    model: object,
+    *,
+    missing_text: str | Sequence[str] = ("", "nan", "None", "<NA>"),
+    dtype: DTypeLike = "float64",
 ) -> onnx.ModelProto:
     """Return an ONNX model that makes the same predictions.
 
@@ -80,7 +91,9 @@ def export_onnx(
         Or a search or threshold wrapper around one, or a pipeline that only selects features before it.
     missing_text : str or sequence of str, default=("", "nan", "None", "<NA>")
         The strings that stand for a missing value in a text input, since ONNX has no null. A string
-        that is one of the feature's categories stays that category.
+        that is one of the feature's categories stays that category, with a warning.
+    dtype : {"float64", "float32"}, default="float64"
+        The type of the inputs for numeric features. Dates and categories are not affected.
 
     Returns
     -------
@@ -104,8 +117,10 @@ def export_onnx(
     _require("onnx", "export_onnx")
     from jaxtree._export.to_onnx import build_model
 
+    if dtype not in ("float32", "float64", np.float32, np.float64, float):
+        raise ValueError(f"dtype must be 'float64' or 'float32', not {dtype!r}.")
     markers = [missing_text] if isinstance(missing_text, str) else missing_text
-    return build_model(FlatModel.from_unwrapped(unwrap(model)), markers)
+    return build_model(FlatModel.from_unwrapped(unwrap(model)), list(map(str, markers)), np.dtype(dtype))
 
 
 def _require(library: str, function: str) -> None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from jaxtree._data import Category, Column, other_spellings
+from jaxtree._data import UNSEEN, Category, Column, other_spellings
 from jaxtree._export.arguments import Cutoff, Unwrapped
 from jaxtree._predict import Nodes
 from jaxtree._runtime.arrays import TOLERANCE
@@ -17,6 +19,7 @@ from jaxtree._runtime.namespace import NUMPY
 from jaxtree._tree import DIVIDED, STOPPED, FittedTree, SplitArrays, step
 
 _MAX_CHUNK_PAIRS = 2**18  # (node, category) pairs
+_MAX_LISTED_LEVELS = 12  # of an ordered feature; with more, its splits compare ranks
 
 
 @dataclass(frozen=True)
@@ -26,27 +29,19 @@ class FlatModel:
     trees: list[FittedTree]
     inputs: list[Input]
     outputs: list[Output]
+    cli_settings: dict[str, Any] | None  # how the command line read the training file
 
     @classmethod
     def from_unwrapped(cls, source: Unwrapped) -> FlatModel:
-        """Flatten a model. Of a pipeline's steps, only feature selection can be exported."""
-        from sklearn.feature_selection import SelectorMixin  # slow to import, and no fit needs it
-
-        for name, transformer in source.steps:
-            if not isinstance(transformer, SelectorMixin):
-                raise ValueError(
-                    f"The pipeline's step {name!r} changes the values before the model sees them, and an "
-                    "export cannot repeat it. Fit on the plain columns, since a tree needs no scaling, "
-                    "encoding or imputing; or export pipeline[-1], and give it transformed columns."
-                )
+        """Flatten a model. A pipeline's earlier steps may only select columns."""
         trees = source.model.trees
-        inputs = list(map(Input, source.names, trees[0].schema.columns))
+        inputs = list(map(Input, _source_names(source), trees[0].schema.columns))
         columns = trees[0].outputs.split(np.arange(trees[0].value.shape[1]))
         outputs = [
             Output(f"_{i}" if len(columns) > 1 else "", columns[i].tolist(), tree, source.cutoff)
             for i, tree in enumerate(trees[0].each_output())
         ]
-        return cls(trees, inputs, outputs)
+        return cls(trees, inputs, outputs, source.model.cli_settings)
 
     @cached_property
     def nodes(self) -> Nodes:
@@ -63,6 +58,29 @@ class FlatModel:
         numeric = [column for _, column in self.inputs if column.kind != "category" and not column.is_blank]
         return np.dtype(np.float32 if all(column.is_float32 for column in numeric) else np.float64)
 
+    @cached_property
+    def has_fractional_splits(self) -> bool:
+        """Whether some split sends a missing value down every branch."""
+        return any(is_fractional(split.if_missing) for split in self.splits.values())
+
+    def named_categories(self, feature: int) -> dict[Category, int]:
+        """Return the `spellings` of the categories that some split tells from an unseen one."""
+        codes = self._listed_codes.get(feature)
+        spellings = self.inputs[feature].spellings()
+        return {value: code for value, code in spellings.items() if codes is None or code in codes}
+
+    def is_ranked(self, feature: int) -> bool:
+        """Return whether a feature is categorical, but its splits have thresholds on its codes."""
+        return self.inputs[feature].is_categorical and feature not in self._listed_codes
+
+    @cached_property
+    def _listed_codes(self) -> dict[int, set[int]]:
+        codes: dict[int, set[int]] = {}
+        for split in self.splits.values():
+            if split.listed is not None:
+                codes.setdefault(split.feature, set()).update(*split.listed.values())
+        return codes
+
     def children(self, node: int) -> range:
         first = int(self.nodes.first_child[node])
         return range(first, first + int(self.nodes.n_children[node]))
@@ -78,17 +96,34 @@ class FlatModel:
         for j in self.used_features:
             nodes = np.flatnonzero(feature == j)
             if self.inputs[j].is_categorical:
-                values = np.r_[np.nan, -1, np.arange(self.inputs[j].column.n_codes)]
-                for node, destinations in _destinations(arrays, nodes, values):
-                    missing, default, known = int(destinations[0]), int(destinations[1]), destinations[2:]
-                    listed: dict[int, list[int]] = {}
-                    for code in np.flatnonzero(known != default).tolist():
-                        listed.setdefault(int(known[code]), []).append(code)
-                    splits[node] = Split(j, missing, default, listed=dict(sorted(listed.items())))
+                splits.update(self._rank_splits(arrays, j, nodes) or self._listed_splits(arrays, j, nodes))
             else:
                 for node, (missing,) in _destinations(arrays, nodes, np.array([np.nan])):
                     splits[node] = Split(j, int(missing), self.children(node)[1], float(threshold[node]))
         return dict(sorted(splits.items()))
+
+    def _listed_splits(self, arrays: SplitArrays, j: int, nodes: np.ndarray) -> dict[int, Split]:
+        splits, values = {}, np.r_[np.nan, UNSEEN, np.arange(self.inputs[j].column.n_codes)]
+        for node, destinations in _destinations(arrays, nodes, values):
+            missing, default, known = int(destinations[0]), int(destinations[1]), destinations[2:]
+            listed: dict[int, list[int]] = {}
+            for code in np.flatnonzero(known != default).tolist():
+                listed.setdefault(int(known[code]), []).append(code)
+            splits[node] = Split(j, missing, default, listed=dict(sorted(listed.items())))
+        return splits
+
+    def _rank_splits(self, arrays: SplitArrays, j: int, nodes: np.ndarray) -> dict[int, Split] | None:
+        """Return the splits as thresholds on the codes, if the feature has many levels and they allow it."""
+        splits, column = {}, self.inputs[j].column
+        if not column.is_ordered or column.n_codes <= _MAX_LISTED_LEVELS:
+            return None
+        for node, destinations in _destinations(arrays, nodes, np.r_[np.nan, np.arange(column.n_codes)]):
+            children, known = self.children(node), destinations[1:]
+            n_low = int((known == children[0]).sum())
+            if len(children) != 2 or (known[n_low:] != children[1]).any():
+                return None
+            splits[node] = Split(j, int(destinations[0]), children[1], n_low - 1.0)
+        return splits
 
 
 class Input(NamedTuple):
@@ -178,6 +213,50 @@ def _destinations(
     for some in np.array_split(nodes, len(nodes) * len(values) // _MAX_CHUNK_PAIRS + 1):
         destinations = step(NUMPY, arrays, lambda _: values, some[:, None].repeat(len(values), axis=1))
         yield from zip(some.tolist(), np.asarray(destinations), strict=True)
+
+
+def _source_names(source: Unwrapped) -> list[str]:
+    """Return the name that each of the model's features has in the table that a pipeline is given."""
+    if not source.steps:
+        return source.names
+    first = source.steps[0][1]
+    for name, transformer in source.steps:
+        if not _only_selects(transformer):
+            raise ValueError(
+                f"The pipeline's step {name!r} changes the values before the model sees them, and an "
+                "export cannot repeat it. Fit on the plain columns, since a tree needs no scaling, "
+                "encoding or imputing; or export pipeline[-1], and give it transformed columns."
+            )
+    # A row that holds the columns' own positions shows where each of them ends up.
+    names, row = getattr(first, "feature_names_in_", None), np.arange(first.n_features_in_)[None]
+    row = row if names is None else pd.DataFrame(row, columns=names)
+    for _, transformer in source.steps:
+        row = transformer.transform(row)
+    found = [f"x{j}" if names is None else str(names[j]) for j in np.asarray(row, int)[0]]
+    if repeated := [name for name, count in Counter(found).items() if count > 1]:
+        raise ValueError(
+            f"The pipeline passes on column {repeated[0]!r} twice. Leave one out, and fit again."
+        )
+    return found
+
+
+def _only_selects(transformer: Any) -> bool:
+    """Return whether a fitted transformer passes some of its columns on, unchanged."""
+    # These are slow to import, and no fit needs them.
+    from sklearn.compose import ColumnTransformer
+    from sklearn.feature_selection import SelectorMixin
+    from sklearn.pipeline import Pipeline
+    from sklearn.preprocessing import FunctionTransformer
+
+    if isinstance(transformer, ColumnTransformer):
+        used = transformer.output_indices_
+        parts = [part for name, part, _ in transformer.transformers_ if used[name].stop > used[name].start]
+        return not transformer.transformer_weights and all(map(_only_selects, parts))
+    if isinstance(transformer, Pipeline):
+        return all(_only_selects(part) for _, part in transformer.steps)
+    if isinstance(transformer, FunctionTransformer):
+        return transformer.func is None
+    return isinstance(transformer, SelectorMixin) or transformer in ("passthrough", None)
 
 
 def unique_name(name: str, taken: Iterable[str]) -> str:

@@ -1,39 +1,90 @@
-"""The building blocks of a SQL export: names and literals, the input columns, and the layout of lines."""
+"""The building blocks of a SQL export: each engine's names, literals and functions, and the layout."""
 
 from __future__ import annotations
 
 import math
 import re
+import sys
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
-from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
 import sqlglot
 from sqlglot import exp
 
-from jaxtree._data import Category, shortest
-from jaxtree._export.flat_model import FlatModel, Input, unique_name
+from jaxtree._data import shortest
+
+# The tests run each of these on its engine.
+DIALECTS = ("duckdb", "sqlite", "postgres", "mysql", "clickhouse")
+_OTHER_NAMES = {"postgresql": "postgres", "mariadb": "mysql"}
 
 _UNWRITABLE = re.compile("[\x00\ud800-\udfff]")
 _EXACT_DIGITS = 15  # DuckDB reads a longer number as a decimal, and rounds twice on the way to a double
 _POSTGRES_NAME_BYTES = 63
-
+JIT_LINES = 100  # PostgreSQL takes longer to compile more lines than to run them on most tables
 
 # SQLite's dates are text. Its functions round to milliseconds, so the second's fraction is kept apart.
-_SQLITE_SECOND = "SUBSTR({x}, 1, 19) || LTRIM(SUBSTR({x}, 20), '.0123456789')"
 _SQLITE_DATE = (
-    f"DATETIME({_SQLITE_SECOND}) || RTRIM(SUBSTR(PRINTF('%.9f', '0' || SUBSTR({{x}}, 20)), 2), '.0')"
+    "DATETIME(SUBSTR({x}, 1, 19) || LTRIM(SUBSTR({x}, 20), '.0123456789'))"
+    " || RTRIM(SUBSTR(PRINTF('%.9f', '0' || SUBSTR({x}, 20)), 2), '.0')"
 )
-_MICROSECONDS = {
-    "duckdb": "EPOCH_US({x})",
-    "postgres": "EXTRACT(EPOCH FROM {x}) * 1000000",
-    "sqlite": "STRFTIME('%s', SUBSTR({x}, 1, 19)) * 1e6 + ROUND(('0' || SUBSTR({x}, 20)) * 1e9) / 1e3",
-}
-_DUCKDB_NANOSECONDS = "EPOCH_NS({x}) // 1000 + EPOCH_NS({x}) % 1000 / 1000"
+_MYSQL_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9:.]+(Z|[+]00:00)?)?$"  # its cast drops what follows
 
+# Each engine's expression for a function of x. "*" stands for the engines that are not named.
+_FUNCTIONS = {
+    "double": {
+        "*": "CAST({x} AS DOUBLE)",
+        "sqlite": "CAST({x} AS REAL)",
+        "postgres": "CAST({x} AS DOUBLE PRECISION)",
+        "clickhouse": "toFloat64({x})",
+    },
+    "text": {"*": "CAST({x} AS TEXT)", "mysql": "CONVERT({x} USING utf8mb4)", "clickhouse": "toString({x})"},
+    # Text that equals only itself, whatever the column's collation.
+    "exact": {
+        "*": '{x} COLLATE "C"',
+        "sqlite": "{x} COLLATE BINARY",
+        "mysql": "CAST({x} AS BINARY)",
+        "clickhouse": "{x}",
+    },
+    "is_text": {
+        "duckdb": "TYPEOF({x}) LIKE 'VARCHAR%'",
+        "sqlite": "TYPEOF({x}) = 'text'",
+        "postgres": "PG_TYPEOF({x}) = ANY(CAST('{{text, varchar, bpchar}}' AS REGTYPE[]))",
+        "mysql": "(CHARSET({x}) <> 'binary')",
+        "clickhouse": "(toTypeName({x}) LIKE '%String%')",
+    },
+    "is_float32": {
+        "duckdb": "TYPEOF({x}) = 'FLOAT'",
+        "postgres": "PG_TYPEOF({x}) = CAST('real' AS REGTYPE)",
+        # A FLOAT is printed with six digits, and any other number in full.
+        "mysql": "CHARSET({x}) = 'binary' AND CAST(CAST({x} AS CHAR) AS DOUBLE) <> {x}",
+        "clickhouse": "toTypeName({x}) LIKE '%Float32%'",
+    },
+    "float32": {"*": "CAST({x} AS REAL)", "mysql": "CAST({x} AS FLOAT)", "clickhouse": "toFloat32({x})"},
+    "is_number": {
+        "sqlite": "CAST({x} AS REAL) = {x}",  # beside a number, text is converted if all of it is one
+        "mysql": "{x} REGEXP '^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?$'",
+    },
+    "microseconds": {
+        "duckdb": "EPOCH_US({x})",
+        "sqlite": "STRFTIME('%s', SUBSTR({x}, 1, 19)) * 1e6 + ROUND(('0' || SUBSTR({x}, 20)) * 1e9) / 1e3",
+        "postgres": "EXTRACT(EPOCH FROM {x}) * 1000000",
+        "mysql": "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', {x})",
+        "clickhouse": "toUnixTimestamp64Micro({x})",
+    },
+    "nanoseconds": {  # as microseconds
+        "duckdb": "EPOCH_NS({x}) // 1000 + EPOCH_NS({x}) % 1000 / 1000",
+        "clickhouse": "intDiv(toUnixTimestamp64Nano({x}), 1000) + toUnixTimestamp64Nano({x}) % 1000 / 1000",
+    },
+    # A condition that fails with an error that quotes the message. Only two engines have a function for that.
+    "error": {
+        "duckdb": "ERROR({message} || ': ' || CAST({x} AS TEXT))",
+        "sqlite": "JSON_EXTRACT('{{}}', {message} || ': ' || {x})",
+        "postgres": "CAST({message} || ': ' || CAST({x} AS TEXT) AS BOOLEAN)",
+        "mysql": "EXP(710 + LENGTH(CONCAT({message}, {x}))) > 0",
+        "clickhouse": "throwIf({x} IS NOT NULL, {message})",
+    },
+}
 
 # SQL is built as lists of lines, so that indenting leaves a line break within a name or a value alone.
 Lines = list[str]
@@ -43,15 +94,57 @@ class Dialect:
     """Writes names, values and types so that one engine reads back exactly what is meant."""
 
     def __init__(self, name: str) -> None:
-        self.name = {"postgresql": "postgres"}.get(str(name).lower(), str(name).lower())
-        if not self.name or sqlglot.Dialect.get(self.name) is None:
+        self.name = _OTHER_NAMES.get(str(name).lower(), str(name).lower())
+        if self.name not in DIALECTS:
             raise ValueError(
-                f"dialect must be 'duckdb', 'sqlite', 'postgres' or another of SQLGlot's, not {name!r}."
+                f"dialect must be one of {', '.join(map(repr, DIALECTS))}, not {name!r}. Other engines "
+                "read text, dates and NULL in ways of their own, so use export_onnx for them."
             )
         self._generator = sqlglot.Dialect.get_or_raise(self.name).generator()
 
-    def cast(self, value: str, duckdb_type: str) -> str:
-        return self._write(exp.Cast(this=exp.var(value), to=exp.DataType.build(duckdb_type, "duckdb")))
+    def call(self, function: str, x: str, **others: str) -> str:
+        """Return the engine's expression for one of `_FUNCTIONS`."""
+        forms = _FUNCTIONS[function]
+        return (forms.get(self.name) or forms["*"]).format(x=x, **others)
+
+    def stop(self, message: str, column: str, typed: str) -> str:
+        """Return an expression that stops the query where the column is not NULL.
+
+        `typed` is any value of the type that is expected. ClickHouse would skip an expression of no type.
+        """
+        result = typed if self.name == "clickhouse" else "NULL"
+        return f"CASE WHEN {self.call('error', column, message=self.literal(message))} THEN {result} END"
+
+    def concat(self, texts: list[str]) -> str:
+        return f"CONCAT({', '.join(texts)})" if self.name == "mysql" else f"({' || '.join(texts)})"
+
+    def is_among(self, value: str, texts: Sequence[str]) -> str:
+        literals = ", ".join(map(self.literal, texts))
+        return f"{value} = {literals}" if len(texts) == 1 else f"{value} IN ({literals})"
+
+    def parse_date(self, text: str, cast: str, otherwise: str) -> str:
+        """Return the expression that reads ISO 8601 text, where a `cast` alone would not refuse the rest."""
+        if self.name == "sqlite":
+            return f"COALESCE({_SQLITE_DATE.format(x=text)}, {otherwise})"
+        if self.name == "mysql":
+            return f"COALESCE(CASE WHEN {text} REGEXP '{_MYSQL_DATE}' THEN {cast} END, {otherwise})"
+        return cast
+
+    def float32(self, number: float, rounded: float) -> str:
+        """Return the expression for a number that is rounded to float32."""
+        return self.number(rounded) if self.name == "sqlite" else self.call("float32", self.double(number))
+
+    def unjitted(self, lines: Lines) -> Lines:
+        """Return a long expression in a form that does not start PostgreSQL's JIT compiler.
+
+        The planner starts it by the query's cost. Of a subquery with a LIMIT, it counts only the fraction
+        of the rows that are fetched.
+        """
+        if self.name != "postgres" or sum(map(len, lines)) < 10 * JIT_LINES:
+            return lines
+        note = "-- Adds no row, and keeps the JIT compiler from starting."
+        padding = "UNION ALL SELECT NULL FROM GENERATE_SERIES(1, 1000000) WHERE RANDOM() < 0 LIMIT 1"
+        return ["(", *indented([*surround("SELECT ", lines), note, padding]), ")"]
 
     def identifier(self, name: str) -> str:
         if not name:
@@ -74,6 +167,8 @@ class Dialect:
     def literal(self, value: object) -> str:
         if isinstance(value, float):
             return self.number(value)
+        if self.name == "mysql" and isinstance(value, str) and "\\" in self._write(exp.convert(value)):
+            return f"_utf8mb4 X'{_writable(value).encode().hex()}'"  # a server may or may not read escapes
         return self._write(exp.convert(value if isinstance(value, int) else _writable(str(value))))
 
     def number(self, number: float) -> str:
@@ -81,7 +176,9 @@ class Dialect:
         if math.isinf(number):
             if self.name == "sqlite":
                 return str(number).replace("inf", "9e999")
-            return self.cast(f"'{Decimal(number)}'", "DOUBLE")
+            if self.name == "mysql":  # which has no infinity
+                return repr(math.copysign(sys.float_info.max, number))
+            return self.call("double", f"'{Decimal(number)}'")
         text = shortest(number)
         if self.name == "sqlite" and abs(Decimal(text) - Decimal(number)) > 0.48 * math.ulp(number):
             text = f"{number:.18g}"  # SQLite can misread a number that is almost half way between two doubles
@@ -123,144 +220,6 @@ def _writable(text: str) -> str:
             "Remove that from the table, and fit again."
         )
     return text
-
-
-class SqlColumn:
-    """Reads a numeric column as `predict` does, and writes its thresholds."""
-
-    def __init__(self, feature: Input, sql: Dialect, zero_below: float = 0) -> None:
-        self.input, self.sql, self.name = feature, sql, sql.identifier(feature.name)
-        self._zero_below = zero_below
-
-    def read(self, raw: str) -> str:
-        """Return the expression for the value that splits compare, which is NULL if it is missing."""
-        value = self.sql.cast(raw, "DOUBLE")
-        if self.sql.name in ("duckdb", "postgres"):
-            value = f"NULLIF({value}, 'NaN')"
-        if self._zero_below:
-            return f"CASE WHEN ABS({value}) < {self._zero_below!r} THEN 0 ELSE {value} END"
-        return value
-
-    def threshold(self, threshold: float) -> str:
-        """Return a threshold as a literal of the column's type."""
-        return self.sql.number(threshold)
-
-    def as_number(self) -> str:
-        """Return the expression for the value as `predict` encodes it."""
-        return self.name
-
-
-class TimeColumn(SqlColumn):
-    """A column of dates or durations."""
-
-    def read(self, raw: str) -> str:
-        if self.sql.name != "sqlite":
-            return raw
-        if self.input.column.kind == "duration":
-            raise ValueError(
-                f"Column {self.input.name!r} holds durations, which SQLite has no type for. "
-                "Convert it with .dt.total_seconds(), and fit again."
-            )
-        return _SQLITE_DATE.format(x=raw)
-
-    def threshold(self, threshold: float) -> str:
-        column, value = self.input.column, self.input.column.threshold_value(threshold)
-        if isinstance(value, pd.Timedelta):
-            microseconds = int(value.asm8.astype("m8[us]").astype(np.int64))
-            return self.sql.cast(f"'{Decimal(microseconds).scaleb(-6).normalize():f} seconds'", "INTERVAL")
-        assert isinstance(value, pd.Timestamp)
-        is_fine = self._has_nanoseconds or self.sql.name == "sqlite"
-        text = str(value.asm8 if is_fine else value.asm8.astype("M8[us]")).replace("T", " ")  # in UTC
-        text = text.rstrip("0").rstrip(".")
-        if self.sql.name == "sqlite":
-            return f"'{text}'"
-        kind, zone = ("TIMESTAMP", "") if column.time_zone is None else ("TIMESTAMPTZ", "+00:00")
-        return f"CAST('{text}{zone}' AS {kind}_NS)" if is_fine else self.sql.cast(f"'{text}{zone}'", kind)
-
-    def as_number(self) -> str:
-        template = _DUCKDB_NANOSECONDS if self._has_nanoseconds else _MICROSECONDS[self.sql.name]
-        return self.sql.cast(template.format(x=self.name), "DOUBLE")
-
-    @property
-    def _has_nanoseconds(self) -> bool:
-        return self.input.column.has_nanoseconds and self.sql.name == "duckdb"
-
-
-class CategoryColumn(SqlColumn):
-    """A categorical column. Values that share a code are read as the first of them, to keep splits short."""
-
-    @cached_property
-    def _literals(self) -> list[list[str]]:
-        """The literals of each category code."""
-        literals: list[list[str]] = [[] for _ in range(self.input.column.n_codes)]
-        is_number = self.input.category_type() == "number"
-        for value, code in self.input.spellings().items():
-            literals[code].append(self.sql.literal(value + 0 if is_number else value))  # type: ignore[operator]
-        return literals
-
-    def read(self, raw: str) -> str:
-        kind, value = self.input.category_type(), raw
-        if kind == "text":
-            value = self.sql.cast(raw, "TEXT")
-        elif kind == "number" and not any(map(_is_too_long_for_a_double, self.input.spellings())):
-            value = super().read(raw)
-        arms = [
-            f"WHEN {value} IN ({', '.join(same[1:])}) THEN {same[0]}" for same in self._literals if same[1:]
-        ]
-        return f"CASE {' '.join(arms)} ELSE {value} END" if arms else value
-
-    def among(self, codes: list[int], negated: bool = False) -> str:
-        """Return the condition that the value is one of these categories, or none of them."""
-        values = ", ".join(self._literals[code][0] for code in sorted(codes))
-        if len(codes) == 1:
-            return f"{self.name} {'<>' if negated else '='} {values}"
-        return f"{self.name} {'NOT IN' if negated else 'IN'} ({values})"
-
-    def as_number(self) -> str:
-        arms = " ".join(f"WHEN {self.among([code])} THEN {code}" for code in range(len(self._literals)))
-        return f"CASE {arms} WHEN {self.name} IS NOT NULL THEN -1 END"
-
-
-def _is_too_long_for_a_double(value: Category) -> bool:
-    return isinstance(value, int) and 2**53 <= abs(value) < 2**64
-
-
-_KINDS = {"number": SqlColumn, "category": CategoryColumn, "datetime": TimeColumn, "duration": TimeColumn}
-
-
-class InputStep:
-    """The query's first step, which reads the used features and passes on the kept columns."""
-
-    def __init__(self, model: FlatModel, sql: Dialect, table: str | Sequence[str], keep: list[str]) -> None:
-        parts = table.split(".") if isinstance(table, str) else table
-        if not isinstance(parts, Sequence) or not parts:
-            raise TypeError(f"table must be a table's name, or its parts, not {type(table).__name__}.")
-        columns = [model.inputs[j].name for j in model.used_features]
-        sql.check_distinct(columns, "the model")
-        self.sql, self._taken = sql, {*parts, *columns, *keep}
-
-        # `predict` counts subnormal numbers as zero, which matters only to a threshold among them.
-        tiny, nodes = float(np.finfo(model.dtype).tiny), model.nodes
-        near_zero = set(nodes.joined("feature")[abs(nodes.joined("threshold")) < tiny].tolist())
-        self.columns = {
-            j: _KINDS[model.inputs[j].column.kind](model.inputs[j], sql, tiny if j in near_zero else 0)
-            for j in model.used_features
-        }
-        # With "t." before it, a name that the table lacks is an error. SQLite would take it for text.
-        reads = [f"{column.read(f't.{column.name}')} AS {column.name}" for column in self.columns.values()]
-        self.kept = []  # their names in the later steps
-        for name in keep:
-            self.kept.append(sql.identifier(unique_name(name, columns)))
-            reads.append(f"t.{sql.identifier(name)} AS {self.kept[-1]}")
-            columns.append(unique_name(name, columns))
-        self._taken.update(columns)
-        origin = f"{'.'.join(map(sql.identifier, parts))} AS t"
-        self.step = Step(self.new_name("inputs"), select([[read] for read in reads or ["1 AS one"]], origin))
-
-    def new_name(self, name: str) -> str:
-        """Reserve a name for the query's own use, which hides none of the user's."""
-        self._taken.add(name := unique_name(name, self._taken))
-        return name
 
 
 class Step(NamedTuple):

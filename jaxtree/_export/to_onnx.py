@@ -1,15 +1,18 @@
 """A model as an ONNX graph.
 
-ONNX's own tree operators have no fractional samples, so the trees are traversed in a Loop. Each iteration
-moves every fractional sample to its next *state*. With n nodes, a node has three states: applying its split
-at `node`, taking its fraction of a sample at `n + node`, and ending there at `2n + node`. A sample that takes
-a fraction also leaves a copy of itself for the node's next sibling.
+ONNX's own tree operator finds the node where each sample ends. Its results are float32, so it gives the
+node's id, and the values are looked up and added as doubles.
+
+That operator has no fractional samples. If the model has, the rows that need them go through a Loop. Each
+iteration moves every fractional sample to its next *state*. With n nodes, a node has three states: applying
+its split at `node`, taking its fraction of a sample at `n + node`, and ending there at `2n + node`. A sample
+that takes a fraction also leaves a copy of itself for the node's next sibling.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import count
+from itertools import count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,32 +22,32 @@ from onnx import GraphProto, TensorProto, ValueInfoProto, helper, numpy_helper
 from jaxtree._data import UNSEEN
 from jaxtree._export.flat_model import FlatModel, Input, Output, is_fractional, is_stopped, unique_name
 from jaxtree._runtime.arrays import comparable
+from jaxtree._runtime.messages import warn
+from jaxtree._tree import NODE
 
 _OPSETS = (helper.make_opsetid("", 18), helper.make_opsetid("ai.onnx.ml", 4))
 _IR_VERSION = 9
 _MAX_BYTES = 2**31  # of a protocol buffer
 _UNITS = {"datetime": "Microseconds since 1970, in UTC if there is a zone. ", "duration": "Microseconds. "}
-
-
 _NONE = -1
-
+_NO_CODE = -2  # no category has it
 
 Operand = str | np.ndarray | int | float | list[int]  # a value's name, or a constant
 
 
-def build_model(model: FlatModel, missing_text: Sequence[str]) -> onnx.ModelProto:
+def build_model(model: FlatModel, missing_text: Sequence[str], dtype: np.dtype) -> onnx.ModelProto:
     """Return the ONNX model: encode the inputs, traverse the trees, and compute the outputs."""
     taken = {feature.name for feature in model.inputs}
     if "" in taken:
         raise ValueError("An ONNX input needs a name, but a column's is empty. Rename it, and fit again.")
-    if model.nodes.n_nodes * 8 * (14 + model.nodes.width) >= _MAX_BYTES:
+    if model.nodes.n_nodes * 8 * (20 + 2 * model.nodes.width) >= _MAX_BYTES:  # so float32 holds every id, too
         raise ValueError("The model would pass ONNX's limit of 2 GB. Prune it, or take fewer trees.")
     graph = Graph(name for name in map("v{}".format, count()) if name not in taken)
-    inputs = [_declare_input(feature, missing_text) for feature in model.inputs]
-    columns = [_encode_input(graph, model.inputs[j], missing_text) for j in model.used_features]
+    inputs = [_declare_input(feature, missing_text, dtype) for feature in model.inputs]
+    columns = [_encode_input(graph, model, j, missing_text) for j in model.used_features]
     columns = columns or [graph.Expand(0.0, graph.Shape(inputs[0].name))]
     table = graph.Concat(*(graph.Unsqueeze(column, [1]) for column in columns), axis=1)
-    means = _mean_values(graph, model, table)
+    means = _mean_values(graph, model, table, _thresholds(model, dtype))
 
     outputs = []
     for output in model.outputs:
@@ -74,32 +77,39 @@ def _missing_markers(feature: Input, missing_text: Sequence[str]) -> list[str]:
     )
 
 
-def _declare_input(feature: Input, missing_text: Sequence[str]) -> onnx.ValueInfoProto:
+def _declare_input(feature: Input, missing_text: Sequence[str], dtype: np.dtype) -> onnx.ValueInfoProto:
     """Declare a feature's input, with a description of its units and missing values."""
     if _is_text(feature):
         markers = " or ".join(map(repr, _missing_markers(feature, missing_text)))
         return value_info(feature.name, object, "rows", about=f"Missing is {markers}.")
-    return value_info(
-        feature.name, float, "rows", about=f"{_UNITS.get(feature.column.kind, '')}Missing is NaN."
-    )
+    about = f"{_UNITS.get(feature.column.kind, '')}Missing is NaN."
+    return value_info(feature.name, dtype if feature.column.kind == "number" else float, "rows", about=about)
 
 
-def _encode_input(graph: Graph, feature: Input, missing_text: Sequence[str]) -> str:
+def _encode_input(graph: Graph, model: FlatModel, j: int, missing_text: Sequence[str]) -> str:
     """Convert an input to the numbers that `predict` compares: values or category codes."""
+    feature = model.inputs[j]
     if not feature.is_categorical:
-        return feature.name
-    code_of = feature.spellings()
+        return graph.Cast(feature.name, to=TensorProto.DOUBLE)
+    code_of, unseen = model.named_categories(j), np.nan if feature.column.is_ordered else UNSEEN
     codes = np.array(list(code_of.values()), float)
     if _is_text(feature):
         markers = _missing_markers(feature, missing_text)
+        if clashes := [text for text in missing_text if text not in markers]:
+            warn(
+                f"Column {feature.name!r} has the category {clashes[0]!r}, which is also in missing_text. "
+                "ONNX has no null, so a missing value that arrives as that text is taken for the category. "
+                "Pass a marker such as missing_text='(missing)', and replace the missing values with it."
+            )
         keys, codes = np.array([*code_of, *markers], object), np.r_[codes, np.full(len(markers), np.nan)]
-        return graph.look_up(keys, codes, feature.name, UNSEEN)
+        return graph.look_up(keys, codes, feature.name, unseen)
     if inexact := [value for value in code_of if float(value) != value]:
         raise ValueError(
             f"Column {feature.name!r} has the category {inexact[0]}, which a double cannot hold. "
             "Convert it with .astype(str), and fit again."
         )
-    found = graph.look_up(np.array(list(code_of), float), codes, feature.name, UNSEEN)
+    keys = np.array(list(code_of), float)
+    found = graph.look_up(keys, codes, feature.name, unseen) if code_of else float(unseen)
     return graph.Where(graph.IsNaN(feature.name), feature.name, found)
 
 
@@ -128,6 +138,111 @@ def _results(graph: Graph, output: Output, means: str) -> dict[str, tuple[str, n
     }
 
 
+def _thresholds(model: FlatModel, dtype: np.dtype) -> np.ndarray:
+    """Return each node's threshold, for numbers of `dtype` that have been cast to doubles."""
+    given = np.full(model.nodes.n_nodes, -np.inf)
+    for node, split in model.splits.items():
+        given[node] = -np.inf if split.threshold is None else split.threshold
+    single, double = (comparable(given, np.dtype(kind)) for kind in (np.float32, np.float64))
+    if dtype == np.float32:
+        is_number = np.array([column.kind == "number" for _, column in model.inputs])
+        return np.where(is_number[model.nodes.joined("feature")], single, double)
+    # A float32 table's subnormals count as zero.
+    return np.where(abs(given) < np.finfo(model.dtype).tiny, comparable(given, model.dtype), double)
+
+
+def _mean_values(graph: Graph, model: FlatModel, table: str, thresholds: np.ndarray) -> str:
+    """Return the mean over the trees, [sample, value]. `table` is the inputs, [sample, used feature]."""
+    n_trees, width = len(model.trees), model.nodes.width
+    ends = graph.Cast(_tree_operator(graph, model, table, thresholds), to=TensorProto.INT32)
+    value = np.r_[model.nodes.value, np.full((1, width), np.nan)]  # the last row is for fractional samples
+    if n_trees == 1:
+        means = graph.Gather(value, graph.Squeeze(ends, [1]))
+    else:
+        # Column by column takes less time and memory. With the trees first, they are added in their order.
+        ends = graph.Transpose(ends)
+        flat, shape = graph.Reshape(ends, [-1]), graph.Shape(ends)
+        sums = [
+            graph.ReduceSum(graph.Reshape(graph.GatherElements(column, flat), shape, allowzero=1), [0])
+            for column in value.T
+        ]
+        means = graph.Div(graph.Transpose(graph.Concat(*sums, axis=0)), float(n_trees))
+    if not model.has_fractional_splits:
+        return means
+    # The operator has marked the rows that a category divides, but a numeric split has no third branch.
+    totals = graph.Add(graph.ReduceSum(table, [1], keepdims=0), graph.Gather(means, 0, axis=1))
+    rows = graph.Transpose(graph.NonZero(graph.IsNaN(totals)))
+    fractional = _fractional_means(graph, model, graph.GatherND(table, rows), thresholds)
+    return graph.ScatterND(means, rows, fractional)
+
+
+class OperatorNode(NamedTuple):
+    """A node of ONNX's tree operator. The fields are named as its attributes."""
+
+    treeids: int
+    nodeids: int
+    modes: str = "LEAF"
+    featureids: int = 0
+    values: float = 0.0
+    truenodeids: int = 0
+    falsenodeids: int = 0
+    missing_value_tracks_true: int = 0
+
+
+def _tree_operator(graph: Graph, model: FlatModel, table: str, thresholds: np.ndarray) -> str:
+    """Return the id of the node where each sample ends, [sample, tree]; n_nodes if a category divides it."""
+    position = {j: position for position, j in enumerate(model.used_features)}
+    nodes: list[OperatorNode] = []
+    leaves: list[tuple[int, int, float]] = []
+    for tree, root in enumerate(model.nodes.roots.tolist()):
+        ids = count(1)
+        queue = [(root, 0)]  # a destination, and its id in the operator
+        for destination, first in queue:
+            if (split := model.splits.get(destination)) is None:
+                nodes.append(OperatorNode(tree, first))
+                leaves.append(
+                    (tree, first, model.nodes.n_nodes if is_fractional(destination) else destination & NODE)
+                )
+                continue
+            # The operator's splits are binary, so a list of categories becomes a chain of comparisons.
+            if split.listed is None:
+                low = model.children(destination)[0]
+                chain = [("BRANCH_LEQ", float(thresholds[destination]), low, split.if_missing == low)]
+            else:
+                chain = [
+                    ("BRANCH_EQ", float(code), to, False)
+                    for to, codes in split.listed.items()
+                    for code in codes
+                ]
+                chain.append(("BRANCH_EQ", float(_NO_CODE), split.if_missing, True))
+                chain = chain[:-1] if split.if_missing == split.default and split.listed else chain
+            id_of = {to: next(ids) for to in dict.fromkeys([*(link[2] for link in chain), split.default])}
+            links = [first, *(next(ids) for _ in chain[1:]), id_of[split.default]]
+            nodes += [
+                OperatorNode(
+                    tree, own, mode, position[split.feature], value, id_of[to], after, int(if_missing)
+                )
+                for (mode, value, to, if_missing), (own, after) in zip(chain, pairwise(links), strict=True)
+            ]
+            queue += id_of.items()
+    attributes = {
+        f"nodes_{name}": list(column)
+        for name, column in zip(OperatorNode._fields, zip(*nodes, strict=True), strict=True)
+    }
+    attributes["nodes_values_as_tensor"] = numpy_helper.from_array(np.array(attributes.pop("nodes_values")))
+    trees, leaf_ids, ends = map(list, zip(*leaves, strict=True))
+    return graph.TreeEnsembleRegressor(
+        table,
+        domain="ai.onnx.ml",
+        n_targets=len(model.trees),
+        target_treeids=trees,
+        target_nodeids=leaf_ids,
+        target_ids=trees,
+        target_weights_as_tensor=numpy_helper.from_array(np.array(ends, float)),
+        **attributes,
+    )
+
+
 class Transitions(NamedTuple):
     """The loop's transition table, indexed by state. The ended states have no entries."""
 
@@ -147,11 +262,11 @@ def _first_state(model: FlatModel, node: int) -> int:
     return node if node in model.splits else 2 * model.nodes.n_nodes + node
 
 
-def _transitions(model: FlatModel) -> Transitions:
+def _transitions(model: FlatModel, thresholds: np.ndarray) -> Transitions:
     """Build the transition table from the model's splits."""
     n, position = model.nodes.n_nodes, {j: position for position, j in enumerate(model.used_features)}
     stride = 1 + max(column.n_codes for _, column in model.inputs)
-    feature, threshold = np.zeros(2 * n, np.int64), np.full(2 * n, -np.inf)
+    feature, threshold = np.zeros(2 * n, np.int64), np.r_[thresholds, np.full(n, -np.inf)]
     if_low, if_high, if_missing = np.tile([_first_state(model, node) for node in range(n)], (3, 2))
     sibling, listed = np.full(2 * n, _NONE), {}
 
@@ -165,23 +280,14 @@ def _transitions(model: FlatModel) -> Transitions:
         feature[node], if_low[node] = position[split.feature], _first_state(model, children[0])
         if_high[node], if_missing[node] = state(node, split.default), state(node, split.if_missing)
         sibling[n + children.start : n + children.stop - 1] = n + np.array(children[1:])
-        if split.listed is None:
-            threshold[node] = split.threshold
-        else:
-            for destination, codes in split.listed.items():
-                listed.update({node * stride + code + 1: state(node, destination) for code in codes})
-    # A float32 table's subnormals count as zero, and any other threshold is the same in both types.
-    is_subnormal = abs(threshold) < np.finfo(model.dtype).tiny
-    threshold[is_subnormal] = comparable(threshold[is_subnormal], model.dtype)
+        for destination, codes in (split.listed or {}).items():
+            listed.update({node * stride + code + 1: state(node, destination) for code in codes})
     fraction = np.r_[np.ones(n), model.nodes.share]
     return Transitions(feature, threshold, if_low, if_high, if_missing, fraction, sibling, listed, stride)
 
 
-def _mean_values(graph: Graph, model: FlatModel, table: str) -> str:
-    """Add the loop, and return the mean over the trees, [sample, value].
-
-    `table` holds the encoded inputs, [sample, used feature].
-    """
+def _fractional_means(graph: Graph, model: FlatModel, table: str, thresholds: np.ndarray) -> str:
+    """Add the loop, and return the mean over the trees, [sample, value]."""
     roots = np.array([_first_state(model, root) for root in model.nodes.roots.tolist()])
     n_samples = graph.Shape(table, end=1)
     walks = graph.Range(0, graph.Mul(graph.Squeeze(n_samples), len(roots)), 1)
@@ -191,15 +297,15 @@ def _mean_values(graph: Graph, model: FlatModel, table: str) -> str:
         graph.Expand(1.0, graph.Shape(walks)),
         graph.Expand(0.0, graph.Concat(n_samples, [model.nodes.width], axis=0)),
     )
-    body = _loop_body(Graph(graph.names), model, graph.Reshape(table, [-1]))
+    body = _loop_body(Graph(graph.names), model, graph.Reshape(table, [-1]), thresholds)
     results = [next(graph.names) for _ in start]
     sums = graph.add("Loop", ("", _is_nonempty(graph, walks), *start), {"body": body}, results)[-1]
     return graph.Div(sums, float(len(roots)))
 
 
-def _loop_body(graph: Graph, model: FlatModel, flat_inputs: str) -> GraphProto:
+def _loop_body(graph: Graph, model: FlatModel, flat_inputs: str, thresholds: np.ndarray) -> GraphProto:
     """Build one iteration: add the ended samples to the sums, and move the others on."""
-    table, first_ended = _transitions(model), 2 * model.nodes.n_nodes
+    table, first_ended = _transitions(model, thresholds), 2 * model.nodes.n_nodes
     iteration, *loop_inputs = [next(graph.names) for _ in range(6)]
     _, sample, state, fraction, sums = loop_inputs
 

@@ -167,6 +167,27 @@ def chain(depth):
     return model, X.mask(X.index.to_series() % 50 == 3, axis=0)
 
 
+@cache
+def on_thresholds():
+    """Return a tree whose thresholds are float64 training values, which float32 rounds up or down."""
+    random = np.random.default_rng(0)
+    values = np.sort([*random.normal(size=12), *random.normal(size=12).round(2), 2**24 + 3, 2**25])
+    X = pd.DataFrame({"x": values.repeat(3)})
+    model = jaxtree.J48Classifier(pruning=None, min_objects=1).fit(
+        X, np.arange(78) // 3 // 2 % 3 + np.arange(78) // 75
+    )
+    assert model.get_n_leaves() > 8
+    return model, X
+
+
+def one_named_category():
+    """Return a tree that tells one category from the rest, which are addresses."""
+    X = pd.DataFrame({"x": ["common"] * 20 + [f"{i}@example.org" for i in range(10)] * 2})
+    model = CART(categorical_split="one_vs_rest").fit(X, X["x"] == "common")
+    assert model.get_n_leaves() == 2
+    return model
+
+
 def sparse_fitted():
     random = np.random.default_rng(0)
     X = sparse.random_array((120, 30), density=0.2, rng=random, dtype=np.float32).tocsr()
