@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_records: list[list[Note]] = []
+
 
 def print_result(text: str) -> None:
     """Print on stdout. The caller has already escaped any text from a file."""
@@ -24,7 +26,19 @@ def print_result(text: str) -> None:
         print(text)
 
 
+@contextmanager
+def recording_notes() -> Iterator[list[Note]]:
+    """Yield a list that gains each note and warning that is printed in the block, by any thread."""
+    _records.append(notes := [])
+    try:
+        yield notes
+    finally:
+        _records.pop()
+
+
 def print_note(note: Note) -> None:
+    for notes in _records:
+        notes.append(note)
     _print_message("Warning" if note.is_warning else "Note", note.text)
 
 

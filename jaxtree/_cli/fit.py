@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from jaxtree._cli.console import print_note, print_result, progress_bar
+from jaxtree._cli.console import print_note, print_result, progress_bar, recording_notes
 from jaxtree._cli.files import check_model_output, check_output, load_model, require_one_output, save_model
 from jaxtree._cli.parameters import EstimatorFlags
 from jaxtree._io.dataset import Dataset
-from jaxtree._io.messages import Note, UserError, column_title, count, warn
+from jaxtree._io.messages import Note, UserError, column_title, count, listed, warn
 from jaxtree._io.model_input import open_labelled
 from jaxtree._io.options import ReadOptions
 from jaxtree._io.training import ColumnRoles, open_training_data
@@ -21,6 +21,7 @@ from jaxtree._report.leakage import check_leakage
 from jaxtree._report.page import render_page
 from jaxtree._report.report import Fit, Report, render_json
 from jaxtree._report.scoring import fit_dataset, score_by_refitting, score_on_test_set
+from jaxtree._report.segments import find_segments
 from jaxtree._report.text import render_data, render_evaluation, render_model, render_score
 from jaxtree._runtime.files import replacing
 from jaxtree._runtime.messages import printable
@@ -74,7 +75,7 @@ def run_fit(
         check_model_output(output, inputs)
     outputs.check(inputs, output)
 
-    with ExitStack() as files:
+    with recording_notes() as notes, ExitStack() as files:
         data = files.enter_context(open_training_data(path, roles, options, progress_bar))
         train = data.dataset
         if n_folds and n_folds > train.n_weighted:
@@ -97,15 +98,14 @@ def run_fit(
 
         validation = None if validation_path is None else read(validation_path, in_memory=True)
         test = None if test_path is None else read(test_path, in_memory=False)
-        leakage_warnings = check_leakage(data)
-        for warning in leakage_warnings:
+        for warning in check_leakage(data):
             warn(warning)
         if not outputs.as_json:
             print_result(render_data(data, outputs.full))
 
         start = time.perf_counter()
-        fit_dataset(model, train, validation)
-        fit = Fit(data, leakage_warnings, time.perf_counter() - start, output)
+        fit_dataset(model, train, validation, str(data.settings.target))
+        fit = Fit(data, time.perf_counter() - start, output)
         if output is not None:  # first, since all that follows can fail or be interrupted
             save_model(model, data.settings, output)
         try:
@@ -114,10 +114,17 @@ def run_fit(
             if test_path is None or test is None:
                 score = score_by_refitting(model, train, validation, n_folds, flags.seed, progress_bar)
             else:
-                score = score_on_test_set(model, test, column_title(test_path), train)
+                score = score_on_test_set(model, test, column_title(test_path))
             if not outputs.as_json:
                 print_result(render_score(score, model, outputs.full))
-            outputs.write(Report(str(data.settings.target), model, score, fit))
+            if outputs.as_json or outputs.page:
+                rows = train if test is None and outputs.page else test  # the JSON has only a test's segments
+                segments = None if rows is None else find_segments(model, rows, is_training=test is None)
+                stated = {
+                    "columns left out": listed(roles.drop, most=len(roles.drop)),
+                    "pruned on": "" if validation_path is None else column_title(validation_path),
+                }
+                outputs.write(Report(model, data.settings, score, notes, segments, fit, stated))
         finally:
             if output is None:
                 print_note(Note("the model was not saved. Give --output to keep it."))
@@ -135,8 +142,13 @@ def run_evaluate(
     if (target := target or settings.target) is None:
         raise UserError(f"{model_path} was saved from Python and does not name its target. Give --target.")
     tree, settings = fitted_model(model).trees[0], replace(settings, target=target)
-    with open_labelled(path, tree.schema.columns, tree.classes, settings, progress=progress_bar) as test:
+    with (
+        recording_notes() as notes,
+        open_labelled(path, tree.schema.columns, tree.classes, settings, progress=progress_bar) as test,
+    ):
         score = score_on_test_set(model, test, column_title(path))
-    if not outputs.as_json:
-        print_result(render_evaluation(score, model))
-    outputs.write(Report(target, model, score))
+        if not outputs.as_json:
+            print_result(render_evaluation(score, model))
+        if outputs.as_json or outputs.page:
+            segments, stated = find_segments(model, test), {"model file": str(model_path)}
+            outputs.write(Report(model, settings, score, notes, segments, flags=stated))

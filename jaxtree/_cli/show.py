@@ -11,6 +11,8 @@ import jaxtree
 from jaxtree._cli.console import writing_to
 from jaxtree._cli.files import check_output, load_model
 from jaxtree._estimators.base import Model
+from jaxtree._export.arguments import Unwrapped
+from jaxtree._export.wording import FirstTree, Wording, model_caveats, plain_number
 from jaxtree._io.messages import UserError, format_table, listed, note
 from jaxtree._io.options import InputSettings
 from jaxtree._runtime.files import replacing
@@ -85,12 +87,12 @@ def _export_model(model: Model, settings: InputSettings, form: str, options: dic
     return jaxtree.export_sql(model, **options).rstrip("\n") + "\n"
 
 
-def _first_tree(model: Model) -> Model:
+def _first_tree(model: Model) -> FirstTree:
     """Return a single tree itself, or with a note the first tree of a forest."""
-    if not hasattr(model, "estimators_"):
-        return model
-    note(f"this is the first of the forest's {len(model.estimators_):,} trees.")
-    return model.estimators_[0]
+    tree = FirstTree.of(fitted_model(model))
+    if tree.forest_size > 1:
+        note(f"this is the first of the forest's {tree.forest_size:,} trees.")
+    return tree
 
 
 def _parse_target_class(options: dict[str, Any], model: Model) -> dict[str, Any]:
@@ -108,7 +110,7 @@ def _parse_target_class(options: dict[str, Any], model: Model) -> dict[str, Any]
     }
 
 
-def _export_tree(model: Model, form: str, options: dict[str, Any], output: Path | None) -> str | bytes:
+def _export_tree(model: FirstTree, form: str, options: dict[str, Any], output: Path | None) -> str | bytes:
     """Return one tree as text, rules, DOT, HTML or a picture."""
     if form == "picture" and output is not None:
         picture = io.BytesIO()
@@ -124,9 +126,9 @@ def _export_tree(model: Model, form: str, options: dict[str, Any], output: Path 
     return exports[form](model, **options)
 
 
-def _rules_as_text(model: Model, **options: Any) -> str:
+def _rules_as_text(model: FirstTree, **options: Any) -> str:
     """Return the rules as a table, with a line for each leaf."""
-    rules, tree = jaxtree.export_rules(model, **options), fitted_model(model).trees[0]
+    rules, tree = jaxtree.export_rules(model, **options), model.trees[0]
     of_class = f" of {options['target_class']}" if "target_class" in options else ""
     by_weight = " by weight" if "weight" in rules else ""
     columns = {
@@ -137,10 +139,10 @@ def _rules_as_text(model: Model, **options: Any) -> str:
         if name.startswith("rate"):
             columns[name + of_class + by_weight] = [f"{value:.3f}" for value in values]
         elif name.startswith("std"):
-            columns[name + by_weight] = [f"{value:.4g}" for value in values]
+            columns[name + by_weight] = [plain_number(value, 4) for value in values]
         elif name.startswith("prediction"):
             columns[name] = (
-                [f"{x:.10g}" for x in values] if tree.classes is None else told_apart(values.tolist())
+                [plain_number(x, 10) for x in values] if tree.classes is None else told_apart(values.tolist())
             )
     parts = rules.get("if_missing", [""] * len(rules))
     columns["conditions"] = [
@@ -148,4 +150,6 @@ def _rules_as_text(model: Model, **options: Any) -> str:
         for leaf, conditions, part in zip(rules["leaf"], rules["conditions"], parts, strict=True)
     ]
     sides = "".join("<" if name.startswith(("prediction", "conditions")) else ">" for name in columns)
-    return format_table([list(columns), *zip(*columns.values(), strict=True)], sides) + "\n"
+    table = format_table([list(columns), *zip(*columns.values(), strict=True)], sides)
+    notes = model_caveats(Wording(Unwrapped(model)))
+    return "\n".join([table, *[""] * bool(notes), *notes, ""])

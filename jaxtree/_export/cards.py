@@ -15,7 +15,6 @@ from jaxtree._export.arguments import check_flags
 from jaxtree._export.wording import (
     ClassOutcome,
     Condition,
-    Outcome,
     RegressionOutcome,
     Wording,
     caveats,
@@ -115,7 +114,7 @@ class PictureBuilder:
             shown = [child for child in wording.children(node) if is_shown[child]]
             nodes += shown
             parents += [index] * len(shown)
-        colouring, splits = colour_nodes(wording.outcomes, nodes), set(parents[1:])
+        colouring, splits = colour_nodes(wording, nodes), set(parents[1:])
         cards = [
             self._card(node, parents[index], colouring.fills[index], is_split=index in splits)
             for index, node in enumerate(nodes)
@@ -223,16 +222,18 @@ class Colouring(NamedTuple):
     swatches: list[tuple[str, str]]  # a colour and its label
 
 
-def colour_nodes(outcomes: Sequence[Outcome], nodes: Sequence[int]) -> Colouring:
+def colour_nodes(wording: Wording, nodes: Sequence[int]) -> Colouring:
     """Colour the nodes by the first output. The scale spans only these nodes, so a picture uses all of it."""
-    outcome = outcomes[0]
+    outcome = wording.outcomes[0]
     if isinstance(outcome, RegressionOutcome):
         colouring = _by_mean(outcome, nodes)
     elif outcome.target is None:
         colouring = _by_class(outcome, nodes)
     else:
         colouring = _by_rate(outcome.rates[nodes], f"Probability of {outcome.nouns[outcome.target]}")
-    return colouring._replace(meaning=colouring.meaning + " (first output)" * (len(outcomes) > 1))
+    if wording.target_names:
+        return colouring._replace(meaning=f"{colouring.meaning} ({wording.target_names[0]})")
+    return colouring._replace(meaning=colouring.meaning + " (first output)" * (len(wording.outcomes) > 1))
 
 
 def class_colour(index: int) -> str:

@@ -14,21 +14,23 @@ from typing import Any
 
 import numpy as np
 
-from jaxtree._data import Column
 from jaxtree._export.arguments import check_flags, check_size, unwrap
 from jaxtree._export.cards import LINE, RED, branch_lines, class_colour, colour_nodes
+from jaxtree._export.outline import MAX_LISTED, outline
+from jaxtree._export.segments import ranked, rarer_class
 from jaxtree._export.wording import ClassOutcome, Outcome, Wording, caveats, describe_boxes
 from jaxtree._runtime.arrays import TOLERANCE, comparable
 from jaxtree._runtime.messages import printable, told_apart
-from jaxtree._tree import FittedTree, SplitKind
+from jaxtree._tree import SplitKind
 
-SCRIPTS = ("tree", "predict", "values", "parts", "layout", "camera", "view", "search", "form", "main")
+SCRIPTS = "tree predict values parts layout camera view search form leaves main"
 
 
 Json = dict[str, object]
 
 MAX_LABEL_LINES = 3
-MAX_LISTED = 30  # categories in a condition of the side panel
+MIN_ROWS_TO_NAME = 10  # on average, for the categories that a split sends to "is not missing"
+UNNAMED = -2  # the code that stands for all the categories of training that no split names
 
 
 def export_html(
@@ -96,12 +98,15 @@ def export_html(
     data = json.dumps(
         {**_page_data(wording), "showsIds": bool(node_ids)}, separators=(",", ":"), allow_nan=False
     )
-    style, script = _read("page.css"), "\n".join(_read(f"{name}.js") for name in SCRIPTS)
+    on_paper = outline(wording)
+    style = _read("page.css") + on_paper.style
+    script = "\n".join(_read(f"{name}.js") for name in SCRIPTS.split())
     page = Template(_read("page.html")).substitute(
         policy=f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}",
         title=html.escape(printable(title)),
         style=style,
         script=script,
+        outline=on_paper.markup,
         model=data.replace("<", r"\u003c"),  # so that no name can close the element
     )
     return page.encode("ascii", "xmlcharrefreplace").decode()
@@ -165,14 +170,18 @@ def _page_data(wording: Wording) -> Json:
     splits = np.flatnonzero(~tree.is_leaf)
     features = list(dict.fromkeys(tree.feature[splits].tolist()))  # the form asks for the root's column first
     position = {feature: index for index, feature in enumerate(features)}
-    colouring = colour_nodes(wording.outcomes, range(tree.n_nodes))
+    colouring = colour_nodes(wording, range(tree.n_nodes))
+    names = wording.target_names or [None] * tree.n_outputs
     return {
-        "columns": [_column(tree.schema.columns[feature], wording.names[feature]) for feature in features],
-        "outcomes": [_outcome(outcome, wording) for outcome in wording.outcomes],
+        "columns": [_column(wording, feature) for feature in features],
+        "outcomes": [
+            {"name": name, **_outcome(outcome, wording)}
+            for name, outcome in zip(names, wording.outcomes, strict=True)
+        ],
         "nodes": {
             "nChildren": tree.n_children.tolist(),
             "column": [position.get(feature) for feature in tree.feature.tolist()],
-            "split": _splits(tree),
+            "split": _splits(wording),
             "missingBranch": tree.missing_branch.tolist(),
             "fraction": tree.share.tolist(),
             "weight": (tree.weight / tree.weight[0]).round(6).tolist(),
@@ -183,6 +192,8 @@ def _page_data(wording: Wording) -> Json:
         "swatches": [(None, colouring.meaning + ":"), *colouring.swatches],
         "notes": [describe_boxes(wording), _describe_bars(wording.outcomes[0])],
         "caveats": caveats(wording, splits.tolist()),
+        "ranking": _ranking(wording),
+        "forestSize": wording.forest_size,
         "firstDepth": wording.max_depth,
         "tolerance": TOLERANCE,
     }
@@ -197,19 +208,63 @@ def _digest(source: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'"
 
 
-def _column(column: Column, name: str) -> Json:
+def _column(wording: Wording, feature: int) -> Json:
     """Describe a feature, so that the form can read a typed value of it."""
-    described: Json = {"name": name, "kind": column.kind}
+    column = wording.tree.schema.columns[feature]
+    described: Json = {"name": wording.names[feature], "kind": column.kind}
     if column.categories is None:
         return {**described, "isFloat32": bool(column.is_float32), "hasZone": column.time_zone is not None}
-    labels = told_apart(column.categories.tolist(), lambda text: not text or text != text.strip())
-    return {**described, "categories": labels, "codes": column.codes.tolist()}
+    return {**described, **_categories(wording, feature)}
 
 
-def _splits(tree: FittedTree) -> list[Json | None]:
+def _categories(wording: Wording, feature: int) -> Json:
+    """Describe the categories that a split names. The others may be personal data, so they go in groups."""
+    tree, column = wording.tree, wording.tree.schema.columns[feature]
+    named, known = set(), set()
+    for node in np.flatnonzero(tree.feature == feature):
+        listed = slice(tree.first_listed[node], tree.first_listed[node] + tree.n_listed[node])
+        codes = tree.listed_category[listed]
+        if wording.separates_missing(node):
+            is_common = tree.n_samples[tree.first_child[node]] >= MIN_ROWS_TO_NAME * len(codes)
+            (named if is_common else known).update(codes.tolist())
+        else:
+            is_rest = (tree.listed_branch[listed] > 0) & (tree.kind[node] == SplitKind.ONE_VS_REST)
+            named.update(codes[~is_rest].tolist())
+    sizes = np.bincount(column.all_codes)
+    own = [code for code in sorted(named) if sizes[code] == 1]
+    groups = {f"(one of {sizes[code]:,} rare values)": code for code in named if sizes[code] > 1}
+    if known - named:
+        groups["(another value seen in training)"] = UNNAMED
+    values = [column.values_of(code)[0] for code in own]
+    return {
+        "categories": told_apart(values, lambda text: not text or text != text.strip() or text in groups),
+        "codes": own,
+        "groups": list(groups.items()),
+        "isText": [isinstance(value, str) for value in values],
+    }
+
+
+def _ranking(wording: Wording) -> Json:
+    """Describe the list of leaves: by the rate of one class, by class and purity, or by value."""
+    outcome, leaves = wording.outcomes[0], np.flatnonzero(wording.tree.is_leaf)
+    leaves = leaves[np.argsort(-wording.tree.weight[leaves], kind="stable")]  # which settles ties
+    target, heading = None, "Leaves, by " + (wording.target_names or ["prediction"])[0]
+    if isinstance(outcome, ClassOutcome):
+        target = rarer_class(wording.source.model) if outcome.target is None else outcome.target
+        heading = heading if target is None else f"Leaves, by probability of {outcome.nouns[target]}"
+    return {
+        "heading": heading,
+        "order": leaves[ranked(outcome, leaves, target)[0]].tolist(),
+        "column": target,
+    }
+
+
+def _splits(wording: Wording) -> list[Json | None]:
     """Describe each node's split, with None for a leaf."""
+    tree = wording.tree
     splits: list[Json | None] = [None] * tree.n_nodes
-    thresholds = comparable(tree.threshold, np.dtype(np.float64)).tolist()
+    narrow, wide = (comparable(tree.threshold, np.dtype(dtype)) for dtype in (np.float32, np.float64))
+    thresholds = np.where(tree.schema.is_float32[tree.feature], narrow, wide).tolist()
     for node in np.flatnonzero(~tree.is_leaf):
         kind = SplitKind(tree.kind[node])
         listed = slice(tree.first_listed[node], tree.first_listed[node] + tree.n_listed[node])
@@ -217,6 +272,8 @@ def _splits(tree: FittedTree) -> list[Json | None]:
             splits[node] = {"kind": kind.name, "threshold": repr(thresholds[node]).replace("inf", "Infinity")}
         else:
             categories, branches = tree.listed_category[listed].tolist(), tree.listed_branch[listed].tolist()
+            if wording.separates_missing(node):
+                categories, branches = [*categories, UNNAMED], [*branches, 0]
             splits[node] = {"kind": kind.name, "categories": categories, "branches": branches}
     return splits
 

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from jaxtree._data import match_targets, read_weights
-from jaxtree._export.wording import ClassOutcome, Wording, sum_over_subtrees
+from jaxtree._export.wording import ClassOutcome, Outcome, Wording, sum_over_subtrees
 from jaxtree._predict import HostRouter, HostTable, Samples
 from jaxtree._runtime.messages import warn
+from jaxtree._tree import FittedModel, FittedTree
 
 CONFIDENCE = 0.95
 EMPTY_LEAF_ROWS = 0.5  # what the stability index counts in a leaf without samples, whose logarithm is -inf
@@ -101,12 +102,8 @@ def segment_figures(wording: Wording, nodes: Sequence[int], sums: NodeSums, by_w
     train_size = train_weight[index] * is_leaf if by_weight else train_n_samples
     share, train_share = weight / weight.sum(), train_size / train_size.sum()
 
-    if isinstance(outcome, ClassOutcome):
-        name = "rate"
-        column = outcome.predicted[index] if outcome.target is None else np.full(len(index), outcome.target)
-        rank = outcome.probabilities[index, column]
-    else:
-        name, column, rank = "mean", np.zeros(len(index), np.intp), outcome.means[index]
+    name, target_class = ("rate", outcome.target) if isinstance(outcome, ClassOutcome) else ("mean", None)
+    order, column = ranked(outcome, index, target_class)
 
     figures = {"n_samples": n_samples, **({"weight": weight} if by_weight else {}), "share": share}
     if target.shape[1]:
@@ -129,7 +126,6 @@ def segment_figures(wording: Wording, nodes: Sequence[int], sums: NodeSums, by_w
         f"train_{name}": np.where(train_n_samples > 0, train_value[index, column], np.nan),
         "psi": _stability_terms(share, n_samples.sum(), train_share, train_n_samples.sum()),
     }
-    order = np.lexsort((-rank, column))
     table = pd.DataFrame(figures, index).iloc[order].copy()
     if "cumulative_capture" in table:
         table["cumulative_capture"] = table["cumulative_capture"].groupby(column[order]).cumsum()
@@ -141,10 +137,40 @@ def _observed_in_training(wording: Wording) -> tuple[np.ndarray, np.ndarray]:
     tree, outcome = wording.tree.shrunk(0), wording.outcomes[0]
     if not isinstance(outcome, ClassOutcome):  # the value of a custom criterion need not be a mean
         return tree.weight, tree.value if outcome.noun == "mean" else np.full_like(tree.value, np.nan)
-    by_class = tree.value * tree.weight[:, None]
-    if (class_weights := wording.source.model.class_weights) is not None:
-        by_class = np.nan_to_num(by_class / class_weights)
+    by_class = class_totals(wording.source.model, tree)
     return by_class.sum(axis=1), by_class / by_class.sum(axis=1, keepdims=True)
+
+
+def class_totals(model: FittedModel, tree: FittedTree) -> np.ndarray:
+    """Return [node, class]: each class's training weight in one of the model's trees, less class weights."""
+    by_class = tree.shrunk(0).value * tree.weight[:, None]
+    if (class_weights := model.class_weights) is not None:
+        return by_class / np.where(class_weights > 0, class_weights, 1)
+    if model.settings.get("class_weight") == "balanced_subsample":
+        # A tree does not keep its own class weights. They are those that give its leaves' counts of samples.
+        from scipy.optimize import nnls
+
+        return by_class * nnls(by_class[tree.is_leaf], tree.n_samples[tree.is_leaf])[0]
+    return by_class
+
+
+def ranked(outcome: Outcome, nodes: np.ndarray, target: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the order of the nodes, with the highest prediction first, and the class of each one's rate.
+
+    Without a target class, the nodes are grouped by the class that they predict.
+    """
+    if not isinstance(outcome, ClassOutcome):
+        return np.argsort(-outcome.means[nodes], kind="stable"), np.zeros(len(nodes), np.intp)
+    column = outcome.predicted[nodes] if target is None else np.full(len(nodes), target)
+    return np.lexsort((-outcome.probabilities[nodes, column], column)), column
+
+
+def rarer_class(model: FittedModel) -> int | None:
+    """Return the class that was the rarer of two in training, which is usually the one of interest."""
+    if model.outputs.n_classes != (2,):
+        return None
+    first, second = class_totals(model, model.trees[0])[0]
+    return int(second <= first)
 
 
 def _wilson_interval(rate: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -90,7 +90,7 @@ def export_text(
     )
     lines, splits = [], []
     for node, depth in wording.walk():
-        line = indent * (depth - 1) + (_branch(wording, node) if node else "all rows")
+        line = indent * (depth - 1) + (wording.describe_branch(node) if node else "all rows")
         node_id = f"node {node}" if node_ids else ""
         rows, spread = wording.support(node)
         if wording.children(node):
@@ -109,15 +109,6 @@ def export_text(
         notes = [_how_to_read(wording), *notes]
         lines += ["", *(textwrap.fill(note, LEGEND_WIDTH, subsequent_indent="  ") for note in notes)]
     return "".join(line + "\n" for line in lines)
-
-
-def _branch(wording: Wording, node: int) -> str:
-    """Return the condition that leads to the node, with its note on missing values."""
-    feature, condition = wording.branch(node)
-    missing = wording.missing(node, condition)
-    return f"{wording.names[feature]} {wording.comparison(feature, condition)}" + (
-        missing and f" [{missing}]"
-    )
 
 
 def _in_brackets(*items: str) -> str:

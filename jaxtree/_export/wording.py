@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TypeVar
 
@@ -27,6 +27,28 @@ IMPURITY_NAMES = {
 }
 
 
+MAX_STATED = 6  # costs or class weights in a legend
+
+
+@dataclass(frozen=True, eq=False)
+class FirstTree(FittedModel):
+    """A forest's first tree. The exports take it in place of an estimator, and say what it is."""
+
+    forest_size: int = 1
+
+    @classmethod
+    def of(cls, model: FittedModel) -> FirstTree:
+        """Return the first tree of a forest, or a single tree as it is."""
+        return cls(**vars(replace(model, trees=model.trees[:1])), forest_size=len(model.trees))
+
+    @property
+    def is_forest(self) -> bool:
+        return False
+
+    def __fitted_model__(self) -> FittedModel:
+        return self
+
+
 class Wording:
     """Formats the nodes of one tree, under the exports' options. All text that it returns is printable."""
 
@@ -44,6 +66,8 @@ class Wording:
         if source.model.is_forest:
             raise TypeError("The model has many trees. Pass one of them, such as model.estimators_[0].")
         self.tree = tree = source.model.trees[0]
+        self.forest_size = source.model.forest_size if isinstance(source.model, FirstTree) else 1
+        self.target_names = told_apart(source.model.target_names or [])
         self.max_depth = check_count(max_depth, "max_depth")
         self.decimals = check_count(decimals, "decimals")
         check_flags(missing_notes=missing_notes)
@@ -180,6 +204,13 @@ class Wording:
         if condition.takes_missing is None:
             return f"if missing: {percent(self.tree.share[node], 0)} go here"
         return "or missing" if condition.takes_missing and condition.takes_known else ""
+
+    def describe_branch(self, node: int, max_listed: int | None = None) -> str:
+        """Return the condition that leads to the node, with its note on missing values."""
+        feature, condition = self.branch(node)
+        missing = self.missing(node, condition)
+        text = f"{self.names[feature]} {self.comparison(feature, condition, max_listed)}"
+        return f"{text} [{missing}]" if missing else text
 
     def prediction(self, node: int) -> str:
         """Return the node's prediction for every output."""
@@ -434,7 +465,7 @@ def describe_boxes(wording: Wording) -> str:
 
 def caveats(wording: Wording, splits: Sequence[int]) -> list[str]:
     """Return the legend's notes on what a reader of these split nodes could not guess."""
-    tree, source, notes = wording.tree, wording.source, []
+    tree, notes = wording.tree, model_caveats(wording)
     if any(tree.missing_branch[node] == FRACTIONAL and wording.has_note[node] for node in splits):
         notes.append(
             "If missing: a row that lacks the value goes down every branch in these proportions. "
@@ -442,6 +473,21 @@ def caveats(wording: Wording, splits: Sequence[int]) -> list[str]:
         )
     if any(tree.kind[node] == SplitKind.SUBSET and wording.separates_missing(node) for node in splits):
         notes.append("A category that a split did not see in training counts as missing there.")
+    return notes
+
+
+def model_caveats(wording: Wording) -> list[str]:
+    """Return the legend's notes on the settings that bear on every node's figures."""
+    tree, source, notes = wording.tree, wording.source, []
+    if wording.forest_size > 1:
+        notes.append(
+            f"This is the first of the forest's {wording.forest_size:,} trees. "
+            "The forest averages them all, so its prediction can differ from this tree's."
+        )
+    if weights := describe_class_weights(source.model):
+        notes.append(f"Probabilities are by weight, with these class weights: {weights}.")
+    if not tree.n_samples.all():
+        notes.append("A node of 0 rows takes the value of the node above it.")
     if tree.shrinkage:
         what = "Values" if tree.classes is None else "Probabilities"
         notes.append(
@@ -452,12 +498,59 @@ def caveats(wording: Wording, splits: Sequence[int]) -> list[str]:
         noun, threshold = outcome.nouns[source.cutoff.positive], 100 * source.cutoff.threshold
         notes.append(f"The prediction is {noun} where its probability is {threshold:.6g}% or more.")
     elif tree.costs is not None:
-        notes.append("The prediction is the class of least expected cost, which need not be the commonest.")
+        notes.append(
+            "The prediction is the class of least expected cost, which need not be the commonest. "
+            f"Costs: {describe_costs(source.model)}."
+        )
     if source.model.settings.get("monotonic_cst") is not None:
         notes.append("Probabilities and means are clipped where that keeps the predictions monotonic.")
     if tree.n_outputs > 1:
-        notes.append(f"The {tree.n_outputs} outputs are given in their order.")
+        names = f": {' / '.join(wording.target_names)}" if wording.target_names else ""
+        notes.append(f"The {tree.n_outputs} outputs are given in their order{names}.")
     if source.steps:
         steps = printable(", ".join(name for name, _ in source.steps))
         notes.append(f"Columns and values are those that come out of the pipeline's steps: {steps}.")
     return notes
+
+
+def describe_costs(model: FittedModel) -> str:
+    """Return the costs of the model's errors in words, the highest first, or "" if it has none."""
+    if (costs := model.outputs.costs) is None:
+        return ""
+    labels, is_error = told_apart(model.trees[0].classes.tolist()), ~np.eye(len(costs), dtype=bool)
+    cells = sorted(np.argwhere(costs != is_error).tolist(), key=lambda cell: -costs[cell[0], cell[1]])
+    stated = [
+        f"predicting {labels[j]} where it is {labels[i]} costs {shortest(costs[i, j])}" for i, j in cells
+    ]
+    others = ["any other error costs 1" if cells else "every error costs 1"] * bool(
+        (costs[is_error] == 1).any()
+    )
+    return "; ".join([*_first_few(stated), *others])
+
+
+def describe_class_weights(model: FittedModel) -> str:
+    """Return the weight that training gave each class, the highest first, or "" if they are equal."""
+    given, weights = model.settings.get("class_weight"), model.class_weights
+    if weights is None:
+        return "balanced in each tree's sample" if given == "balanced_subsample" else ""
+    stated = [
+        (weight, f"{label} {plain_number(weight, 3)}")
+        for classes, row in zip(model.outputs.classes_per_output, np.atleast_2d(weights), strict=True)
+        for label, weight in zip(told_apart(classes.tolist()), row, strict=False)
+    ]
+    texts = [text for _, text in sorted(stated, reverse=True)]
+    return ", ".join(_first_few(texts)) if np.ptp(weights) else ""
+
+
+def _first_few(items: list[str]) -> list[str]:
+    return (
+        [*items[:MAX_STATED], f"and {len(items) - MAX_STATED:,} more"] if len(items) > MAX_STATED else items
+    )
+
+
+def plain_number(value: float, digits: int = 6) -> str:
+    """Format a number to some significant digits, with an exponent only if it is huge or tiny."""
+    rounded = float(f"{value:.{digits}g}") + 0.0
+    if 1e-9 <= abs(rounded) < 1e-4:
+        return np.format_float_positional(rounded)
+    return f"{rounded:,.15g}" if abs(rounded) >= 1e4 else f"{rounded:.15g}"

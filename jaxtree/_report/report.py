@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import math
 import shlex
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,12 @@ import numpy as np
 
 from jaxtree._data import shortest
 from jaxtree._estimators.base import Model
-from jaxtree._io.messages import count, listed, quoted
+from jaxtree._export.wording import describe_class_weights, describe_costs, plain_number
+from jaxtree._io.messages import Note, count, listed, quoted
+from jaxtree._io.options import InputSettings, ReadOptions
 from jaxtree._io.training import ColumnProfile, TrainingData
 from jaxtree._report.scoring import ClassScore, Metrics, Score
+from jaxtree._report.segments import Segments
 from jaxtree._runtime.messages import told_apart
 from jaxtree._tree import fitted_model
 
@@ -41,24 +44,56 @@ class Fit:
     """What is known about the fit of a model that was trained just now."""
 
     data: TrainingData
-    leakage_warnings: list[str]
     seconds: float
     saved_to: Path | None
 
 
 @dataclass(frozen=True)
 class Report:
-    """A model with its score."""
+    """A model with its score, and all that bears on it."""
 
-    target: str
     model: Model
+    inputs: InputSettings
     score: Score
+    notes: Sequence[Note]  # all that was said of the data and the fit
+    segments: Segments | None
     fit: Fit | None = None  # None for a model that was loaded from a file
+    flags: dict[str, str] = field(default_factory=dict)  # other settings of the command, in words
 
-    def warnings(self) -> list[str]:
-        """Return the warnings that the JSON and the page show."""
-        advice = advise_on_rare_class(self.score, self.model)
-        return [*(self.fit.leakage_warnings if self.fit else []), *([advice] if advice else [])]
+    @property
+    def target(self) -> str:
+        return str(self.inputs.target)
+
+    def all_notes(self) -> list[Note]:
+        """Return the notes with the warnings about the score, each once, and the warnings first."""
+        on_score = [Note(text, is_warning=True) for text in score_warnings(self.score, self.model)]
+        return sorted(dict.fromkeys([*self.notes, *on_score]), key=lambda note: not note.is_warning)
+
+    def settings(self) -> dict[str, str]:
+        """Return the settings that bear on the figures, in words. Those at their defaults are left out."""
+        parameters = _changed(self.model.get_params(), type(self.model)().get_params())
+        for name in ("verbose", "n_jobs", "device", "backend", "class_weight", "cost_matrix"):
+            parameters.pop(name, None)
+        stated = {
+            **self.flags,
+            "parameters": ", ".join(parameters.values()) or "the defaults",
+            **class_settings(self.model),
+            "sample weights": self.inputs.weight and f"the column {quoted(self.inputs.weight)}, in training",
+            "reading options": ", ".join(_changed(vars(self.inputs.options), vars(ReadOptions())).values()),
+        }
+        return {name: text for name, text in stated.items() if text}
+
+
+def _changed(given: dict[str, Any], defaults: dict[str, Any]) -> dict[str, str]:
+    """Return name=value for each setting that is not at its default."""
+    return {name: f"{name}={value!r}" for name, value in given.items() if repr(value) != repr(defaults[name])}
+
+
+def class_settings(model: Model) -> dict[str, str]:
+    """Return the model's class weights and costs in words, if it has any."""
+    fitted = fitted_model(model)
+    stated = {"class weights": describe_class_weights(fitted), "costs": describe_costs(fitted)}
+    return {name: text for name, text in stated.items() if text}
 
 
 # JSON
@@ -79,8 +114,10 @@ def render_json(report: Report) -> str:
             "pruning": getattr(model, "pruning", None),
             "importances": feature_importances(model),
         },
+        "settings": report.settings(),
         "score": _score_json(report.score),
-        "warnings": report.warnings(),
+        "segments": _segments_json(report.segments),
+        "warnings": [note.text for note in report.all_notes()],
     }
     return json.dumps(content, indent=2, allow_nan=False, default=str)
 
@@ -118,6 +155,18 @@ def _score_json(score: Score) -> dict[str, Any]:
         ]
         content["confusion_matrix"] = score.confusion_matrix().tolist()
     return content
+
+
+def _segments_json(segments: Segments | None) -> dict[str, Any] | None:
+    if segments is None or segments.is_training:
+        return None
+    table = segments.table.replace([math.inf, -math.inf], math.nan)
+    return {
+        "target_class": segments.target_class,
+        "max_depth": segments.wording.max_depth,
+        "psi": segments.table.attrs["psi"],
+        "leaves": table.astype(object).where(table.notna(), None).to_dict("records"),
+    }
 
 
 def _finite_or_null(metrics: Metrics) -> dict[str, float | None]:
@@ -176,11 +225,6 @@ def describe_model(model: Model) -> str:
     return f"{type(model).__name__}, {size}"
 
 
-def first_tree(model: Model) -> Model:
-    """Return the first tree of a forest, or a single tree itself."""
-    return getattr(model, "estimators_", [model])[0]
-
-
 def feature_importances(model: Model) -> dict[str, float]:
     """Return the importances that are not 0, by feature name, the largest first."""
     columns, importances = fitted_model(model).schema.columns, model.feature_importances_
@@ -209,7 +253,7 @@ def format_metric(name: str, metrics: Metrics, std: Metrics | None = None) -> st
     if math.isnan(value):
         return "undefined"
     if name in ("rmse", "mae"):  # in the target's unit
-        return f"{value:.6g}" + ("" if deviation is None else f" ± {float(f'{deviation:.3g}'):g}")
+        return plain_number(value) + ("" if deviation is None else f" ± {plain_number(deviation, 3)}")
     return f"{round(value, 4) + 0.0:.4f}" + ("" if deviation is None else f" ± {deviation:.4f}")
 
 
@@ -260,7 +304,25 @@ def describe_counts(score: Score) -> str | None:
     return caveat if score.is_weighted else None
 
 
-def advise_on_rare_class(score: Score, model: Model) -> str | None:
+def score_warnings(score: Score, model: Model) -> list[str]:
+    """Return what the metrics alone would hide."""
+    return list(filter(None, (_describe_unranked(score), _advise_on_rare_class(score, model))))
+
+
+def _describe_unranked(score: Score) -> str | None:
+    """Return a warning that names the classes for which the model has no probability, or None."""
+    unseen = score.classes[score.predictions.n_classes :]
+    if not (unseen := [each for each in unseen if each.prevalence]):
+        return None
+    cost = ", and cost 1 each" if "cost" in score.metrics else ""
+    return (
+        f"Training never saw {listed([each.label for each in unseen])}, so the mean ROC AUC leaves "
+        f"{'it' if len(unseen) == 1 else 'them'} out. Those rows ({sum(each.n_rows for each in unseen):,}) "
+        f"count as errors{cost}."
+    )
+
+
+def _advise_on_rare_class(score: Score, model: Model) -> str | None:
     """Return a warning about the rare class with the lowest recall, or None if no class is rare."""
     known = score.classes[: score.predictions.n_classes]
     if score.method == "test":  # a class that a test file lacks need not be rare
@@ -275,9 +337,13 @@ def advise_on_rare_class(score: Score, model: Model) -> str | None:
             "To give it more weight, fit with --class-weight balanced or --cost TRUE:PREDICTED=N."
         )
     name, whole = quoted(worst.label), "weight" if score.is_weighted else "rows"
+    # With costs the baseline is the cheapest answer, whose accuracy may be very low.
+    constant, accuracy = score.baseline, score.baseline_metrics["accuracy"]
+    if "cost" in score.metrics:
+        constant, accuracy = common.label, common.prevalence
     return (
         f"{name} is rare ({100 * worst.prevalence:.3g}% of the {whole}), and accuracy hides how it fares: "
-        f"always answering {quoted(score.baseline)} scores {score.baseline_metrics['accuracy']:.4f}. "
+        f"always answering {quoted(constant)} scores {accuracy:.4f}. "
         f"The model finds {100 * worst.recall:.3g}% of {name}. {_remedy(worst, common, model)}"
     ).rstrip()
 

@@ -14,9 +14,10 @@ from sklearn import metrics
 from sklearn.base import clone
 
 from jaxtree._estimators.base import Model
+from jaxtree._export.segments import class_totals
 from jaxtree._io.dataset import Dataset
 from jaxtree._io.messages import Progress, count, no_progress, warn
-from jaxtree._tree import fitted_model
+from jaxtree._tree import FittedModel, fitted_model
 
 MIN_SAMPLES_TO_HOLD_OUT = 100
 HOLDOUT_FOLDS = 5  # without cross-validation, the last of this many folds is held out
@@ -71,7 +72,7 @@ class Score:
     metrics: Metrics  # in cross-validation, the means of the folds
     folds: list[Metrics]  # empty without cross-validation
     std: Metrics  # between folds, of the metrics that every fold defines
-    baseline: object  # the most frequent class, or the mean
+    baseline: object  # the commonest or cheapest class in training, or the mean
     baseline_metrics: Metrics
     classes: list[ClassScore]  # empty in regression
 
@@ -87,11 +88,11 @@ class Score:
         return matrix
 
 
-def score_on_test_set(model: Model, test: Dataset, title: str, train: Dataset | None = None) -> Score:
-    """Score a model on the file called `title`. The baseline comes from `train`, or else from `test`."""
+def score_on_test_set(model: Model, test: Dataset, title: str) -> Score:
+    """Score a model on the file called `title`."""
     where = f"on {count(len(test), 'row')} of {title}"
     is_weighted = test.weights is not None
-    return _score([_predict(model, test)], "test", where, is_weighted, test if train is None else train)
+    return _score([_predict(model, test)], "test", where, is_weighted, model)
 
 
 def score_by_refitting(
@@ -118,21 +119,22 @@ def score_by_refitting(
         else:
             if n_folds:
                 where = f"by {n_folds}-fold cross-validation on {count(int((folds != NO_FOLD).sum()), 'row')}"
-                return _score(parts, "cross_validation", where, is_weighted, train)
+                return _score(parts, "cross_validation", where, is_weighted, model)
             where = f"on {count(int(parts[0].counts.sum()), 'held-out row')}, from a second fit without them"
-            return _score(parts, "held_out", where, is_weighted, train)
+            return _score(parts, "held_out", where, is_weighted, model)
     where = f"on the training rows, so it is optimistic ({reason})"
-    return _score([_predict(model, train)], "training", where, is_weighted, train)
+    return _score([_predict(model, train)], "training", where, is_weighted, model)
 
 
-def fit_dataset(model: Model, train: Dataset, validation: Dataset | None) -> Model:
-    """Fit an estimator on a dataset, in batches if it is large, and return it."""
+def fit_dataset(model: Model, train: Dataset, validation: Dataset | None, target: str = "\0target") -> Model:
+    """Fit an estimator on a dataset, in batches if it is large, and return it. `target` names its y."""
     names = ("X_val", "y_val", "sample_weight_val")
     fit_params = {} if validation is None else dict(zip(names, validation.arrays(), strict=True))
     if not train.is_large:
-        return model.fit(*train.arrays(), **fit_params)
+        X, y, weights = train.arrays()
+        return model.fit(X, pd.Series(y, dtype=y.dtype, name=target, copy=False), weights, **fit_params)
 
-    target, weight = "\0target", "\0weight"  # no column of a file has such a name
+    weight = "\0weight"  # no column of a file has such a name
 
     def batches() -> Iterator[pd.DataFrame]:
         for X, rows in train.iter_batches():
@@ -224,9 +226,9 @@ def _concatenate(parts: Sequence[Predictions]) -> Predictions:
 
 
 def _score(
-    parts: Sequence[Predictions], method: Method, where: str, is_weighted: bool, train: Dataset
+    parts: Sequence[Predictions], method: Method, where: str, is_weighted: bool, model: Model
 ) -> Score:
-    """Compute the metrics of each fold in `parts`, of all of them, and of the baseline from `train`."""
+    """Compute the metrics of each fold in `parts`, of all of them, and of the model's baseline."""
     predictions = _concatenate(parts)
     with warnings.catch_warnings(action="ignore"):  # of undefined metrics, which the report shows as such
         classes = list(_score_classes(predictions))
@@ -237,15 +239,27 @@ def _score(
     overall |= {name: float(np.mean(values)) for name, values in by_fold.items()}
     std = {name: float(np.std(values, ddof=1)) for name, values in by_fold.items()}
 
-    if train.classes is None or predictions.labels is None:
-        baseline = float(np.average(train.y, weights=train.weights))
-        baseline_metrics = _regression_metrics(predictions.constant(baseline))
+    constant = _best_constant(fitted_model(model))
+    if predictions.labels is None:
+        baseline: object = constant
+        baseline_metrics = _regression_metrics(predictions.constant(constant))
     else:
-        baseline = train.classes.tolist()[np.bincount(train.y, train.weights).argmax()]
-        baseline_metrics = _accuracy_and_cost(predictions.constant(predictions.labels.index(baseline)))
+        baseline = predictions.labels[int(constant)]
+        baseline_metrics = _accuracy_and_cost(predictions.constant(constant))
     return Score(
         method, where, is_weighted, predictions, overall, folds, std, baseline, baseline_metrics, classes
     )
+
+
+def _best_constant(model: FittedModel) -> float:
+    """Return the mean in training, or the index of the commonest or cheapest class there.
+
+    It comes from the trees' roots, so a saved model has the same baseline as the fit that made it.
+    """
+    if model.outputs.classes is None:
+        return float(np.mean([tree.value[0, 0] for tree in model.trees]))
+    totals = np.sum([class_totals(model, tree)[0] for tree in model.trees], axis=0)
+    return int(model.outputs.choose(totals / totals.sum()))
 
 
 def _all_metrics(predictions: Predictions) -> Metrics:

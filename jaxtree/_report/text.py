@@ -14,13 +14,14 @@ from rich.cells import cell_len, set_cell_size
 
 from jaxtree._estimators.base import Model
 from jaxtree._export import export_text
+from jaxtree._export.wording import FirstTree
 from jaxtree._io.messages import count, format_table
 from jaxtree._io.training import TrainingData
 from jaxtree._report.report import (
     RARE,
     Fit,
-    advise_on_rare_class,
     class_cells,
+    class_settings,
     column_cells,
     confusion_cells,
     confusion_sides,
@@ -30,8 +31,8 @@ from jaxtree._report.report import (
     describe_rows,
     describe_task,
     feature_importances,
-    first_tree,
     format_metrics,
+    score_warnings,
 )
 from jaxtree._report.scoring import Score
 from jaxtree._runtime.messages import printable
@@ -55,11 +56,16 @@ def render_data(data: TrainingData, full: bool) -> str:
 
 def render_model(model: Model, fit: Fit, full: bool) -> str:
     """Return the model's size, the top of its tree and its most important features."""
-    tree = _top_of_tree(model, HEIGHT if full else _room_for_tree(fit.data))
-    lines = [f"Model: {describe_model(model)}, fitted in {fit.seconds:.1f} s", "", _clipped(tree, full)]
+    settings = _setting_lines(model, full)
+    tree = _top_of_tree(model, HEIGHT if full else _room_for_tree(fit.data) - len(settings))
+    heading = f"Model: {describe_model(model)}, fitted in {fit.seconds:.1f} s"
+    lines = [heading, *settings, "", _clipped(tree, full)]
     if items := [printable(f"{name} {value:.1%}") for name, value in feature_importances(model).items()]:
         lengths = [len(items)] if full else range(1, MAX_IMPORTANCES + 1)
-        options = ["Most important: " + ", ".join(items[:n]) for n in lengths]
+        options = [
+            "Most important: " + ", ".join(items[:n]) + f" and {len(items) - n:,} more" * (n < len(items))
+            for n in lengths
+        ]
         longest = max((line for line in options if cell_len(line) <= WIDTH), key=len, default=options[0])
         lines += ["", _clipped(longest, full)]
     return "\n".join(lines)
@@ -86,7 +92,11 @@ def render_evaluation(score: Score, model: Model) -> str:
         lines += ["", format_table(confusion_cells(score), confusion_sides(score))]
         if caveat := describe_counts(score):
             lines.append(caveat)
-    return "\n".join([*lines, *_class_lines(score, model, full=True)])
+    return "\n".join([*lines, *_class_lines(score, model, full=True), *_setting_lines(model, full=True)])
+
+
+def _setting_lines(model: Model, full: bool) -> list[str]:
+    return [_clipped(f"{name.capitalize()}: {text}", full) for name, text in class_settings(model).items()]
 
 
 def _class_lines(score: Score, model: Model, full: bool) -> list[str]:
@@ -102,8 +112,8 @@ def _class_lines(score: Score, model: Model, full: bool) -> list[str]:
         lines.append(f"... and {n_hidden:,} smaller classes. --full lists them.")
     others = [name for name in score.metrics if name not in score.baseline_metrics]
     lines.append(format_metrics(others, score.metrics, score.std))
-    if advice := advise_on_rare_class(score, model):
-        lines += ["", _wrapped(printable(advice))]
+    for warning in score_warnings(score, model):
+        lines += ["", _wrapped(printable(warning))]
     return lines
 
 
@@ -119,7 +129,7 @@ def _room_for_tree(data: TrainingData) -> int:
 def _top_of_tree(model: Model, n_lines: int) -> str:
     """Return the tree to the greatest depth that fits. Even one split can have too many branches."""
     depth = max(sum(level.stop <= n_lines + 1 for level in fitted_model(model).trees[0].levels) - 1, 1)
-    lines = export_text(first_tree(model), max_depth=depth, legend=False).splitlines()
+    lines = export_text(FirstTree.of(fitted_model(model)), max_depth=depth, legend=False).splitlines()
     if len(lines) > n_lines:
         lines[n_lines - 1 :] = [f"... and {len(lines) - n_lines + 1:,} more branches"]
     return "\n".join(lines)

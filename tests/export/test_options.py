@@ -87,8 +87,8 @@ def test_scikit_learns_keywords_are_taken(name, churn):
 def test_each_keyword_acts_and_is_checked(export, churn):
     show = appearance if export is plot_tree else export
     plain = str(show(churn))
-    changes = {**CHANGES, "legend": export is export_text}
-    for name in inspect.signature(export).parameters.keys() - {"model", "ax", "out_file"}:
+    changes, data = {**CHANGES, "legend": export is export_text}, ("X", "y", "sample_weight")
+    for name in inspect.signature(export).parameters.keys() - {"model", "ax", "out_file", *data}:
         assert str(show(churn, **{name: changes[name]})) != plain, name
         if name != "title":
             with pytest.raises(ValueError, match=name):
@@ -97,10 +97,10 @@ def test_each_keyword_acts_and_is_checked(export, churn):
 
 def test_text_with_ids_weights_and_a_target_class(churn):
     assert export_text(churn, target_class="left", node_ids=True, show_weights=True, spacing=1) == (
-        "bill <= 3.125 (node 1, 40 rows, 12.5% left)\n"
-        "| bill <= 1.875 -> stayed (node 3, 20 rows, 5% left, weights [1, 19])\n"
-        "| bill > 1.875 -> stayed (node 4, 20 rows, 20% left, weights [4, 16])\n"
-        "bill > 3.125 -> stayed (node 2, 20 rows, 45% left, weights [9, 11])\n"
+        "bill <= 3.12 (node 1, 40 rows, 12.5% left)\n"
+        "| bill <= 1.88 -> stayed (node 3, 20 rows, 5% left, weights [1, 19])\n"
+        "| bill > 1.88 -> stayed (node 4, 20 rows, 20% left, weights [4, 16])\n"
+        "bill > 3.12 -> stayed (node 2, 20 rows, 45% left, weights [9, 11])\n"
         "\n"
         "In brackets: the training rows, and the probability of left. "
         "After an arrow: the prediction. In all:\n"

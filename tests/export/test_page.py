@@ -1,6 +1,6 @@
 """The interactive page, in Chromium."""
 
-import shutil
+import re
 import warnings
 
 import numpy as np
@@ -18,12 +18,13 @@ from jaxtree import (
     export_html,
 )
 from jaxtree.datasets import load_play_tennis
+from tests.helpers.browser import printed
 from tests.helpers.mixed_table import mixed_frame
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect
 
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+pytest_plugins = ["tests.helpers.browser"]
 
 # Type each row, and read the answer off the page.
 ANSWERS = """rows => rows.map(row => {
@@ -38,37 +39,6 @@ ANSWERS = """rows => rows.map(row => {
     probabilities: [...outcome.querySelectorAll(".probability")].map(item => Number(item.value)),
   }));
 })"""
-
-
-@pytest.fixture(scope="module")
-def tab():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium")
-    with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=chromium, args=FLAGS)
-        yield browser.new_page(viewport={"width": 1200, "height": 760}, offline=True)
-
-
-@pytest.fixture
-def show(tab, tmp_path):
-    """Opens a page. It may raise no error, log nothing, and ask for no other file."""
-    path, events = tmp_path / "tree.html", []
-
-    def record(event):
-        events.append(getattr(event, "url", event))
-
-    def open_page(html):
-        path.write_text(html, encoding="ascii")
-        tab.goto(path.as_uri())
-        return tab
-
-    names = ("pageerror", "console", "dialog", "request")
-    for name in names:
-        tab.on(name, record)
-    yield open_page
-    for name in names:
-        tab.remove_listener(name, record)
-    assert set(events) == {path.as_uri()}
 
 
 @pytest.fixture
@@ -310,3 +280,89 @@ def test_ten_thousand_leaves_stay_light(show):
         assert 0 < len(nodes(page)) < 200
         assert processor_seconds() - start < 3  # ten times what it takes, to catch work that is quadratic
     expect(page.locator("#answer .prediction")).to_have_text("1234")
+
+
+def test_the_page_lists_only_the_values_that_a_split_names(show, tmp_path):
+    names = [f"person{number}" for number in range(1200)]
+    X, y = pd.DataFrame({"who": names + ["shop"] * 300}), [0] * 1200 + [1] * 300
+    for data, parameters, group in [
+        (X, {"max_categories": 2}, "(one of 1,200 rare values)"),
+        (X, {"max_categories": 2000, "categorical_split": "one_vs_rest"}, "\0"),
+        (X.mask(X == "shop"), {"max_categories": 2000}, "(another value seen in training)"),
+    ]:
+        with warnings.catch_warnings(action="ignore"):
+            model = DecisionTreeClassifier(correct_for_chance=False, **parameters).fit(data, y)
+        model.save(tmp_path / "m")
+        assert (html := export_html(model)) == export_html(jaxtree.load(tmp_path / "m"))
+        assert model.get_n_leaves() == 2 and not re.search(r"person\d", html)
+        given = show(html).evaluate(ANSWERS, [{"who": group}])
+        assert given[0][0]["probabilities"] == [1] and given[0][0]["text"] == "0"
+
+
+def test_categories_are_matched_by_value_and_a_zone_is_needed_as_in_predict(show):
+    X = pd.DataFrame({"zip": np.arange(10_000, 10_150).repeat(2)})
+    model = ID3Classifier(categorical_features=["zip"]).fit(X, X["zip"] % 2)
+    given = show(export_html(model)).evaluate(ANSWERS, [{"zip": text} for text in ("10003.0", "1.0003e4")])
+    assert [(answer["text"], answer["probabilities"]) for (answer,) in given] == [("1", [1])] * 2
+
+    X = pd.DataFrame({"at": pd.to_datetime(["2024-06-01 10:00", "2024-06-01 12:00"]).tz_localize("CET")})
+    page = show(export_html(DecisionTreeClassifier().fit(X, [0, 1])))
+    page.fill("[name=at]", "2024-06-01 10:00")
+    expect(page.locator("#trial")).to_contain_text(re.compile("No answer yet.*with its offset", re.DOTALL))
+    page.fill("[name=at]", "2024-06-01 10:00+02:00")
+    expect(page.locator("#answer .prediction")).to_have_text("0")
+
+
+@pytest.mark.parametrize("size", [(1280, 800), (844, 340), (390, 700)])
+def test_every_field_can_be_reached_and_outputs_have_names(show, size):
+    X, _, y = mixed_frame()
+    targets = pd.DataFrame({name: y**power for power, name in enumerate(["kg", "cm", "eur", "days"], 1)})
+    page = show(export_html(DecisionTreeRegressor(max_depth=6).fit(X, targets)), *size)
+    expect(page.locator("#answer")).to_contain_text(re.compile("kg: .*cm: .*eur: .*days: "))
+    for field in page.locator("#fields [name]").all():
+        field.focus()
+        expect(field).to_be_in_viewport(ratio=0.9)
+    assert page.locator("#stage").bounding_box()["height"] > 150
+    assert page.evaluate("document.documentElement.scrollWidth") == size[0]
+
+
+def test_the_form_and_the_answer_agree_after_back(tennis):
+    tennis.select_option("[name=outlook]", "overcast")
+    tennis.goto("about:blank")
+    tennis.go_back()
+    nodes(tennis)
+    is_kept = tennis.input_value("[name=outlook]") == "overcast"
+    expect(tennis.locator("#answer")).to_contain_text("ends in node 1" if is_kept else "every value missing")
+
+
+def test_the_ranked_leaves_lead_into_the_tree_and_a_far_click_zooms(show):
+    X, y = np.random.default_rng(0).random((600, 2)), ["no", "yes"] * 300
+    model = DecisionTreeClassifier(min_samples_leaf=2).fit(X, y)
+    rules = jaxtree.export_rules(model, target_class="no").sort_values(["rate", "n_samples"], ascending=False)
+    page = show(export_html(model, target_class="no", max_depth=1))
+    expect(page.locator("#more-leaves")).to_have_text(f"and {len(rules) - 100} more")
+    page.locator("#leaves a").first.click()
+    expect(page.locator(f"#node-{rules['leaf'].iloc[0]}[aria-selected=true]")).to_be_in_viewport()
+
+    page.click("#unfold")
+    assert len(nodes(page)) == 1  # only marks are drawn
+    page.mouse.click(200, 500)
+    assert len(nodes(page)) > 1
+    expect(page.locator("[aria-selected=true]")).to_be_in_viewport()
+    page.click("#fit")
+    page.evaluate("for (let i = 0; i < 11; i++) document.getElementById('zoom-in').click()")
+    assert len(nodes(page)) > 1
+
+
+def test_the_page_prints_whole_with_its_settings(show):
+    X, y = load_play_tennis()
+    model = DecisionTreeClassifier(shrinkage=5, cost_matrix=[[0, 3], [1, 0]], class_weight={"no": 2})
+    page = show(export_html(model.fit(X, y)))
+    expect(page.locator("#answer")).to_contain_text(f"Predicts {y.name}: ")
+    for text in (page.inner_text("footer"), printed(page)):
+        for words in ("are shrunk", "predicting yes where it is no costs 3", "class weights: no 2, yes 1"):
+            assert words in text
+    branches = [
+        line.strip("| ").split(" (")[0] for line in jaxtree.export_text(model, legend=False).splitlines()
+    ]
+    assert re.search(".*".join(re.escape(branch.replace("->", "→")) for branch in branches), text)

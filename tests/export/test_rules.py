@@ -80,3 +80,14 @@ def test_values_that_would_print_alike_are_told_apart():
         r'"a\nb"',
         r'"a\\nb"',
     ]
+
+
+@pytest.mark.parametrize("known", [[1, 2], ["a", "b"], pd.Categorical(["a", "b"], ordered=True)])
+def test_a_split_of_missing_against_known_values_is_worded_plainly(known):
+    x = pd.Series(known).repeat(4).reset_index(drop=True).reindex(range(16))
+    model = fit_one_feature(x, [0] * 4 + [1] * 4 + [2] * 8)
+    lines = export_text(model, legend=False).splitlines()
+    assert lines[0].startswith("x is not missing (") and lines[3].startswith("x is missing -> 2")
+    assert "[" not in "".join(lines)  # no missing value reaches the split below
+    assert "if_missing" not in export_rules(model) and conditions(model)[2] == "x is missing"
+    assert model.explain(x.to_frame("x"))["reason"].iloc[-1] == "x is missing"

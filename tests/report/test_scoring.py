@@ -83,3 +83,21 @@ def test_cross_validation_is_stratified_and_gives_the_standard_deviation(cli):
 def test_a_metric_that_some_fold_lacks_is_taken_over_all_folds(cli):
     pd.DataFrame({"x": [0, 0, 1, 1], "y": [0.5, 0.5, 2, 2]}).to_csv("a.csv", index=False)
     assert "the model R² 1.0000, RMSE 0 ± 0, MAE 0 ± 0" in words(cli("fit a.csv --target y --cv 4").out)
+
+
+@pytest.mark.parametrize(
+    ("flags", "always"),
+    [
+        ("", "no"),
+        ("--class-weight yes=50", "no"),
+        ("--cost yes:no=200", "yes"),
+        ("--algorithm forest --set n_estimators=3 --class-weight balanced", "no"),
+        ("--algorithm forest --set n_estimators=3 --class-weight balanced_subsample", "no"),
+    ],
+)
+def test_the_baseline_is_the_best_constant_in_training(cli, flags, always):
+    noisy(200, {"yes": 0.2, "no": 0.8}).to_csv("a.csv", index=False)
+    noisy(50, {"lost": 0.6, "yes": 0.3, "no": 0.1}).to_csv("b.csv", index=False)
+    fit = f"fit a.csv --target y --max-depth 2 --pruning none --test b.csv --output m {flags}"
+    first, second = (json.loads(cli(f"{each} --json").out)["score"] for each in (fit, "evaluate m b.csv"))
+    assert first == second and first["baseline"]["always"] == always

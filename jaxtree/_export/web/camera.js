@@ -8,6 +8,7 @@ class Camera {
   left = 0; // where the root's top centre is on the stage
   top = 0;
   zoom = 1;
+  wasDragged = false; // since the last press
   whole = { left: 0, right: 1, top: 0, bottom: 1 }; // the bounds of the unfolded tree
 
   constructor(stage, onMove) {
@@ -62,7 +63,7 @@ class Camera {
     );
   }
 
-  #onStage({ clientX, clientY }) {
+  onStage({ clientX, clientY }) {
     const corner = this.stage.getBoundingClientRect();
     return [clientX - corner.left, clientY - corner.top];
   }
@@ -72,7 +73,7 @@ class Camera {
     if (window !== window.top && !document.hasFocus() && !event.ctrlKey) return;
     event.preventDefault();
     const pixels = event.deltaY * (event.deltaMode ? 30 : 1);
-    this.zoomBy(Math.exp(-Math.max(Math.min(pixels, 120), -120) / 400), ...this.#onStage(event));
+    this.zoomBy(Math.exp(-Math.max(Math.min(pixels, 120), -120) / 400), ...this.onStage(event));
     this.pan(-event.deltaX, 0);
   }
 
@@ -80,16 +81,20 @@ class Camera {
   #followPointers() {
     const pointers = new Map();
     const apart = (a, b) => Math.hypot(a.clientX - b.clientX, a.clientY - b.clientY);
-    this.stage.addEventListener("pointerdown", (event) => event.button || pointers.set(event.pointerId, event));
+    this.stage.addEventListener("pointerdown", (event) => {
+      this.wasDragged = false;
+      if (!event.button) pointers.set(event.pointerId, event);
+    });
     for (const name of ["pointerup", "pointercancel"]) {
       addEventListener(name, (event) => pointers.delete(event.pointerId));
     }
     this.stage.addEventListener("pointermove", (event) => {
       const last = pointers.get(event.pointerId);
       if (!last || (!this.stage.hasPointerCapture(event.pointerId) && apart(last, event) < 4)) return;
-      this.stage.setPointerCapture(event.pointerId); // from now on it is a drag, and no click
+      this.stage.setPointerCapture(event.pointerId);
+      this.wasDragged = true;
       const other = [...pointers.values()].find((pointer) => pointer !== last);
-      if (other) this.zoomBy(apart(event, other) / (apart(last, other) || 1), ...this.#onStage(other));
+      if (other) this.zoomBy(apart(event, other) / (apart(last, other) || 1), ...this.onStage(other));
       else this.pan(event.clientX - last.clientX, event.clientY - last.clientY);
       pointers.set(event.pointerId, event);
     });

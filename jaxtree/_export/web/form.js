@@ -7,18 +7,21 @@ const MIN_SHOWN_FRACTION = 0.2; // the tree unfolds to the leaves with this frac
 
 function fieldFor(column, index) {
   const field = element("label", {}, element("span", {}, column.name));
+  const option = (label) => new Option(label, label);
+  const groups = column.groups?.map(([label]) => option(label));
   if (column.categories?.length <= MAX_CHOICES) {
-    const choices = column.categories.map((label) => new Option(label, label));
-    field.append(element("select", {}, new Option("(missing)", ""), ...choices, new Option("(another)", ANOTHER)));
+    const choices = [...column.categories.map(option), ...groups, new Option("(another)", ANOTHER)];
+    field.append(element("select", {}, new Option("(missing)", ""), ...choices));
   } else {
     const format = { datetime: "YYYY-MM-DD hh:mm:ss", duration: "D days hh:mm:ss" }[column.kind];
-    const placeholder = format ? format + (column.hasZone ? " UTC" : "") : "(missing)";
-    field.append(element("input", { placeholder, autocomplete: "off", spellcheck: false }));
+    const placeholder = format ? format + (column.hasZone ? "+hh:mm" : "") : "(missing)";
+    field.append(element("input", { placeholder, spellcheck: false }));
   }
+  field.control.autocomplete = "off"; // or Back would restore the values, with no event to renew the answer
   field.classList.toggle("wide", column.name.length > 16 || ["datetime", "duration"].includes(column.kind));
   field.control.name = column.name;
   if (column.categories?.length > MAX_CHOICES) {
-    const suggestions = column.categories.slice(0, MAX_SUGGESTIONS).map((label) => new Option(label, label));
+    const suggestions = [...groups, ...column.categories.slice(0, MAX_SUGGESTIONS).map(option)];
     document.body.append(element("datalist", { id: `categories-${index}` }, ...suggestions));
     field.control.setAttribute("list", `categories-${index}`);
   }
@@ -30,8 +33,13 @@ function readField(field, column) {
   const value = readValue(field.control.value, column);
   field.control.ariaInvalid = value === undefined;
   const isUnseen = column.kind === "category" && value === UNSEEN;
-  field.lastChild.textContent = value === undefined ? formatHint(column) : isUnseen ? "Not seen in training" : "";
+  field.lastChild.textContent = value === undefined ? formatHint(column) : isUnseen ? unseenHint(column) : "";
   return value;
+}
+
+function unseenHint({ groups }) {
+  if (!groups.length) return "No split names this value";
+  return `Taken as not seen in training. If it was, choose ${groups.map(([label]) => label).join(" or ")}.`;
 }
 
 function describeEnds({ reached, ends }) {

@@ -23,6 +23,8 @@ function showLegend() {
   byId("notes").append(...model.notes.map((note) => element("p", {}, note)));
   byId("notes").parentElement.before(...model.caveats.map((note) => element("p", {}, note)));
   const size = [counted(nodes.leavesBelow[0], "leaf", "leaves"), `depth ${depth.at(-1)}`, nodes.rows[0]];
+  if (outcomes[0].name) size.unshift(`predicts ${outcomes.map((outcome) => outcome.name).join(", ")}`);
+  if (model.forestSize > 1) size.unshift(`tree 1 of ${model.forestSize.toLocaleString("en")}`);
   byId("size").append(size.join(" \u00b7 "));
 }
 
@@ -31,7 +33,7 @@ function setUpControls(view) {
   const buttons = {
     fold: () => view.unfoldOnly((node) => node === 0),
     unfold: () => view.unfoldOnly(() => true),
-    "zoom-in": () => camera.zoomBy(ZOOM_STEP),
+    "zoom-in": () => camera.zoomBy(ZOOM_STEP, ...view.centreOf(view.nearest(...camera.size.map((size) => size / 2)))),
     "zoom-out": () => camera.zoomBy(1 / ZOOM_STEP),
     fit: () => view.fit(),
   };
@@ -60,7 +62,10 @@ function setUpControls(view) {
     else keys[event.key]();
   });
 
-  stage.addEventListener("click", ({ target, detail: nClicks }) => {
+  stage.addEventListener("click", (event) => {
+    const { target, detail: nClicks } = event;
+    if (camera.wasDragged) return;
+    if (camera.zoom < LEGIBLE) return view.select(view.nearest(...camera.onStage(event)));
     const node = Number(target.closest(".node")?.dataset.node);
     if (Number.isNaN(node)) return;
     if (target.matches(".tab") || nClicks === 2) view.toggle(node);
@@ -85,5 +90,7 @@ showLegend();
 showDetails(0);
 setUpControls(view);
 setUpSearch(view);
-setUpForm(view);
+if (model.forestSize > 1) byId("trial").remove(); // one tree's answer is not the forest's
+else setUpForm(view);
+setUpLeaves(view);
 followSize(view);

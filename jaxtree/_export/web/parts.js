@@ -61,12 +61,13 @@ function probabilityList({ colours, nouns }, probabilities) {
 
 /** Return the panel of one output: its prediction, its bar, and its class probabilities. */
 function outcomePanel(outcome, values, node) {
+  const name = outcome.name ?? (outcomes.length > 1 && `Output ${outcomes.indexOf(outcome)}`);
   const chosen = outcome.labels && chooseClass(outcome, values);
   const text = outcome.labels ? outcome.labels[chosen] : quantity(outcome, values[0]);
   return element(
     "div.outcome",
     {},
-    outcomes.length > 1 ? `Output ${outcomes.indexOf(outcome)}: ` : "Predicts ",
+    name ? `${outcomes.length > 1 ? "" : "Predicts "}${name}: ` : "Predicts ",
     element("data.prediction", { value: chosen ?? values[0] }, element("b", {}, text)),
     barOf(outcome, values, node),
     outcome.labels ? probabilityList(outcome, values) : "",

@@ -21,7 +21,8 @@ function readNumber(text, column) {
 
 function readDate(text, column) {
   const parts = DATE.exec(text)?.groups;
-  if (!parts || parts.hours > 23 || (parts.zone && !column.hasZone)) return undefined;
+  // As in predict, a time with a zone cannot be compared with one without.
+  if (!parts || parts.hours > 23 || Boolean(parts.zone) !== column.hasZone) return undefined;
   const midnight = new Date(parts.day);
   if (!midnight.toJSON()?.startsWith(parts.day)) return undefined; // such as February 30
   const [hours, minutes, seconds = 0] = (parts.offset ?? "0:0").split(":").map(Number);
@@ -34,8 +35,15 @@ function readDuration(text) {
   return parts && addClock(86400 * (parts.days ?? 0), parts);
 }
 
-function readCategory(text, column) {
-  return column.codes[column.categories.indexOf(text)] ?? UNSEEN;
+/** Text is matched exactly. A number or a boolean is matched by its value, so 7.0 is 7, and TRUE is True. */
+function readCategory(text, { categories, codes, groups, isText }) {
+  const valueOf = (label) => {
+    const word = ["false", "true"].indexOf(label.toLowerCase());
+    return word >= 0 ? word : NUMBER.test(label) ? Number(label) : NaN;
+  };
+  const sameValue = (round) => categories.findIndex((label, i) => !isText[i] && valueOf(label) === round(valueOf(text)));
+  const index = [categories.indexOf(text), sameValue(Number), sameValue(Math.fround)].find((found) => found >= 0);
+  return codes[index] ?? new Map(groups).get(text) ?? UNSEEN;
 }
 
 const READERS = { number: readNumber, datetime: readDate, duration: readDuration, category: readCategory };
@@ -47,5 +55,6 @@ function readValue(text, column) {
 function formatHint(column) {
   if (column.kind === "number") return "Write a number, such as 1250.5";
   if (column.kind === "duration") return "Write a duration, such as 2 days 04:30:00";
-  return `Write a date, such as 2024-03-31 or 2024-03-31 14:30${column.hasZone ? "+02:00" : ""}`;
+  if (column.hasZone) return "Write a time with its offset, such as 2024-03-31 14:30+02:00 or 2024-03-31 12:30 UTC";
+  return "Write a date, such as 2024-03-31 or 2024-03-31 14:30";
 }

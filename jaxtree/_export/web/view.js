@@ -88,6 +88,18 @@ class TreeView {
     return depth[next] === depth[node] ? next : node;
   }
 
+  /** Return where the centre of a node's box is on the stage. */
+  centreOf(node) {
+    const { left, top, zoom, zoomDown } = this.camera;
+    return [left + this.layout.x[node] * zoom, top + (tops[depth[node]] + CARD.height / 2) * zoomDown];
+  }
+
+  /** Return the shown node that is nearest to a point of the stage. */
+  nearest(x, y) {
+    const distances = this.shown.map((node) => this.centreOf(node)).map(([a, b]) => Math.hypot(a - x, b - y));
+    return this.shown[distances.indexOf(distances.reduce((a, b) => Math.min(a, b)))];
+  }
+
   redraw() {
     this.#frame ||= requestAnimationFrame(() => {
       this.#frame = 0;
