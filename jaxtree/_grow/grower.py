@@ -228,7 +228,7 @@ class TreeGrower:
             shares = state.budget.shares(
                 xp, nodes, state.level.tree[nodes], splits, self.splitter.is_multiway
             )
-        plan = PartitionPlan(splits, shares, max_children, max_samples)
+        plan = PartitionPlan(splits, shares, max_children, max_samples, self.splitter.is_multiway)
         partition = self.backend.partition_samples(state.level.partition.take(nodes), plan)
         return Children(
             sum_nodes(self.backend, self.totals, partition), None if shares is None else shares.share
@@ -354,6 +354,7 @@ def start_growing(
     missing, limits = params.missing if table.has_missing else None, criterion.limits(params)
     is_fractional, trees = table.has_missing and params.is_fractional, np.arange(len(bags))
     roots = _load_roots(backend, criterion, targets, bags, is_fractional)
+    backend.expect_nodes(len(bags) * 2.0 ** min(params.max_depth or 64, 64))
     totals = Statistics(criterion.for_totals(), roots.is_integer, counts_rows=is_fractional)
     sums = backend.xp.read(sum_nodes(backend, totals, roots.partition)).take(trees)
     summary = _summarise(backend, totals, sums)

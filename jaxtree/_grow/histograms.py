@@ -97,6 +97,13 @@ class DenseTableBuilder:
         self.min_kept_size = max(
             (backend.smallest_kept_node(search, group.spec) for group in self.groups), default=1
         )
+        self.nodes_always_kept = min(
+            (
+                backend.blocks_always_kept(search, group.spec) // len(group.all_features)
+                for group in self.groups
+            ),
+            default=0,
+        )
         n_categories = sum(
             group.n_bins * min(len(group.features), sampler.n_drawn)
             for group in self.groups
@@ -111,7 +118,8 @@ class DenseTableBuilder:
     ) -> KeptHistograms | None:
         if not self.sampler.takes_all or not self.groups:
             return None
-        large = np.flatnonzero(level.partition.size[nodes] >= self.min_kept_size)
+        is_narrow = len(nodes) <= self.nodes_always_kept
+        large = np.flatnonzero(is_narrow | (level.partition.size[nodes] >= self.min_kept_size))
         if not len(large):
             return None
         derived = sibling = parent = large[:0]
@@ -156,7 +164,7 @@ class DenseTableBuilder:
         waiting = waiting[size_key.argsort(kind="stable")]
         tasks: list[SearchTask] = []
         if kept is not None:
-            waiting = waiting[partition.size[waiting] < self.min_kept_size]
+            waiting = waiting[kept.position[nodes[waiting]] == _NOT_KEPT]
             for group, histograms in zip(self.groups, kept.sums, strict=True):
                 tasks += self._tasks_for_kept(group, stats, kept, histograms)
         for first in range(0, max(len(waiting), 1), self.nodes_at_once):

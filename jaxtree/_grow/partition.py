@@ -25,6 +25,7 @@ class PartitionPlan(NamedTuple):
     shares: MissingShares | None  # None if there can be no fractional samples
     max_children: int  # bounds, for back ends that must know them beforehand
     max_samples: int
+    is_multiway: bool = True  # False only if no split has more than two branches
 
 
 class MissingShares(NamedTuple):

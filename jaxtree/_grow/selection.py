@@ -98,7 +98,7 @@ class PackedSplits(NamedTuple):
     lists: CategoryLists | None
 
     @classmethod
-    def empty(cls, n_samples: Ints, max_categories: int) -> PackedSplits:
+    def empty(cls, n_samples: Ints, max_categories: int, min_listed: int = 0) -> PackedSplits:
         """Return no split for nodes of these sizes, with room for each one's categories."""
         rows = np.zeros((N_SPLIT_FIELDS + 1, len(n_samples)))
         SplitInfo.view(rows).gain[:] = NO_SPLIT
@@ -106,7 +106,8 @@ class PackedSplits(NamedTuple):
             return cls(rows, np.zeros(len(n_samples), np.int64), None)
         room = np.minimum(n_samples, max_categories)
         end = room.cumsum()
-        lists = CategoryLists(np.zeros(end[-1], np.int64), np.zeros(end[-1], np.int64), np.zeros(end[-1]))
+        length = max(end[-1], min_listed)
+        lists = CategoryLists(np.zeros(length, np.int64), np.zeros(length, np.int64), np.zeros(length))
         return cls(rows, end - room, lists)
 
 

@@ -55,7 +55,9 @@ class Splitter:
         A node whose features have no valid split draws more of them, but only if the host may wait.
         """
         xp, (level, nodes, stats, _) = self.backend.xp, open_nodes
-        selected = xp.padded(PackedSplits.empty(level.partition.size[nodes], self.max_categories))
+        selected = xp.padded(
+            PackedSplits.empty(level.partition.size[nodes], self.max_categories, 16 * xp.capacity(0))
+        )
         stats, noise = xp.padded((stats, self._noise(level, nodes)))
         waiting = np.arange(len(nodes))
         for round_ in range(self._builder.n_rounds if may_wait else 1):

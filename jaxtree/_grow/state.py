@@ -73,7 +73,9 @@ class Partition(NamedTuple):
         """Return the nodes' samples end to end, and each one's node. JAX pads them to `limit`."""
         node = xp.owners(self.size, limit)
         shift = self.start - (self.size.cumsum() - self.size)
-        return self.samples.at(xp, xp.arange(len(node)) + xp.pick(shift, node)), node
+        if not xp.may_have(shift):
+            return self.samples.map(lambda field: field[: len(node)]), node
+        return self.samples.at(xp, xp.arange(len(node)) + xp.for_each(shift, node, self.size)), node
 
 
 def arrays_in(field: Target | None) -> list[np.ndarray]:

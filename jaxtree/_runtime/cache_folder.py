@@ -27,11 +27,11 @@ def find_folder() -> Path | None:
     if named == "" or os.environ.get("JAX_ENABLE_COMPILATION_CACHE", "").lower() in ("false", "0"):
         return None
     of_jax = os.environ.get("JAX_COMPILATION_CACHE_DIR")
-    if not named and (not of_jax or "://" in of_jax):  # JAX's may be a bucket
-        from platformdirs import user_cache_dir
+    with suppress(OSError, ImportError):
+        if not named and (not of_jax or "://" in of_jax):  # JAX's may be a bucket
+            from platformdirs import user_cache_dir
 
-        named = user_cache_dir("jaxtree", appauthor=False)
-    with suppress(OSError):
+            named = user_cache_dir("jaxtree", appauthor=False)
         folder = Path(named or of_jax or "")
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         if _is_private(folder.stat()):

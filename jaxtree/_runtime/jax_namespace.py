@@ -16,6 +16,7 @@ from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace, Value, le
 from jaxtree._runtime.xla import take
 
 _lax: Any = jax.lax  # its arrays stand in for NumPy's
+MIN_CAPACITY = 2**10
 _MOST_COPIES = 32
 _WORD = 2.0**30  # an int64 holds the sum of 2³¹ such numbers
 _DROPPING: dict[str, Any] = {"mode": "drop", "wrap_negative_indices": False}
@@ -25,11 +26,14 @@ class JaxNamespace(Namespace):
     module: Any = jnp
     is_remote = True
 
+    def __init__(self, min_capacity: int = MIN_CAPACITY) -> None:
+        self.min_capacity = min_capacity
+
     def run(self, function: Callable[..., Value], settings: object, *arrays: object) -> Value:
         return array_pass(function, settings, *arrays)
 
     def capacity(self, length: int) -> int:
-        return stepped(length, 2**10, 2**18)
+        return stepped(length, self.min_capacity, 2**18)
 
     def put(self, array: np.ndarray) -> np.ndarray:
         return jax.device_put(array)

@@ -120,6 +120,27 @@ class Namespace:
         np.minimum.at(out, index, values)
         return out
 
+    # Ragged arrays whose owners' sizes are known. NumPy is ten times as fast along long runs.
+
+    def for_each(self, values: np.ndarray, owner: Ints, sizes: Ints) -> np.ndarray:
+        """Return, for each element, the value of its owner."""
+        return (
+            values.repeat(sizes, axis=-1) if self._has_long_runs(owner, sizes) else self.pick(values, owner)
+        )
+
+    def sum_each(self, values: Ints, owner: Ints, sizes: Ints) -> Ints:
+        if self._has_long_runs(owner, sizes):
+            return np.add.reduceat(values, sizes.cumsum() - sizes)
+        return self.add_at(self.zeros(len(sizes), values.dtype), owner, values)
+
+    def max_each(self, values: Floats, owner: Ints, sizes: Ints) -> Floats:
+        if self._has_long_runs(owner, sizes):
+            return np.maximum.reduceat(values, sizes.cumsum() - sizes)
+        return self.max_at(self.full(len(sizes), -np.inf), owner, values)
+
+    def _has_long_runs(self, owner: Ints, sizes: Ints) -> bool:
+        return not self.is_remote and len(owner) > 12 * len(sizes) and bool(sizes.all())
+
     def running_max(self, values: Ints) -> Ints:
         return np.maximum.accumulate(values)
 
@@ -136,7 +157,7 @@ class Namespace:
     def number_keys(self, keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
         """Return the sorted distinct keys, and each key's position among them. JAX pads with `n_keys`."""
         if n_keys <= 4 * len(keys):
-            is_present = np.zeros(n_keys, bool)
+            keys, is_present = keys.astype(np.intp, copy=False), np.zeros(n_keys, bool)
             is_present[keys] = True
             distinct, place_of = np.flatnonzero(is_present), np.empty(n_keys, np.intp)
             place_of[distinct] = np.arange(len(distinct))

@@ -9,13 +9,20 @@ import numpy as np
 
 from jaxtree._grow.backends import array_passes as passes
 from jaxtree._grow.backends.array_passes import BinReader
-from jaxtree._grow.backends.base import Backend, BlockSpec, FeatureBlocks, Histograms, chunk_by_load
+from jaxtree._grow.backends.base import (
+    Backend,
+    BlockFeatures,
+    BlockSpec,
+    FeatureBlocks,
+    Histograms,
+    chunk_by_load,
+)
 from jaxtree._grow.categorical import MAX_CLASS_ORDERS
 from jaxtree._grow.criteria.base import Statistics
 from jaxtree._grow.criteria.classification import ClassCriterion
 from jaxtree._grow.evaluator import SplitSearch
 from jaxtree._grow.partition import PartitionPlan
-from jaxtree._grow.state import Extremes, Partition, Samples, SearchResult
+from jaxtree._grow.state import Extremes, PackedStats, Partition, Samples, SearchResult
 from jaxtree._runtime.arrays import round_up
 from jaxtree._runtime.namespace import NUMPY, Floats, Ints, lengthened
 from jaxtree._runtime.runtime import Runtime
@@ -64,12 +71,21 @@ class ArraysBackend(Backend):
         def of_window(first: int) -> Histograms:
             low, high = (np.clip(bound - before, 0, partition.size) for bound in (first, first + step))
             window = Partition(partition.samples, partition.start + low, high - low)
-            return self.xp.run(passes.histograms, settings, self.bins, window, features, stats)
+            return self.sum_window(settings, window, features, stats)
 
         total = of_window(0)
         for first in range(step, n_samples, step):
             total = self.xp.run(passes.add, None, total, of_window(first))
         return total
+
+    def sum_window(
+        self,
+        settings: tuple[Statistics, BlockSpec, int],
+        window: Partition,
+        features: BlockFeatures,
+        stats: PackedStats,
+    ) -> Histograms:
+        return self.xp.run(passes.histograms, settings, self.bins, window, features, stats)
 
     def subtract(self, histograms: Histograms, first: int, above: Histograms, rows: Ints) -> Histograms:
         for row, (parent, sibling) in enumerate(rows.T.tolist(), first):
@@ -107,10 +123,10 @@ class ArraysBackend(Backend):
 
     def partition_samples(self, partition: Partition, plan: PartitionPlan) -> Partition:
         check_level_size(plan.max_samples)
-        n_samples = max(round_up(plan.max_samples), len(partition.samples.row))
+        n_samples = self.room_for_samples(plan.max_samples, len(partition.samples.row))
         arrays = self.xp.padded((partition, plan.splits, plan.shares))
-        bounds = self.xp.capacity(plan.max_children), n_samples
-        return self.xp.run(passes.partition_samples, bounds, self.bins, *arrays)
+        settings = self.xp.capacity(plan.max_children), n_samples, plan.is_multiway
+        return self.xp.run(passes.partition_samples, settings, self.bins, *arrays)
 
     def fetch(self, partition: Partition, features: Ints) -> tuple[Samples, Ints]:
         """Return on the host the blocks' samples end to end, and their bins [pair, sample]."""
@@ -134,6 +150,10 @@ class ArraysBackend(Backend):
     def room_for(self, search: SplitSearch, spec: BlockSpec, n_blocks: int) -> int:
         """Return the padded number of blocks in an array of histograms."""
         return n_blocks
+
+    def room_for_samples(self, n_samples: int, held: int) -> int:
+        """Return the padded number of samples in a level, given that of the level above."""
+        return n_samples
 
     def chunk_small_nodes(self, search: SplitSearch, blocks: FeatureBlocks, size: Ints) -> list[slice]:
         n_sums = np.minimum(

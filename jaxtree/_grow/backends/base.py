@@ -99,6 +99,13 @@ class Backend(ABC):
 
     # How work is divided. None of this changes a result.
 
+    def expect_nodes(self, n_nodes: float) -> None:  # noqa: B027
+        """Take note, once the roots are loaded, of how many nodes the widest level may have."""
+
+    def blocks_always_kept(self, search: SplitSearch, spec: BlockSpec) -> int:
+        """Return the number of blocks up to which a level keeps the histograms of even its smallest nodes."""
+        return 0
+
     @abstractmethod
     def bin_capacity(self, n_bins: int) -> int: ...
 
