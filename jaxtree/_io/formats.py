@@ -5,20 +5,24 @@ from __future__ import annotations
 import errno
 import io
 import os
+import posixpath
 import re
 import shutil
 import signal
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
-from itertools import islice, takewhile
+from functools import reduce
+from itertools import islice, product, takewhile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
+from xml.etree.ElementTree import fromstring
+from zipfile import BadZipFile, ZipFile
 
 import duckdb
 import pandas as pd
@@ -44,7 +48,7 @@ from jaxtree._io.text import HEADER_WITHIN, ExpectedColumns, decoded, read_lines
 from jaxtree._runtime.files import naming_failures
 
 if TYPE_CHECKING:
-    from python_calamine import CalamineWorkbook
+    from python_calamine import CalamineSheet, CalamineWorkbook
 
 # The first bytes of each format.
 COMPRESSIONS = {b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f": "zstd"}
@@ -188,6 +192,7 @@ def _no_room(title: str, scratch: str, cause: str | None) -> UserError:
 # Parquet
 
 PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+TABLE_LOGS = {"_delta_log": "Delta Lake", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
 NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -199,6 +204,12 @@ def _read_parquet(path: Path, title: str) -> Source:
 
 def _read_parquet_folder(folder: Path, title: str) -> Source:
     """Read a folder's files in the order of their paths. A subfolder such as year=2024 adds a column."""
+    for place, (log, kind) in product((folder, *folder.resolve().parents), TABLE_LOGS.items()):
+        if any(place.glob(log)):
+            raise UserError(
+                f"{title} belongs to a table of {kind}, whose folder also holds deleted and outdated rows. "
+                "Export the table as Parquet, with a program that reads its log."
+            )
     paths = sorted((path for path in folder.rglob("*") if _is_part(path, folder)), key=Path.as_posix)
     if not paths:
         raise UserError(f"The folder {title} has no .parquet files. Name a file in it.")
@@ -243,8 +254,16 @@ def _read_workbook(file: io.BufferedReader, expected: ExpectedColumns, workspace
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(file.read()))
-        rows = book.get_sheet_by_name(_choose_sheet(book, expected, workspace)).to_python()
+        content = file.read()
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+
+        def load(name: str) -> CalamineSheet:
+            _check_size(_sheet_xml(content, name), f"The sheet {quoted(name)} of {workspace.title}")
+            return book.get_sheet_by_name(name)
+
+        name = _choose_sheet(book, load, expected, workspace)
+        rows = _with_merged_cells(load(name), expected)
+        _check_formulas(content, name, workspace.title)
     except CalamineError as error:
         raise UserError(
             f"{workspace.title} cannot be read as a workbook ({error}). If it is an archive, unpack it; "
@@ -256,7 +275,12 @@ def _read_workbook(file: io.BufferedReader, expected: ExpectedColumns, workspace
     return read_lines(lines, expected, replace(workspace, options=options))
 
 
-def _choose_sheet(book: CalamineWorkbook, expected: ExpectedColumns, workspace: Workspace) -> str:
+def _choose_sheet(
+    book: CalamineWorkbook,
+    load: Callable[[str], CalamineSheet],
+    expected: ExpectedColumns,
+    workspace: Workspace,
+) -> str:
     """Return the sheet that the options name or number, or the first with the most expected columns."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 
@@ -275,13 +299,73 @@ def _choose_sheet(book: CalamineWorkbook, expected: ExpectedColumns, workspace: 
         return shown[0]
 
     def n_found(name: str) -> int:
-        head = book.get_sheet_by_name(name).to_python(nrows=HEADER_WITHIN)
-        return max((expected.count_in([_as_text(cell, ".") for cell in row]) for row in head), default=-1)
+        return max(_count_names(load(name).to_python(nrows=HEADER_WITHIN), expected), default=-1)
 
     chosen = max(shown, key=n_found)
     others = listed([name for name in shown if name != chosen], 5)
     note(f"read the sheet {quoted(chosen)} of {workspace.title}. It also has {others}; see --sheet.")
     return chosen
+
+
+def _count_names(rows: list[list[Any]], expected: ExpectedColumns) -> list[int]:
+    """Return how many of the expected names each row has."""
+    return [expected.count_in([_as_text(cell, ".") for cell in row]) for row in rows]
+
+
+def _with_merged_cells(sheet: CalamineSheet, expected: ExpectedColumns) -> list[list[Any]]:
+    """Return a sheet's rows. Below the header, a merged cell's value is in each named column that it spans."""
+    rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
+    found = _count_names(rows[:HEADER_WITHIN], expected)
+    header, filled = found.index(max(found)) if found else 0, []
+    for (first_row, first), (last_row, last) in sheet.merged_cell_ranges or ():
+        if header < first_row - top < len(rows) and 0 <= first - left < len(rows[0]):
+            value, span = rows[first_row - top][first - left], range(first - left, last - left + 1)
+            for row in rows[first_row - top : last_row - top + 1]:
+                if any(cell != "" for at, cell in enumerate(row) if at not in span):  # not a mere heading
+                    filled += [
+                        (row, at, value) for at in span[: len(row) - span[0]] if rows[header][at] != ""
+                    ]
+    for row, at, value in filled:
+        row[at] = value
+    return rows
+
+
+def _sheet_xml(content: bytes, name: str) -> bytes:
+    """Return the XML of a sheet of an .xlsx file, or nothing for another format."""
+    with suppress(BadZipFile, KeyError), ZipFile(io.BytesIO(content)) as archive:
+        sheets = fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+        ids = {x.get("name"): value for x in sheets for key, value in x.items() if key.endswith("}id")}
+        parts = {
+            x.get("Id"): x.get("Target", "") for x in fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        }
+        return archive.read(posixpath.join("/xl", parts[ids[name]])[1:])
+    return b""
+
+
+def _check_size(xml: bytes, title: str) -> None:
+    """Refuse a sheet with a stray cell far out. Calamine would fill in all the cells up to it."""
+    columns = re.findall(rb'<c r="([A-Z]+)\d+"[^>/]*>', xml)
+    if last := re.match(rb'(?s).*<c r="[A-Z]+(\d+)"[^>/]*>', xml):
+        letters, height = max(set(columns), key=lambda text: (len(text), text)), int(last[1])
+        width = reduce(lambda number, letter: 26 * number + letter - 64, letters, 0)
+        if width * max(height, 2_000) > 5_000_000 + 50 * len(columns):
+            raise UserError(
+                f"{title} has only {len(columns):,} cells, but reaches column {letters.decode()} and row "
+                f"{height:,}. Delete the stray cells there, which may hold just a space."
+            )
+
+
+def _check_formulas(content: bytes, name: str, title: str) -> None:
+    """Refuse formulas that were never calculated. Scripts store no result, or 0 and a call to calculate."""
+    formula = rb'<c r="(\w+)"(?![^>]*t="str")[^>]*>\s*<f\b[^>]*?(?:/>|>[^<]*</f>)\s*(?:<v>([^<]*))?'
+    results = dict(re.findall(formula, _sheet_xml(content, name)))
+    are_zero = set(results.values()) == {b"0"}
+    are_zero = are_zero and b"fullCalcOnLoad" in ZipFile(io.BytesIO(content)).read("xl/workbook.xml")
+    for cell in (cell for cell, result in results.items() if are_zero or not result):
+        raise UserError(
+            f"Cell {cell.decode()} of {title} has a formula with no stored result, as scripts write them. "
+            "Open the file in a spreadsheet program, and save it."
+        )
 
 
 def _as_field(cell: object, decimal: str) -> str:

@@ -50,16 +50,14 @@ def open_labelled(
         inputs = ModelInput(table, columns, settings)
         target = table.find_all([*inputs.names, name])[-1]
         if classes is None:
-            target_reader = read_as(table, target, "number", amounts=settings.amounts.get(name))
+            target_reader = read_as(table, target, "number", settings, name)
         else:
             target_reader = as_text(table, target, set(classes))
         weight_reader = None
         if settings.weight is not None and table.has(settings.weight):
             weight = table.find(settings.weight)
             if weight not in (target, *inputs.indices):
-                weight_reader = read_as(
-                    table, weight, "number", amounts=settings.amounts.get(settings.weight)
-                )
+                weight_reader = read_as(table, weight, "number", settings, settings.weight)
         dataset = read_dataset(
             table,
             inputs.readers,
@@ -103,10 +101,7 @@ class ModelInput:
             return ColumnReader("number", "NULL::DOUBLE")
         if column.categories is not None:
             return as_text(self.table, index, set(column.categories))
-        name = str(column.name)
-        return read_as(
-            self.table, index, column.kind, settings.date_styles.get(name), settings.amounts.get(name)
-        )
+        return read_as(self.table, index, column.kind, settings, str(column.name))
 
     def to_X(self, fetched: pd.DataFrame) -> pd.DataFrame:
         """Return X from a frame whose first columns are the values of `readers`."""

@@ -4,28 +4,16 @@ from __future__ import annotations
 
 import codecs
 import io
-import re
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
 from jaxtree._io.messages import UserError
 
-# An empty cell is always missing.
+# An empty cell is always missing. A model file records the list, so new markers go at the end.
 MISSING_MARKERS = (
-    "NA",
-    "N/A",
-    "n/a",
-    "#N/A",
-    "<NA>",
-    "?",
-    "NaN",
-    "nan",
-    "NAN",
-    "-nan",
-    "NaT",
-    "NULL",
-    "null",
+    *("NA", "N/A", "n/a", "#N/A", "<NA>", "?", "NaN", "nan", "NAN", "-nan", "NaT", "NULL", "null"),
+    *("#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"),
 )
 ALIGNED = "space"  # as a separator: any run of spaces and tabs
 
@@ -82,6 +70,10 @@ class ReadOptions:
         return self.decimal or "."
 
     @property
+    def has_default_markers(self) -> bool:
+        return self.na in (MISSING_MARKERS, MISSING_MARKERS[:13])  # the second, in older model files
+
+    @property
     def is_utf8(self) -> bool:
         return codecs.lookup(self.encoding).name.startswith("utf-8")
 
@@ -95,12 +87,13 @@ class ReadOptions:
 class AmountFormat:
     """How a column writes money or percentages, as in $1,889.50, 1.889,50 € or 13%."""
 
-    symbol: str
+    symbol: str  # '' where only the brackets of (12.50) tell an amount
     decimal: str
+    exponent: int = 0  # of ten: -2 makes 13% 0.13. In older model files, 13% is 13
 
     def __post_init__(self) -> None:
-        # Both may come from a model file, and both go into regular expressions.
-        if not re.fullmatch(r"[^\\^.|?*+()\[\]{}]+", self.symbol) or self.decimal not in (".", ","):
+        # These may come from a model file, and they go into SQL.
+        if not isinstance(self.symbol, str) or self.decimal not in (".", ",") or self.exponent not in (0, -2):
             raise TypeError("An amount needs a symbol and a decimal mark.")
 
     @property
@@ -120,6 +113,8 @@ class InputSettings:
     weight: str | None = None
     date_styles: dict[str, str] = field(default_factory=dict)  # by column
     amounts: dict[str, AmountFormat] = field(default_factory=dict)  # by column
+    first_years: dict[str, int] = field(default_factory=dict)  # by column: of the 100 that two digits mean
+    is_delimited: bool = False  # the file was text, so a percentage would have had its sign
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any], title: str) -> InputSettings:
@@ -127,9 +122,11 @@ class InputSettings:
         try:
             options = ReadOptions(**saved.get("options", {}))
             amounts = {name: AmountFormat(**style) for name, style in saved.get("amounts", {}).items()}
-            settings = cls(**{**saved, "options": options, "amounts": amounts})
+            older = {"first_years": dict.fromkeys(saved.get("date_styles", ()), 1969)}
+            settings = cls(**{**older, **saved, "options": options, "amounts": amounts})
             texts = [settings.target, settings.weight, options.date_format, *settings.date_styles.values()]
             is_valid = all(isinstance(text, str | None) for text in texts)
+            is_valid &= all(isinstance(year, int) for year in settings.first_years.values())
         except (TypeError, AttributeError, UserError):
             is_valid = False
         if not is_valid:

@@ -104,7 +104,7 @@ def _kept_reader(table: Table, index: int, as_parquet: bool) -> ColumnReader | s
         return f"c{index}"
     if table.arrow_kind(index) and "TIMESTAMP" not in table.types[index]:
         return as_text(table, index)  # DuckDB sees only the numbers that it is stored as
-    return f"c{index}::VARCHAR"
+    return table.text_sql(index) if table.types[index] == "BLOB" else f"c{index}::VARCHAR"
 
 
 def _escape_formulas(column: pd.Series) -> pd.Series:

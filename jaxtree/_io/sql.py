@@ -14,22 +14,37 @@ SPACES = " \u00a0\u202f"
 
 ISO_STYLE = "year first"
 GIVEN_STYLE = "--date-format"
-# %y comes before %Y, which would take "24" for the year 24.
+# A date is read from its numbers and its month's name, whatever stands between them. A style is their
+# order: what the text must begin with, and the formats.
 DATE_STYLES = {
-    "day first": ["%d/%m/%y", "%d/%m/%Y", "%d.%m.%y", "%d.%m.%Y", "%d-%m-%y", "%d-%m-%Y"],
-    "month first": ["%m/%d/%y", "%m/%d/%Y", "%m.%d.%y", "%m.%d.%Y", "%m-%d-%y", "%m-%d-%Y"],
-    "short year first": ["%y/%m/%d", "%y-%m-%d"],
-    "month by name": ["%d %b %Y", "%d %B %Y", "%d-%b-%y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y"],
+    ISO_STYLE: (r"\d{4}", ["%Y %m %d", "%Y %b %d", "%Y %m", "%Y %b"]),
+    "day first": ("", ["%d %m %Y"]),
+    "month first": (r"\D*\d\d?\D", ["%m %d %Y", "%m %Y"]),
+    "short year first": (r"\d\d[-/]", ["%y %m %d"]),
+    "month by name": ("", ["%d %b %Y", "%b %d %Y", "%b %Y"]),
 }
+_TIMES = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S%p", "%I:%M%p", "%I:%M:%S.%f%p")
 
-_TIMES = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-# Three parts, of which the first or the second may be a month's name.
-LOOKS_LIKE_DATE = r"^(\d{1,4}[-/. ](\d{1,2}|[A-Za-z]{3,9})|[A-Za-z]{3,9} \d{1,2},?)[-/. ]\d{1,4}([ T].*)?$"
-_CLOCK = r"(\d:\d\d(?:[.,]\d+)?(?: ?[AP]M)?)"
-# The groups are the time's end, and the offset's sign, hours and minutes.
-_OFFSET = rf"{_CLOCK} ?(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?)(?: \(?[A-Z]{{3,5}}\)?)?$"
-HAS_ZONE = rf"{_OFFSET}|{_CLOCK} [A-Za-z]+/\S+$|:\d\d[-+]\d\d:\d\d:\d\d$"
-ABBREVIATED_ZONE = r"\d:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])? ?([A-Za-z]{2,5})(?: \d{4})?$"  # in group 1
+MONTH = (
+    "jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t(?:ember)?)?"
+    "|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?"
+)
+_SHORT_MONTH = "|".join(name[:3] for name in MONTH.split("|"))
+_GAP = rf"(?:[-/.,年月日{SPACES}]+(?:of |at )?)"
+_WEEKDAY = rf"(?:(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?{_GAP})"
+_PART, _YEAR = rf"(?:{MONTH}|\d\d?(?:st|nd|rd|th)?)", r"(?:19|20)\d\d"
+# A year at the end needs two digits or four, which keeps version numbers such as 1.2.3 out.
+_DAY = (
+    rf"{_WEEKDAY}?(?:\d{{4}}{_GAP}{_PART}{_GAP}{_PART}|{_YEAR}{_GAP}{_PART}|{_PART}{_GAP}{_YEAR}"
+    rf"|(?:{_PART}{_GAP}{_PART}{_GAP}|\d\d?(?:{MONTH}))(?:\d\d){{1,2}}){_GAP}?"
+)
+_COMPACT = r"^([12]\d{3})(\d\d)(\d\d)(?:[T_ ]?(\d\d):?(\d\d):?(\d\d)?|$)"  # ISO's basic format
+LOOKS_LIKE_DATE = rf"(?i)^(?:{_DAY}(?:[T:_ ].*)?|{_WEEKDAY}.*\d:\d\d.* \d{{4}})$|{_COMPACT}"
+_CLOCK = rf"(\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:[{SPACES}]?[AaPp][Mm])?)"
+# The groups are the time, the offset's sign, hours and minutes, and the year that Unix puts after them.
+_OFFSET = rf"{_CLOCK} ?(?:Z|UTC|GMT|(?:UTC|GMT)?([-+])(\d\d?):?(\d\d)?)(?: [A-Z]{{3,5}}| \(.*\))?( \d{{4}})?$"
+HAS_ZONE = rf"{_OFFSET}|{_CLOCK} [A-Za-z]+/\S+$|:\d\d[-+]\d\d:\d\d:\d\d$|T\d{{4,6}}(\.\d+)?[Z+-]"
+ABBREVIATED_ZONE = rf"{_CLOCK} ?([A-Za-z]{{2,5}})(?: \d{{4}})?$"  # in group 2
 HAS_NANOSECONDS = r":\d\d\.\d{6}0*[1-9]"
 
 
@@ -64,38 +79,71 @@ def has_leading_zero_sql(text: str) -> str:
 
 
 def amount_sql(text: str, style: AmountFormat) -> str:
-    """Return SQL that parses money or a percentage. Accountants put a negative amount in brackets."""
-    decimal, gap = style.decimal, f"[{SPACES}]*"
+    """Return SQL that parses money or a percentage.
+
+    Accountants write a negative amount in brackets or with a minus behind it, and zero as a dash.
+    """
+    decimal, symbol, gap = style.decimal, sql_literal(style.symbol), f"[\t{SPACES}]*"
     thousands = f"[{'.' if decimal == ',' else ','}'’{SPACES}]"
     grouped = rf"[1-9]\d{{0,2}}(?:{thousands}\d{{2,3}})*{thousands}\d{{3}}"
-    number = rf"(?:(?:{grouped}|\d+)(?:[{decimal}]\d+)?|[{decimal}]\d+)"
-    symbol = style.symbol.replace("$", r"\$")
-    bare = "0" if style.is_percent else number  # 0.13 among percentages could be 13% or 0.13%
-    amount = f"(?:{symbol}{gap}{number}|{number}{gap}{symbol}|{bare})"
-    signed = rf"[-+−]?{gap}{amount}|\({amount}\)|{symbol}{gap}(?:[-−]{number}|\({number}\))"
+    number = rf"{gap}(?:(?:{grouped}|\d+)(?:[{decimal}]\d+)?|[{decimal}]\d+){gap}"
+    signed = sql_literal(rf"{gap}(?:[-+−]?{number}|\({number}\)|{number}-|[-–—]\s*){gap}")
+    # A bare dash could be a missing value, and 0.13 among percentages could be 13% or 0.13%.
+    bare = "0" if style.is_percent else r".*\d.*"
+    is_valid = f"""regexp_full_match(replace({text}, {symbol}, '\t'), {signed})
+        AND ({symbol} != '' AND contains({text}, {symbol}) OR regexp_full_match({text}, '{bare}'))"""
     digits = f"replace(regexp_replace({text}, '[^\\d{decimal}]', '', 'g'), ',', '.')"
-    sign = f"(CASE WHEN regexp_matches({text}, '[-−(]') THEN '-' ELSE '' END)"
-    return (
-        f"(CASE WHEN regexp_full_match({text}, {sql_literal(signed)}) THEN ({sign} || {digits})::DOUBLE END)"
-    )
+    sign = f"(CASE WHEN regexp_matches({text}, '[-−(].*\\d|\\d.*-') THEN '-0' ELSE '0' END)"
+    return f"(CASE WHEN {is_valid} THEN ({sign} || {digits} || 'e{style.exponent}')::DOUBLE END)"
 
 
 def date_sql(text: str, style: str, given_format: str | None, has_zones: bool = False) -> str:
     """Return SQL that parses a date or time in one style. A time with an offset is converted to UTC."""
     if style == GIVEN_STYLE:
         return f"try_strptime({text}, {sql_literal(given_format)})::TIMESTAMP"
+    start, days = DATE_STYLES[style]
+    formats = ", ".join(f"'{day}|{time}'" for time in ("", *_TIMES) for day in days)
+    day = f"regexp_replace(t, '[T:_]?{_CLOCK}', ' ')"
+    parts = f"array_to_string(regexp_extract_all({day}, '(?i)\\d+|{_SHORT_MONTH}'), ' ')"
+    parsed = f"""CASE WHEN regexp_full_match({day}, '(?i){_DAY}') AND regexp_matches(t, '^{start}')
+        THEN try_strptime({parts} || '|' || {_clock_sql("t")}, [{formats}]) END"""
+    if style == ISO_STYLE:  # DuckDB's cast is quicker, and knows the names of zones
+        parsed = f"coalesce(if(t LIKE '____-%', try_cast(t AS TIMESTAMPTZ)::TIMESTAMP, NULL), {parsed})"
+        extended = f"regexp_replace({text}, '{_COMPACT}', '\\1-\\2-\\3 \\4:\\5:\\6')"
+        text = f"rtrim(regexp_replace({extended}, '^(\\d+)[./](\\d+)[./]', '\\1-\\2-'), ': ')"
     if has_zones:
-        sign, hours, minutes = (f"regexp_extract({text}, '{_OFFSET}', {group})" for group in (2, 3, 4))
+        sign, hours, minutes = (f"regexp_extract(z, '{_OFFSET}', {group})" for group in (2, 3, 4))
         offset = f"({sign} || '1')::INT * (('0' || {hours})::INT * 60 + ('0' || {minutes})::INT)"
-        local = f"regexp_replace({text}, '{_OFFSET}', '\\1')"
-        return f"({date_sql(local, style, given_format)} - to_minutes({offset}))"
-    if style == ISO_STYLE:
-        parsed = f"try_cast(regexp_replace({text}, '^(\\d+)\\.(\\d+)\\.', '\\1-\\2-') AS TIMESTAMPTZ)"
-        return f"(CASE WHEN regexp_matches({text}, '^\\d{{4}}[-/.]') THEN {parsed}::TIMESTAMP END)"
-    formats = ", ".join(sql_literal(date + time) for time in _TIMES for date in DATE_STYLES[style])
-    # The last part needs two digits or four, which keeps version numbers such as 1.2.3 out.
-    shape = r"^\w+\W+\w+\W+(\d\d|\d{4})( |$)"
-    return f"(CASE WHEN regexp_matches({text}, '{shape}') THEN try_strptime({text}, [{formats}]) END)"
+        local = _let("t", f"regexp_replace(z, '{_OFFSET}', '\\1\\5')", parsed)
+        return _let("z", text, f"{local} - to_minutes({offset})")
+    return _let("t", text, parsed)
+
+
+def duration_sql(text: str, has_seconds: bool) -> str:
+    """Return SQL that writes a time as pandas reads a duration. Beside 1:02:03, 59:30 stays unreadable."""
+    on_24_hours = f"strftime(try_strptime({_clock_sql(text)}, {list(_TIMES)}), '%H:%M:%S.%f')"
+    in_full = text if has_seconds else f"regexp_replace({text}, '^(-?\\d+:\\d\\d)$', '\\1:00')"
+    in_full = f"regexp_replace({in_full}, '^(\\d+:\\d\\d\\.\\d+)$', '0:\\1')"  # a fraction follows seconds
+    return (
+        f"if(regexp_full_match({text}, '[\\d:.]+\\PL?[AaPp][Mm]'), coalesce({on_24_hours}, '?'), {in_full})"
+    )
+
+
+def _clock_sql(text: str) -> str:
+    """Return SQL for the time of day in a text, as `_TIMES` write it, or ''."""
+    clock = f"translate(regexp_extract({text}, '{_CLOCK}'), ',{SPACES}', '.')"
+    return f"regexp_replace({clock}, '(\\.\\d{{6}})\\d+', '\\1')"
+
+
+def _let(name: str, value: str, body: str) -> str:
+    """Return SQL for `body`, in which `name` stands for a value that is computed once."""
+    return f"list_transform([{value}], lambda {name}: {body})[1]"
+
+
+def in_century(moment: str, has_short_year: str, first_year: int) -> str:
+    """Return SQL that moves the timestamp d to the 100 years from `first_year` on, if its year was short."""
+    years = f"{first_year} + (year(d) + {10_000 - first_year}) % 100 - year(d)"
+    return _let("d", moment, f"if({has_short_year}, d + to_years(({years})::INT), d)")
 
 
 def with_nanoseconds(text: str, moment: str) -> str:

@@ -38,6 +38,7 @@ class Source:
     names: list[str]  # '' for a column of a text file that has no name
     parquet: ParquetFiles | None = None  # None if every column is text, whose type must be inferred
     is_declared: bool = False  # as in ARFF: the last column is the target, and its type tells the task
+    is_delimited: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class ColumnReader:
     kind: ColumnKind
     sql: str
     date_style: str | None = None
+    first_year: int | None = None  # of the 100 that a year of two digits can mean
     amounts: AmountFormat | None = None
     arrow_index: int | None = None  # a column of a Parquet file that Arrow reads, in place of the SQL
     convert: Callable[[pd.Series], pd.Series] | None = None  # applied to the fetched values
@@ -79,6 +81,7 @@ class Table:
         self.database = workspace.database
         self.rows_cursor = rows_cursor  # so that other queries can run between two batches
         self.parquet, self.is_declared = source.parquet, source.is_declared
+        self.is_delimited = source.is_delimited
         self.types = [str(kind) for kind in self.database.sql(source.query).types]  # DuckDB's
         aliases = ", ".join(f"c{index}" for index in range(len(self.types)))
         self.database.execute(f"CREATE VIEW data AS FROM ({source.query}) AS file({aliases})")
@@ -137,7 +140,7 @@ class Table:
         """
         column, stored = f"c{index}", self.types[index]
         markers = list(self.options.na)
-        if self.options.na == MISSING_MARKERS:
+        if self.options.has_default_markers:
             markers = [marker for marker in markers if marker not in categories]
         if self.is_untyped(index):
             markers = ["", *markers]
@@ -157,7 +160,10 @@ class Table:
 
     def text_sql(self, index: int, categories: Collection[object] = ()) -> str:
         """Return `value_sql`, cast to text."""
-        return f"{self.value_sql(index, categories)}::VARCHAR"
+        value = self.value_sql(index, categories)
+        if self.types[index] == "BLOB":  # Impala and older Hive do not mark their strings as text
+            return f"coalesce(try(decode({value})), {value}::VARCHAR)"
+        return f"{value}::VARCHAR"
 
     def number_sql(self, index: int) -> str:
         """Return `text_sql`, parsed as a number, with NULL where it is not one."""
@@ -302,6 +308,13 @@ class ParquetFiles:
         pandas_kinds: dict[str, ColumnKind] = {"pandas.period": "datetime", "pandas.interval": "category"}
         return pandas_kinds.get(getattr(stored, "extension_name", ""))
 
+    def ordered_dtype(self, index: int) -> pd.CategoricalDtype | None:
+        """Return the dtype of an ordered categorical column, or None for any other."""
+        schema = pa.schema([self.schema.field(index)])
+        if not getattr(schema.types[0], "ordered", False):
+            return None
+        return pa.Table.from_batches(self._batches(schema), schema).column(0).to_pandas().dtype
+
     def cursor(self, indices: Sequence[int]) -> ArrowCursor:
         """Return a cursor at the first row of some columns."""
         schema = pa.schema([self.schema.field(index) for index in dict.fromkeys(indices)])
@@ -310,7 +323,7 @@ class ParquetFiles:
     def _batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         for path in self._paths:
             with pa.OSFile(str(path)) as source:
-                file = parquet.ParquetFile(source, pre_buffer=False)
+                file = _parquet_file(source)
                 for batch in file.iter_batches(ARROW_BATCH_SIZE, columns=schema.names, use_threads=False):
                     yield batch.select(schema.names).cast(schema)
 
@@ -344,9 +357,14 @@ def require_same_columns(names_by_file: dict[str, list[str]]) -> None:
             )
 
 
+def _parquet_file(source: pa.NativeFile) -> parquet.ParquetFile:
+    # In nanoseconds, Spark's INT96 times would wrap around outside the years 1678 to 2261.
+    return parquet.ParquetFile(source, pre_buffer=False, coerce_int96_timestamp_unit="us")
+
+
 def _read_schema(path: Path, title: str) -> pa.Schema:
     try:
         with pa.OSFile(str(path)) as source:
-            return parquet.ParquetFile(source).schema_arrow
+            return _parquet_file(source).schema_arrow
     except (OSError, ValueError):
         raise UserError(f"{title} is not a whole Parquet file. Export or copy it again.") from None

@@ -74,7 +74,7 @@ def read_text(file: io.BufferedReader, expected: ExpectedColumns, workspace: Wor
     with decoded(file, workspace) as lines:
         if workspace.options.sep == ALIGNED:
             lines = (" ".join(_ALIGNED_FIELD.findall(line)) + "\n" for line in lines)
-        return read_lines(lines, expected, workspace)
+        return replace(read_lines(lines, expected, workspace), is_delimited=True)
 
 
 @contextmanager

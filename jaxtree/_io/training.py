@@ -14,14 +14,7 @@ import numpy as np
 import pandas as pd
 
 from jaxtree._data import Column, ColumnKind, require_room
-from jaxtree._io.column_types import (
-    as_category,
-    as_text,
-    count_values,
-    find_amount_format,
-    infer_reader,
-    read_as,
-)
+from jaxtree._io.column_types import as_category, as_text, count_values, infer_reader, read_as
 from jaxtree._io.dataset import Dataset, read_dataset
 from jaxtree._io.formats import open_table
 from jaxtree._io.messages import (
@@ -137,7 +130,7 @@ def _read_training_data(
 
     features = _feature_readers(table, indices, categorical)
     target_reader, is_regression = _target_reader(table, target, roles.task, target in categorical)
-    weight_reader = None if weight is None else _numeric_reader(table, weight)
+    weight_reader = None if weight is None else read_as(table, weight, "number")
     dataset = read_dataset(
         table,
         list(features.values()),
@@ -236,7 +229,7 @@ def _target_reader(
     if task == "regress":
         if is_categorical:
             raise UserError(f"The target {name} cannot be --categorical with --task regress. Leave one out.")
-        return _numeric_reader(table, index), True
+        return read_as(table, index, "number"), True
     if is_categorical:
         return text_reader, False
     try:
@@ -263,12 +256,6 @@ def _target_reader(
             "or give --task classify to have each value as a class."
         )
     return reader if reader.kind == "category" else text_reader, False
-
-
-def _numeric_reader(table: Table, index: int) -> ColumnReader:
-    """Return a reader for a column that must hold numbers, money or percentages."""
-    amounts = find_amount_format(table, index) if table.is_untyped(index) else None
-    return read_as(table, index, "number", amounts=amounts)
 
 
 def _to_X(batches: Iterable[pd.DataFrame], features: dict[str, ColumnReader]) -> Iterator[pd.DataFrame]:
@@ -321,4 +308,6 @@ def _input_settings(
         None if weight is None else table.names[weight],
         {name: reader.date_style for name, reader in readers.items() if reader.date_style},
         {name: reader.amounts for name, reader in readers.items() if reader.amounts},
+        {name: reader.first_year for name, reader in readers.items() if reader.first_year},
+        table.is_delimited,
     )
