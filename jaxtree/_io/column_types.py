@@ -114,14 +114,15 @@ def _warn_unless_labels(table: Table, index: int) -> None:
         SELECT count(*), count_if(is_plain), count_if(is_plain OR has_unit),
             count(DISTINCT regexp_replace(text, {sql_literal(_NUMBER_IN_ANY_STYLE)}, '')) FILTER (has_unit),
             max(text) FILTER (is_plain OR has_unit), min(text) FILTER (NOT (is_plain OR has_unit))
-        FROM (SELECT text, {is_plain} AS is_plain, {has_unit} AND NOT {has_leading_zero_sql("text")} AS has_unit
+        FROM (SELECT text, {is_plain} AS is_plain,
+                {has_unit} AND NOT {has_leading_zero_sql("text")} AS has_unit
             FROM (SELECT DISTINCT text FROM (SELECT {text} AS text FROM data WHERE text != '' LIMIT 2000)))
     """)
     # Numbers that a typed file stores as text are codes.
     has_units = n_values > FEW_VALUES and n_units <= MAX_UNITS and (table.is_untyped(index) or n_units > 1)
     if n_values > 1 and (n_alike if has_units else n_plain) >= NEARLY_ALL * n_values:
         fix = (
-            "Write numbers with no unit but one sign of money or %, or give the dates' form with --date-format."
+            "Write numbers with no unit but one sign of money or %, or give --date-format."
             if table.is_untyped(index)
             else "The file stores it as text; save it with its type."
         )
@@ -210,7 +211,8 @@ def count_values(table: Table, indices: Sequence[int]) -> None:
         texts = ", ".join(f"{table.text_sql(i)} AS t{i}" for i in batch)
         numbers = ", ".join(f"{number_sql(f't{i}', table.options)} AS n{i}" for i in batch)
         counts = ", ".join(
-            f"""[count(t{i}), count(n{i}), count_if(n{i} IS NOT NULL OR regexp_matches(t{i}, '[\\d\\p{{Sc}}]'))::BIGINT,
+            f"""[count(t{i}), count(n{i}),
+                count_if(n{i} IS NOT NULL OR regexp_matches(t{i}, '[\\d\\p{{Sc}}]'))::BIGINT,
                 (bool_or({has_leading_zero_sql(f"t{i}")})
                     AND bool_or(n{i} != floor(n{i})) IS NOT true)::BIGINT]"""
             for i in batch
@@ -315,7 +317,7 @@ def _warn_if_percent_lost(
         is_fraction = amounts.exponent != 0
         if table.fetch_one(f"SELECT max(abs({reader.sql})) > {int(is_fraction)} FROM data")[0]:
             warn(
-                f"column {quoted(table.names[index])} had % signs in training, and has none in {table.title}. "
+                f"column {quoted(table.names[index])} had % signs in training, but none in {table.title}. "
                 f"{0.13 if is_fraction else 13} is taken for 13%, and {13 if is_fraction else 0.13} is not."
             )
     return reader
@@ -400,7 +402,8 @@ def _with_centuries(
     text, now = table.text_sql(index), datetime.date.today().year
     is_short = "true" if are_short else f"year(d) < 100 AND NOT regexp_matches({text}, '(^|[-/.])0001\\b')"
     short, median = table.fetch_one(f"""
-        SELECT list(DISTINCT year(d) % 100) FILTER (d IS NOT NULL AND {is_short}), approx_quantile(year(d), 0.5)
+        SELECT list(DISTINCT year(d) % 100) FILTER (d IS NOT NULL AND {is_short}),
+            approx_quantile(year(d), 0.5)
         FROM (SELECT c{index}, {moment} AS d FROM (SELECT DISTINCT c{index} FROM data))
     """)
     if not short:
@@ -426,9 +429,9 @@ def _duration_reader(table: Table, index: int, required: bool) -> ColumnReader:
     for batch in table.batches([text, f"regexp_replace({sql}, '^[-+.\\d ]*$|\\d,\\d', '?')"], 2):
         for unread in batch[0][pd.to_timedelta(batch[1], errors="coerce").isna()].dropna():
             raise UserError(
-                f"{table.describe(index)} must hold durations or times, such as '2 days' or '09:30:00', but has "
-                f"{table.first_match(index, f'{text} = {sql_literal(unread)}')}. If that marks a missing value, "
-                "give it to --na."
+                f"{table.describe(index)} must hold durations or times, such as '2 days' or '09:30:00', "
+                f"but has {table.first_match(index, f'{text} = {sql_literal(unread)}')}. "
+                "If that marks a missing value, give it to --na."
                 + ("" if required else " If the column is text, name it with --categorical.")
             )
     return ColumnReader("duration", sql, convert=pd.to_timedelta)

@@ -313,7 +313,7 @@ def _count_names(rows: list[list[Any]], expected: ExpectedColumns) -> list[int]:
 
 
 def _with_merged_cells(sheet: CalamineSheet, expected: ExpectedColumns) -> list[list[Any]]:
-    """Return a sheet's rows. Below the header, a merged cell's value is in each named column that it spans."""
+    """Return a sheet's rows. Below the header, a merged cell fills each named column that it spans."""
     rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
     found = _count_names(rows[:HEADER_WITHIN], expected)
     header, filled = found.index(max(found)) if found else 0, []

@@ -101,7 +101,7 @@ def read_lines(lines: Iterator[str], expected: ExpectedColumns, workspace: Works
     if header.lines_above:
         note(f"skipped {count(header.lines_above, 'line')} above the header of {workspace.title}.")
     rows, cells = workspace.scratch / "rows.csv", workspace.scratch / "cells.parquet"
-    _write_rows(chain(head[header.last_line :], lines), header.sep, rows)
+    _write_rows(chain(head[header.last_line :], lines), header, rows, workspace.title)
     n_rows = _parse(rows, header, cells, workspace)
     rows.unlink()
     query = f"FROM read_parquet({path_literal(cells)}, hive_partitioning=false)"
@@ -206,12 +206,20 @@ def _wrong_separator(title: str, line: Header) -> UserError:
     return UserError(f"The columns of {title} seem to be separated by {name}. Give --sep {flag}.")
 
 
-def _write_rows(lines: Iterator[str], sep: str, to: Path) -> None:
+def _write_rows(lines: Iterator[str], header: Header, to: Path, title: str) -> None:
     """Copy the lines to a UTF-8 file, with composed accents and with rows of only separators blanked."""
-    empty_row = re.compile(rf"\n[ \t{re.escape(sep)}]+(?=\n|\Z)")  # emptied, not removed: line numbers hold
+    empty_row = re.compile(rf"\n[ \t{re.escape(header.sep)}]+(?=\n|\Z)")  # not removed, so line numbers hold
+    n_above = header.last_line
     with naming_failures(to), to.open("w", encoding="utf-8", newline="") as out:
-        while block := "".join(islice(lines, BLOCK)):
-            out.write(empty_row.sub("\n", "\n" + unicodedata.normalize("NFC", block))[1:])
+        while block := list(islice(lines, BLOCK)):
+            # DuckDB would drop a line that is longer than its buffer, with no error.
+            if len((longest := max(block, key=len)).encode()) > MAX_LINE_BYTES:
+                raise UserError(
+                    f"Line {n_above + block.index(longest) + 1:,} of {title} is longer than "
+                    f"{MAX_LINE_BYTES >> 20} MB. Shorten or remove it."
+                )
+            n_above += len(block)
+            out.write(empty_row.sub("\n", "\n" + unicodedata.normalize("NFC", "".join(block)))[1:])
 
 
 def _parse(rows: Path, header: Header, cells: Path, workspace: Workspace) -> int:
