@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import operator
+from collections.abc import Iterator
+from decimal import Decimal
 from functools import partial
 from typing import Any
 
@@ -80,18 +82,29 @@ def _check_expressible(trees: list[FittedTree]) -> None:
             "The model sends rows with missing values down every branch, which scikit-learn cannot. "
             f"Fit a CART tree or a forest with missing='learned', {elsewhere}."
         )
-    for j in np.unique(np.concatenate([_features_beyond_float32(tree) for tree in trees])).tolist():
+    for j in _features_beyond_float32(trees):
         warn(
-            f"scikit-learn rounds its input to float32, which merges neighbouring whole numbers in "
+            f"scikit-learn rounds its input to float32, which merges neighbouring values in "
             f"{column_title(trees[0].schema.columns[j].name, j)}, so rows near a threshold may change sides. "
             "Subtract an offset from the column, or convert it to float32, and fit again.",
         )
 
 
-def _features_beyond_float32(tree: FittedTree) -> np.ndarray:
-    """Return the float64 features with a threshold so large that float32 merges integers near it."""
-    is_large = np.isfinite(tree.threshold) & (abs(tree.threshold) >= _MAX_FLOAT32_INTEGER)
-    return tree.feature[is_large & ~tree.schema.is_float32[tree.feature]]
+@np.errstate(over="ignore", invalid="ignore")
+def _features_beyond_float32(trees: list[FittedTree]) -> Iterator[int]:
+    """Yield each float64 feature with a split whose two sides float32 may not tell apart."""
+    feature = np.concatenate([tree.feature for tree in trees])
+    threshold = np.concatenate([tree.threshold for tree in trees])
+    for j in np.flatnonzero(~trees[0].schema.is_float32).tolist():
+        own = np.unique(threshold[(feature == j) & np.isfinite(threshold)])
+        step = np.spacing(abs(own).astype(np.float32))
+        # A threshold has only the digits that its gap needs, so the gap is under 500 of its last digit.
+        # One with all of a double's digits is a training value, and tells nothing of the gap.
+        decimals = (Decimal(repr(value)).normalize().as_tuple() for value in own.tolist())
+        unit = np.array([10.0 ** int(d.exponent) if len(d.digits) <= 14 else np.inf for d in decimals])
+        n_merged = len(own) - len(np.unique(own.astype(np.float32)))
+        if (abs(own) >= _MAX_FLOAT32_INTEGER).any() or (100 * unit < step).any() or n_merged > len(own) / 10:
+            yield j
 
 
 def _described(estimator: BaseEstimator, settings: dict[str, Any], tree: FittedTree) -> BaseEstimator:

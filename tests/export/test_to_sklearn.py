@@ -1,6 +1,7 @@
 """`to_sklearn`. Its use by shap is in explain/test_shap.py."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -87,3 +88,14 @@ def test_numbers_that_float32_merges_draw_a_warning():
     model = jaxtree.DecisionTreeClassifier().fit([[1_700_000_000], [1_700_000_001]], [0, 1])
     with pytest.warns(UserWarning, match="float32.*column 0"):
         model.to_sklearn()
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_a_split_finer_than_float32_draws_a_warning(noise):
+    rng = np.random.default_rng(0)
+    x = rng.random((2_000, 1))
+    y = x[:, 0] + noise * rng.normal(size=len(x)) > 0.5
+    with pytest.warns(UserWarning, match="merges neighbouring values in"):
+        jaxtree.DecisionTreeClassifier().fit(59.9 + 1e-4 * x, y).to_sklearn()
+    with warnings.catch_warnings(action="error"):
+        jaxtree.DecisionTreeClassifier().fit(x.round(4), y).to_sklearn()
