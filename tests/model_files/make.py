@@ -42,6 +42,20 @@ SINCE_VERSION_2 = {
     "ExtraTreesClassifier": {"n_estimators": 3, "max_depth": 3, "monotonic_cst": {"size": 1}},
     "ExtraTreesRegressor-several": {"n_estimators": 3, "max_depth": 3, "criterion": "poisson"},
 }
+SINCE_VERSION_3 = {
+    "DecisionTreeClassifier-steered": {
+        "max_depth": 3,
+        "forced_splits": [("colour", ["red"]), ("day", pd.Timestamp("2024-02-15"))],
+        "split_points": {"size": [-1, 0, 1]},
+    },
+    "RandomForestRegressor-quantiles": {
+        "n_estimators": 20,
+        "max_depth": 1,
+        "quantiles": True,
+        "oob_importances": True,
+    },
+}
+CURRENT = MODELS | SINCE_VERSION_2 | SINCE_VERSION_3
 ROWS = pd.DataFrame(
     {
         "size": [-1.5, 0.1, 2.0, None, 0.4, None],
@@ -66,7 +80,7 @@ def fit(name):
     if name.endswith("several"):
         labels = np.column_stack([labels, np.where(X["count"] > 4, "high", "low")])
         values = np.column_stack([abs(values), X["count"].fillna(0)])
-    model = getattr(jaxtree, name.partition("-")[0])(**(MODELS | SINCE_VERSION_2)[name])
+    model = getattr(jaxtree, name.partition("-")[0])(**CURRENT[name])
     if "random_state" in model.get_params():
         model.set_params(random_state=0)
     return model.fit(X, labels if is_classifier(model) else values)
@@ -76,8 +90,10 @@ if __name__ == "__main__":
     folder = Path(__file__).with_name(f"version_{VERSION}")
     folder.mkdir()
     expected = {}
-    for name in MODELS | SINCE_VERSION_2:
+    for name in CURRENT:
         model = fit(name)
         model.save(folder / f"{name}.jaxtree")
         expected[name] = {"values": answers(model).tolist(), "predictions": model.predict(ROWS).tolist()}
+        if name.endswith("quantiles"):
+            expected[name]["quantiles"] = model.predict_quantiles(ROWS).tolist()
     (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")

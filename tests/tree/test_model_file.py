@@ -24,7 +24,7 @@ from jaxtree._runtime.files import replacing
 from jaxtree._tree import fitted_model, model_file
 from tests.helpers import ROOT
 from tests.helpers.mixed_table import mixed_frame
-from tests.model_files.make import MODELS, ROWS, SINCE_VERSION_2, answers, fit
+from tests.model_files.make import CURRENT, MODELS, ROWS, SINCE_VERSION_2, answers, fit
 
 VERSION_1 = ROOT / "tests" / "model_files" / "version_1"
 VERSION_2 = VERSION_1.with_name("version_2")
@@ -57,7 +57,9 @@ def write_signed(path, text, data=b""):
 
 @pytest.mark.parametrize(
     "sample",
-    [VERSION_1 / name for name in MODELS] + [VERSION_2 / name for name in MODELS | SINCE_VERSION_2],
+    [VERSION_1 / name for name in MODELS]
+    + [VERSION_2 / name for name in MODELS | SINCE_VERSION_2]
+    + [VERSION_2.with_name("version_3") / name for name in CURRENT],
     ids=lambda sample: f"{sample.parent.name}-{sample.name}",
 )
 def test_files_of_every_version_give_their_predictions(sample):
@@ -66,6 +68,8 @@ def test_files_of_every_version_give_their_predictions(sample):
     assert type(model) is getattr(jaxtree, sample.name.partition("-")[0])
     assert answers(model).tolist() == expected["values"]
     assert model.predict(ROWS).tolist() == expected["predictions"]
+    if "quantiles" in expected:
+        assert model.predict_quantiles(ROWS).tolist() == expected["quantiles"]
 
 
 def test_gains_of_version_1_follow_from_the_impurities():
