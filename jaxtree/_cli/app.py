@@ -246,7 +246,8 @@ def show(
     max_depth: MaxDepth = None,
     target_class: Annotated[str | None, Option(metavar="CLASS", help="Show this class's rate.")] = None,
     dialect: Annotated[
-        str | None, Option(metavar="NAME", help="Of SQL: duckdb (the default), sqlite, postgres, ...")
+        str | None,
+        Option(metavar="NAME", help="Of SQL: duckdb (the default), sqlite, postgres, mysql or clickhouse."),
     ] = None,
     table: Annotated[
         str | None, Option(metavar="NAME", help="The table that SQL reads, if not data.")

@@ -29,7 +29,8 @@ def print_result(text: str) -> None:
 @contextmanager
 def recording_notes() -> Iterator[list[Note]]:
     """Yield a list that gains each note and warning that is printed in the block, by any thread."""
-    _records.append(notes := [])
+    notes: list[Note] = []
+    _records.append(notes)
     try:
         yield notes
     finally:

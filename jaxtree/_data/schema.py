@@ -158,9 +158,10 @@ class Column:
         """Return the shortest text that reads back as the threshold, rounded if `decimals` is given."""
         value = self.threshold_value(threshold)
         if isinstance(value, float):
-            if self.is_float32:  # 0.1 stands for 0.10000000149011612, since no float32 lies between them
-                value = min([value, *_at_other_precision(value)[1:]])
-            return shortest(value if decimals is None else round(value, decimals))
+            # 0.1 stands for 0.10000000149011612, since no float32 lies between them.
+            others = _at_other_precision(value)[1:] if self.is_float32 else []
+            number = min([value, *map(float, others)])
+            return shortest(number if decimals is None else round(number, decimals))
         return re.sub(r"(\.\d*[1-9])0+\b", r"\1", str(value)).removesuffix(" 00:00:00")
 
 

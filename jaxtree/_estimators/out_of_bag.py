@@ -60,7 +60,8 @@ def judge_out_of_bag(
     n_votes = np.zeros(len(data.targets))
     for bootstrap in drawn:
         n_votes += bootstrap.counts() == 0
-    judged, results = _judged_rows(n_votes > 0, data), {}
+    judged = _judged_rows(n_votes > 0, data)
+    results: dict[str, Any] = {}
     if config.oob_score:
         values = np.zeros((len(n_votes), trees[0].value.shape[1]))
         for index, (tree, bootstrap) in enumerate(zip(trees, drawn, strict=True)):

@@ -282,7 +282,7 @@ def plot_partial_dependence(
     with pyplot.rc_context({"text.parse_math": False}):  # a name may hold dollar signs
         (_draw_dots if is_category else _draw_lines)(ax, means, series, printable(measure))
         if len(ax.lines) > 1:
-            ax.legend(ax.lines, [line.get_label() for line in ax.lines], frameon=False)
+            ax.legend(ax.lines, [str(line.get_label()) for line in ax.lines], frameon=False)
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 

@@ -43,7 +43,9 @@ class Permuted(NamedTuple):
     def shape(self) -> tuple[int]:
         return (len(self.row),)
 
-    dtype = None  # the walk takes it from the splits
+    @property
+    def dtype(self) -> None:
+        """The walk takes it from the splits."""
 
 
 def permutation_importances(

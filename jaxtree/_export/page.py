@@ -171,7 +171,7 @@ def _page_data(wording: Wording) -> Json:
     features = list(dict.fromkeys(tree.feature[splits].tolist()))  # the form asks for the root's column first
     position = {feature: index for index, feature in enumerate(features)}
     colouring = colour_nodes(wording, range(tree.n_nodes))
-    names = wording.target_names or [None] * tree.n_outputs
+    names: list[str | None] = [*(wording.target_names or [None] * tree.n_outputs)]
     return {
         "columns": [_column(wording, feature) for feature in features],
         "outcomes": [
@@ -220,8 +220,8 @@ def _column(wording: Wording, feature: int) -> Json:
 def _categories(wording: Wording, feature: int) -> Json:
     """Describe the categories that a split names. The others may be personal data, so they go in groups."""
     tree, column = wording.tree, wording.tree.schema.columns[feature]
-    named, known = set(), set()
-    for node in np.flatnonzero(tree.feature == feature):
+    named, known = set[int](), set[int]()
+    for node in np.flatnonzero(tree.feature == feature).tolist():
         listed = slice(tree.first_listed[node], tree.first_listed[node] + tree.n_listed[node])
         codes = tree.listed_category[listed]
         if wording.separates_missing(node):
@@ -272,7 +272,7 @@ def _splits(wording: Wording) -> list[Json | None]:
             splits[node] = {"kind": kind.name, "threshold": repr(thresholds[node]).replace("inf", "Infinity")}
         else:
             categories, branches = tree.listed_category[listed].tolist(), tree.listed_branch[listed].tolist()
-            if wording.separates_missing(node):
+            if wording.separates_missing(int(node)):
                 categories, branches = [*categories, UNNAMED], [*branches, 0]
             splits[node] = {"kind": kind.name, "categories": categories, "branches": branches}
     return splits

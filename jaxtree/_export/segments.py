@@ -70,7 +70,7 @@ def sum_encoded(
     """Send an encoded table down the tree, and sum its samples at the nodes where they end."""
     tree = wording.tree
     width = 0 if targets is None else 2 if tree.classes is None else len(tree.classes)
-    sums = NodeSums(*np.zeros((3, tree.n_nodes)), np.zeros((tree.n_nodes, width)))
+    sums = NodeSums._make([*np.zeros((3, tree.n_nodes)), np.zeros((tree.n_nodes, width))])
     for ended in HostRouter(tree, HostTable(matrix)).ends(Samples.at_root(matrix.shape[0], weights)):
         weight = ended.weights(weights)
         for total, terms in zip(sums, (ended.fraction, weight, weight**2), strict=False):

@@ -190,7 +190,8 @@ class TimeColumn(SqlColumn):
         if self.sql.name == "clickhouse":
             return f"toDateTime64({value}, {9 if self._has_nanoseconds else 6}, 'UTC')"
         kind = "TIMESTAMP" if self.input.column.time_zone is None else "TIMESTAMPTZ"
-        return f"CAST({value} AS {'DATETIME(6)' if self.sql.name == 'mysql' else kind + '_NS' * self._has_nanoseconds})"
+        kind = "DATETIME(6)" if self.sql.name == "mysql" else kind + "_NS" * self._has_nanoseconds
+        return f"CAST({value} AS {kind})"
 
     def threshold(self, threshold: float) -> str:
         column, value = self.input.column, self.input.column.threshold_value(threshold)

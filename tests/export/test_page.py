@@ -293,7 +293,8 @@ def test_the_page_lists_only_the_values_that_a_split_names(show, tmp_path):
         with warnings.catch_warnings(action="ignore"):
             model = DecisionTreeClassifier(correct_for_chance=False, **parameters).fit(data, y)
         model.save(tmp_path / "m")
-        assert (html := export_html(model)) == export_html(jaxtree.load(tmp_path / "m"))
+        html = export_html(model)
+        assert html == export_html(jaxtree.load(tmp_path / "m"))
         assert model.get_n_leaves() == 2 and not re.search(r"person\d", html)
         given = show(html).evaluate(ANSWERS, [{"who": group}])
         assert given[0][0]["probabilities"] == [1] and given[0][0]["text"] == "0"

@@ -284,7 +284,7 @@ def file_table(seed, n_rows=120):
 
 @pytest.fixture(scope="module")
 def fitted_on_file(tmp_path_factory):
-    """Return a function from a seed to a file, its types, `jaxtree fit`'s model and `jaxtree predict`'s answer."""
+    """Return a function from a seed to a file, its types, and the commands' model and answer."""
 
     @cache
     def fit(seed):

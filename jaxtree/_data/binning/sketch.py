@@ -65,8 +65,8 @@ def find_bins(
             ).items():
                 unsampled = ValueCounts.once_each(found.values[:MAX_UNSAMPLED], found.has_missing)
                 sketches[column] = ValueCounts.merge([sketches[column], unsampled])
-        found = zip(group, make_bins(sketches, params), strict=True)
-        return [(bins, is_varied(column, sketches[column], bins)) for column, bins in found]
+        binned = zip(group, make_bins(sketches, params), strict=True)
+        return [(bins, is_varied(column, sketches[column], bins)) for column, bins in binned]
 
     step = max(_VALUES_PER_GROUP // sample.size, 1)
     if processes.size == 1:
