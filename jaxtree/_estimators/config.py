@@ -42,7 +42,8 @@ EXTRA_TREES: Preset = {"splitter": "random"}
 
 VALIDATED_PRUNING = ("pre", "reduced_error", "cost_complexity")
 _DEFAULT_FOLDS = 5
-_MANY_CATEGORIES = 20  # of correct_for_chance="auto"
+_MANY_CATEGORIES = 20  # of correct_for_chance="auto", like the next
+_OPTIMISM = 2.0  # as in Mallows' Cp: what a split gains from noise in training, it also loses on new samples
 _PRUNED_LEAF_SIZE, _MIN_LEAVES = 7, 50  # of min_samples_leaf="auto"
 _CRITERION_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 _MAX_LIMIT = 2**31 - 1  # a larger limit acts as this one does, and kernels take 32-bit integers
@@ -336,7 +337,7 @@ class FitConfig:
         if not (searches_groups and has_many_categories and isinstance(self.criterion, str)):
             return None
         # Uneven weights may be counts of samples, and the penalty is then too high to refuse a split by.
-        return ChanceRule(_MANY_CATEGORIES, may_refuse=_has_even_weights(data))
+        return ChanceRule(_MANY_CATEGORIES, _OPTIMISM, may_refuse=_has_even_weights(data))
 
 
 def _has_even_weights(data: Dataset) -> bool:

@@ -19,8 +19,7 @@ from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
 _KEPT_BY_HALVES = 2 / np.pi  # of the variance of normal values, when they are split in two
 _MIN_EVENTS = 1e-9
-_MARGIN = 2.0  # by which a split without a rival must beat its penalty, in spreads of the gain on noise
-_HARMLESS = 0.01  # a penalty below this fraction of the impurity; such a split may lead to an interaction
+_HARMLESS = 0.02  # a penalty below this fraction of the impurity; such a split may lead to an interaction
 
 
 @dataclass(frozen=True)
@@ -57,15 +56,14 @@ class ChanceCorrection:
     def _is_refused(
         self, xp: Namespace, candidates: Candidates, noise: Noise, gain: Floats, penalty: Floats
     ) -> Bools:
-        """Return which splits do not clearly beat chance, in nodes that no uncorrected feature splits."""
+        """Return which splits do not beat their penalties, in nodes that no uncorrected feature splits."""
         has_rival = candidates.any(candidates.is_valid & (candidates.n_categories < self.rule.min_categories))
-        spread = xp.sqrt(penalty * noise.gain / xp.maximum(noise.n_directions, 1))
-        is_doubtful = gain <= penalty + _MARGIN * spread
+        is_doubtful = gain - penalty <= candidates.tolerance
         return ~has_rival & is_doubtful & (penalty > _HARMLESS * noise.impurity)
 
     def penalty(self, xp: Namespace, noise: Noise, features: FeatureInfo, splits: SplitInfo) -> Floats:
         """Return what is taken off the gain of each split."""
-        chance_gain = noise.gain * (1 + self._excess(xp, noise, features, splits))
+        chance_gain = self.rule.multiple * noise.gain * (1 + self._excess(xp, noise, features, splits))
         is_corrected = xp.pick(features.n_categories, splits.feature) >= self.rule.min_categories
         return xp.where(is_corrected, xp.minimum(chance_gain, noise.impurity), 0)
 

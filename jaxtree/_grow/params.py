@@ -26,6 +26,7 @@ class ChanceRule:
     """Which features the correction for chance applies to, and how strictly."""
 
     min_categories: int = 0  # a feature with fewer keeps its whole gain; a numeric one has none
+    multiple: float = 1.0  # of the gain on noise, in the penalty
     may_refuse: bool = False  # if so, a node can stay a leaf although a corrected feature splits it
 
 

@@ -11,11 +11,11 @@ from jaxtree.reference._criteria import (
     WeightedTargets,
     entropy,
 )
-from jaxtree.reference._data import Parameters, Samples, Table
+from jaxtree.reference._data import TOLERANCE, Parameters, Samples, Table
 from jaxtree.reference._split import Candidate
 from jaxtree.reference._tree import Node, SplitRule
 
-MANY_CATEGORIES, MARGIN, HARMLESS = 20, 2.0, 0.01  # of correct_for_chance="auto"
+MANY_CATEGORIES, OPTIMISM, HARMLESS = 20, 2.0, 0.02  # of correct_for_chance="auto"
 
 
 def is_corrected(column: int, table: Table, params: Parameters) -> bool:
@@ -27,19 +27,15 @@ def is_corrected(column: int, table: Table, params: Parameters) -> bool:
     return searches_groups and has_many and isinstance(params.criterion, str)
 
 
-def without_refused(
-    splits: list[Candidate], node: Node, samples: Samples, table: Table, params: Parameters
-) -> list[Candidate]:
-    """Return the splits that "auto" allows. If all are corrected, each must clearly beat its penalty."""
+def without_refused(splits: list[Candidate], node: Node, table: Table, params: Parameters) -> list[Candidate]:
+    """Return the splits that "auto" allows. If all are corrected, each must beat its penalty."""
     may_refuse = params.correct_for_chance == "auto" and table.has_even_weights
     if not (splits and may_refuse and all(is_corrected(s.rule.column, table, params) for s in splits)):
         return splits
-    fixed_gain, d, _ = node_noise(node, samples, table)
     return [
         split
         for split in splits
-        if split.penalty <= HARMLESS * node.impurity
-        or split.gain > split.penalty + MARGIN * sqrt(split.penalty * fixed_gain / d)
+        if split.penalty <= HARMLESS * node.impurity or split.gain - split.penalty > TOLERANCE * node.impurity
     ]
 
 
@@ -49,7 +45,8 @@ def chance_gain(rule: SplitRule, node: Node, samples: Samples, table: Table, par
         return 0.0
     fixed_gain, d, odds = node_noise(node, samples, table)
     excess = excess_of(rule, max(node.n_samples, 1), d, odds, table, params)
-    return min(fixed_gain * (1 + excess), node.impurity)
+    multiple = OPTIMISM if params.correct_for_chance == "auto" else 1.0
+    return min(multiple * fixed_gain * (1 + excess), node.impurity)
 
 
 def node_noise(node: Node, samples: Samples, table: Table) -> tuple[float, float, float]:

@@ -79,7 +79,7 @@ def ranked_splits(current: OpenNode, table: Table, params: Parameters) -> list[C
     if current.depth == params.max_depth or node.is_pure or is_too_small(node, params):
         return []
     splits = [split for column in current.columns if (split := best_split_on(current, column, table, params))]
-    splits = without_refused(splits, node, current.samples, table, params)
+    splits = without_refused(splits, node, table, params)
     scores = scores_of(splits, node, table, params) if splits else []
     if not at_least(max(scores, default=-inf), 1e-6 if params.criterion == "j48" else params.epsilon):
         return []
