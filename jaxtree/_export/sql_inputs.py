@@ -26,6 +26,7 @@ from jaxtree._runtime.arrays import comparable
 Arms = list[tuple[str, Lines]]
 
 _NULL = ["NULL"]
+_LENIENT = ("sqlite", "mysql", "clickhouse")  # they cast text that is no number to 0 or NULL
 _SPACES = " \u00a0\u202f"
 # How engines print a boolean, and the words that they load as one.
 _BOOLEANS = {True: ("true", "1"), False: ("false", "0")}
@@ -50,7 +51,7 @@ class SqlColumn:
         self._is_text = sql.call("is_text", self._raw)
         self._text = f"TRIM({sql.call('text', self._raw)})"
         # The other engines refuse text that is no number, unless the command line knew how to read it.
-        self._reads_text = bool(self._settings) or sql.name in ("sqlite", "mysql")
+        self._reads_text = bool(self._settings) or sql.name in _LENIENT
 
     def read(self) -> Lines:
         """Return the expression for the value that splits compare, which is NULL if it is missing."""
@@ -132,9 +133,10 @@ class SqlColumn:
             is_negative = " OR ".join(f"{self._text} LIKE '%{mark}%'" for mark in "-−(")
             sign = f" * CASE WHEN {is_negative} THEN -1 ELSE 1 END"
         number = [sql.call("double", text) + sign]
-        if sql.name not in ("sqlite", "mysql"):  # which would take any other text for 0
+        if sql.name not in _LENIENT:
             return case(arms, number)
-        return case([*arms, (sql.call("is_number", text), number)], self._stop("has text that is no number"))
+        stop = self._stop("has text that is no number", "0e0")
+        return case([*arms, (sql.call("is_number", text), number)], stop)
 
 
 class TimeColumn(SqlColumn):
@@ -150,7 +152,7 @@ class TimeColumn(SqlColumn):
                 )
             interval = [f"CAST({self._text} AS INTERVAL)"]
             return case([(self._is_marker(), _NULL)], interval) if self._settings else [self._raw]
-        if not self._reads_text and sql.name != "clickhouse":
+        if not self._reads_text:
             return [self._raw]
         arms = [(f"{self._raw} IS NULL", _NULL)]
         if sql.name == "mysql" and column.time_zone is not None:  # it shows a TIMESTAMP in the session's zone
@@ -162,7 +164,8 @@ class TimeColumn(SqlColumn):
             arms.append(
                 (f"NOT {self._is_text}", [self._cast(f"toString({self._raw})" if is_clock else self._raw)])
             )
-        stop = self._stop("has a value that is no ISO date, such as 2024-01-31", self._cast("0"))
+        typed = self._cast("0" if sql.name == "clickhouse" else "NULL")  # it would skip a plain NULL
+        stop = self._stop("has a value that is no ISO date, such as 2024-01-31", typed)
         arms.append((self._is_marker(), _NULL))
         arms += [(fits, [sql.parse_date(iso, self._cast(iso), stop[0])]) for fits, iso in self._date_forms()]
         return case(arms, stop)

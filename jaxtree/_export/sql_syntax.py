@@ -64,6 +64,7 @@ _FUNCTIONS = {
     "is_number": {
         "sqlite": "CAST({x} AS REAL) = {x}",  # beside a number, text is converted if all of it is one
         "mysql": "{x} REGEXP '^[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)?$'",
+        "clickhouse": "toFloat64OrNull({x}) IS NOT NULL",
     },
     "microseconds": {
         "duckdb": "EPOCH_US({x})",
@@ -110,10 +111,9 @@ class Dialect:
     def stop(self, message: str, column: str, typed: str) -> str:
         """Return an expression that stops the query where the column is not NULL.
 
-        `typed` is any value of the type that is expected. ClickHouse would skip an expression of no type.
+        `typed` is any value of the type that is expected.
         """
-        result = typed if self.name == "clickhouse" else "NULL"
-        return f"CASE WHEN {self.call('error', column, message=self.literal(message))} THEN {result} END"
+        return f"CASE WHEN {self.call('error', column, message=self.literal(message))} THEN {typed} END"
 
     def concat(self, texts: list[str]) -> str:
         return f"CONCAT({', '.join(texts)})" if self.name == "mysql" else f"({' || '.join(texts)})"

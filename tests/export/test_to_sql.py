@@ -293,7 +293,7 @@ def fitted_on_file(tmp_path_factory):
         data, model, scored = (tmp_path_factory.mktemp("file") / name for name in ("a.csv", "m", "b.csv"))
         frame.assign(y=random.normal(size=len(frame))).to_csv(data, index=False)
         # With one feature drawn for each node, a small tree reads every column.
-        options = f"--target y --pruning none --max-depth 7 --max-features 1 --output {model}"
+        options = f"--target y --pruning none --max-depth 9 --set max_features=1 --output {model}"
         assert run(["fit", str(data), *options.split()]) == 0
         assert run(["predict", str(model), str(data), "--output", str(scored)]) == 0
         assert load(model).feature_importances_.all()

@@ -90,12 +90,11 @@ class Postgres:
 
     def load(self, frame, table="data"):
         columns = ", ".join(f"{quoted(name)} {self._type(frame[name])}" for name in frame)
-        self.connection.execute(
-            f"DROP TABLE IF EXISTS {quoted(table)}; CREATE TABLE {quoted(table)} ({columns})"
-        )
-        with self.connection.cursor().copy(f"COPY {quoted(table)} FROM STDIN") as copy:
-            for row in _rows(frame):
-                copy.write_row(row)
+        with self.connection.transaction():  # in a table of its own transaction, the rows stay in order
+            self.execute(f"DROP TABLE IF EXISTS {quoted(table)}; CREATE TABLE {quoted(table)} ({columns})")
+            with self.connection.cursor().copy(f"COPY {quoted(table)} FROM STDIN") as copy:
+                for row in _rows(frame):
+                    copy.write_row(row)
 
     def load_csv(self, path, types):
         self.execute(f"DROP TABLE IF EXISTS data; CREATE TABLE data ({_declared(types)})")
@@ -171,12 +170,13 @@ class ClickHouse:
         self._create(table, path)
 
     def load_csv(self, path, types):
-        self._create("data", path)
+        # Left to itself, it takes 4/6/2028 for the fourth of June, even in a column that has 3/31/2028.
+        hints = ", ".join(f"{name} Nullable(String)" for name, kind in types.items() if kind == "text")
+        self._create("data", path, f"SETTINGS schema_inference_hints = '{hints}'")
 
-    def _create(self, table, path):
-        self.execute(
-            f"CREATE OR REPLACE TABLE {quoted(table)} ENGINE = Memory AS SELECT * FROM file('{path}')"
-        )
+    def _create(self, table, path, settings=""):
+        rows = f"SELECT * FROM file('{path}') {settings}"
+        self.execute(f"CREATE OR REPLACE TABLE {quoted(table)} ENGINE = Memory AS {rows}")
 
     def execute(self, statement):
         self.session.query(statement)
