@@ -22,7 +22,7 @@ from jaxtree._runtime.arrays import Array, on_host, round_up
 from jaxtree._runtime.jax_namespace import JAX
 from jaxtree._runtime.kernel import kernel
 from jaxtree._runtime.runtime import Runtime
-from jaxtree._runtime.xla import IN_BOUNDS, at, native, put, take
+from jaxtree._runtime.xla import at, native, put, take
 from jaxtree._tree import SplitArrays
 
 _MIN_POINTS = 5  # enough for depth 10. Each other number is one more kernel
@@ -58,7 +58,9 @@ def shap_by_arrays(splits: SplitArrays, batch: PathBatch, rule: Array, table: Ar
 
     def accumulate(index: Array, weights: Array, sums: jax.Array) -> jax.Array:
         features = take(batch.feature, batch.last_edge[index])
-        return sums.at[features].add(batch.value[:, :, None] * weights[:, None], **IN_BOUNDS)
+        # A product, since a GPU would add the floats of a scatter in any order.
+        is_own = features == jnp.arange(len(sums))[:, None]
+        return sums + jnp.einsum("fp,pv,ps->fvs", is_own.astype(sums.dtype), batch.value, weights)
 
     element = elements_of_all_paths(JAX, batch, edge_fractions(JAX, splits, batch, table))
     return accumulate_shap(JAX, element, batch.n_elements.max(), rule, accumulate, _zeros(batch, table))

@@ -13,7 +13,7 @@ from jaxtree._grow.criteria import ClassCounts, make_criterion
 from jaxtree._grow.criteria.base import Description, Statistics, Totals
 from jaxtree._grow.grower import bound_values
 from jaxtree._grow.params import GrowthParams
-from jaxtree._grow.state import UNBOUNDED, Partition, Samples, Scales, fixed_point_scales
+from jaxtree._grow.state import UNBOUNDED, Partition, Samples, Scales, arrays_in, fixed_point_scales
 from jaxtree._runtime.namespace import NUMPY, Floats, Ints
 from jaxtree._tree import Tree
 
@@ -65,7 +65,7 @@ def _describe(statistics: Statistics, partition: Partition) -> Description:
     scales = Scales(*fixed_point_scales(NUMPY, False, partition.size, extremes))
 
     def sum_nodes(_: object, scales: Scales) -> Ints:
-        return array_passes.totals(NUMPY, statistics, partition, np.array(scales))
+        return array_passes.totals(NUMPY, statistics, partition, np.array(arrays_in(scales)))
 
     return statistics.criterion.describe(NUMPY, Totals(sum_nodes(None, scales), scales, extremes, sum_nodes))
 
