@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 import jaxtree
+from jaxtree._tree.categories import without_unneeded_categories
 from jaxtree._tree.header import write_schema
 from tests.helpers import ROOT
 from tests.helpers.process_cases import HEARTBEAT_SECONDS, fits, mistakes
@@ -70,8 +71,9 @@ def shared_model(folder, name):
 def test_two_processes_grow_the_model_of_one(name, folder):
     estimator, arguments, _ = FITS[name]
     model, expected = shared_model(folder, name), estimator.set_params(backend="numpy").fit(**arguments)
-    assert write_schema(model._schema) == write_schema(expected._schema)
-    for tree, wanted in zip(model._trees, expected._trees, strict=True):
+    saved = without_unneeded_categories(expected._trees)
+    assert write_schema(model._schema) == write_schema(saved[0].schema)
+    for tree, wanted in zip(model._trees, saved, strict=True):
         assert tree.n_leaves > 2
         assert_identical(tree, wanted)
     for rank in range(2):

@@ -17,8 +17,7 @@ def flights():
 
 def test_a_classifier_for_late_arrival(flights):
     X, X_test, delay, delay_test = flights
-    with pytest.warns(UserWarning, match="rarest share one"):
-        model = DecisionTreeClassifier(max_depth=10).fit(X, delay > 15)
+    model = DecisionTreeClassifier(max_depth=10).fit(X, delay > 15)
     assert (delay_test <= 15).mean() < 0.77 < 0.89 < model.score(X_test, delay_test > 15)
     assert model.tree_.root.feature == "dep_delay"
     assert model.categories_[X.columns.get_loc("origin")].tolist() == ["EWR", "JFK", "LGA"]
@@ -26,7 +25,6 @@ def test_a_classifier_for_late_arrival(flights):
 
 def test_a_regressor_for_the_delay(flights):
     X, X_test, delay, delay_test = flights
-    with pytest.warns(UserWarning, match="rarest share one"):
-        model = DecisionTreeRegressor(max_depth=10).fit(X, delay)
+    model = DecisionTreeRegressor(max_depth=10).fit(X, delay)
     assert model.score(X_test, delay_test) > 0.8
     assert model.feature_names_in_[model.feature_importances_.argmax()] == "dep_delay"

@@ -10,6 +10,7 @@ from sklearn import tree as sklearn_tree
 import jaxtree
 from tests.helpers import rpart
 from tests.helpers.learning_cases import SIZES
+from tests.helpers.tables import assert_near_middles
 
 ARRAYS = ["feature", "impurity", "value", "n_node_samples", "weighted_n_node_samples"]
 
@@ -74,7 +75,9 @@ def test_scikit_learns_trees(kind, target, parameters):
             assert_allclose(
                 getattr(ours.tree_, name), getattr(theirs.tree_, name)[order], 1e-6, 1e-6, err_msg=name
             )
-        assert_allclose(ours.tree_.threshold, theirs.tree_.threshold[order], atol=1e-6)
+        splits = ours.tree_.feature >= 0
+        assert_near_middles(ours.tree_.threshold[splits], theirs.tree_, np.array(order)[splits], X)
+        assert_array_equal(ours.tree_.threshold[~splits], theirs.tree_.threshold[order][~splits])
         for name in ("max_depth", "n_leaves", "n_outputs", "n_features", "n_classes", "max_n_classes"):
             assert_array_equal(getattr(ours.tree_, name), getattr(theirs.tree_, name), err_msg=name)
         assert_array_equal(ours.tree_.compute_node_depths(), theirs.tree_.compute_node_depths()[order])

@@ -86,10 +86,11 @@ def test_columns_are_matched_by_name():
     assert DecisionTreeClassifier().fit(X, X["u"]).predict(X[["v", "u"]]).tolist() == [0, 1]
 
 
-def test_only_the_learned_way_splits_on_being_missing():
+def test_only_the_textbooks_way_does_not_split_on_being_missing():
     X, y = column(7, 7, np.nan, np.nan), [0, 0, 1, 1]
-    assert DecisionTreeClassifier().fit(X, y).get_n_leaves() == 1
-    assert DecisionTreeClassifier(missing="learned").fit(X, y).predict(X).tolist() == y
+    assert DecisionTreeClassifier(missing="fractional").fit(X, y).get_n_leaves() == 1
+    for missing in ("auto", "learned"):
+        assert DecisionTreeClassifier(missing=missing).fit(X, y).predict(X).tolist() == y
 
 
 def test_a_nearly_empty_column_does_not_win():

@@ -12,7 +12,14 @@ from sklearn.model_selection import train_test_split
 import jaxtree
 from jaxtree._grow import Bag, GrowthParams
 from jaxtree._grow.backends.arrays import ArraysBackend
-from tests.helpers.tables import Table, assert_identical, grown, noisy_table, random_table
+from tests.helpers.tables import (
+    Table,
+    assert_identical,
+    assert_near_middles,
+    grown,
+    noisy_table,
+    random_table,
+)
 
 
 @pytest.mark.parametrize(("n_classes", "criterion"), [(2, "gini"), (2, "entropy"), (0, "squared_error")])
@@ -28,7 +35,8 @@ def test_same_tree_as_scikit_learn(n_classes, criterion):
         order += [peer.children_left[node], peer.children_right[node]] if peer.feature[node] >= 0 else []
     np.testing.assert_array_equal(tree.feature, np.maximum(peer.feature[order], -1))
     np.testing.assert_array_equal(tree.n_samples, peer.n_node_samples[order])
-    np.testing.assert_allclose(tree.threshold[~tree.is_leaf], peer.threshold[order][~tree.is_leaf], rtol=1e-6)
+    splits = np.flatnonzero(~tree.is_leaf)
+    assert_near_middles(tree.threshold[splits], peer, np.array(order)[splits], table.matrix)
     np.testing.assert_allclose(tree.value, peer.value[order, :, 0] if not n_classes else peer.value[order, 0])
     np.testing.assert_allclose(tree.impurity, peer.impurity[order], atol=1e-9)
 

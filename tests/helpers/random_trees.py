@@ -97,7 +97,10 @@ def _branch(tree, node, row):
         return tree.missing_branch[node]
     if kind == SplitKind.NUMERIC:
         value = 0.0 if abs(value) < np.finfo(row.dtype).tiny else float(value)
-        return 0 if value <= float(tree.threshold[node]) else 1
+        threshold, limits = float(tree.threshold[node]), np.finfo(row.dtype)
+        if float(limits.tiny) <= abs(threshold) <= float(limits.max):
+            threshold = float(row.dtype.type(threshold))  # it is rounded as the row was
+        return 0 if value <= threshold else 1
     listed = slice(tree.first_listed[node], tree.first_listed[node] + tree.n_listed[node])
     branches = tree.listed_branch[listed][tree.listed_category[listed] == value]
     if len(branches):

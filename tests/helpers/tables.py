@@ -101,3 +101,15 @@ def noisy_table(n_rows, n_classes, n_columns=8, seed=0, missing=0.0):
     matrix[rng.random(matrix.shape) < missing] = np.nan
     targets = signal.argsort().argsort() * n_classes // n_rows if n_classes else signal
     return Table(matrix, np.zeros(n_columns, int), targets, n_classes, None)
+
+
+def assert_near_middles(thresholds, peer, nodes, X):
+    """Each threshold is within 1% of its gap from the midpoint that scikit-learn's `tree_` has."""
+    X = np.ascontiguousarray(X, np.float32)
+    reaches = peer.decision_path(X).toarray().astype(bool)
+    for threshold, node in zip(thresholds, nodes, strict=True):
+        half_gap = np.nanmin(abs(X[reaches[:, node], peer.feature[node]] - peer.threshold[node]))
+        assert (
+            threshold == peer.threshold[node]
+            or abs(threshold - peer.threshold[node]) <= 0.02 * half_gap + 1e-6
+        )

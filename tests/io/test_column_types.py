@@ -12,7 +12,7 @@ import jaxtree
 from jaxtree._io.column_types import read_as
 from jaxtree._io.formats import open_table
 from jaxtree._io.messages import UserError
-from jaxtree._io.options import ReadOptions
+from jaxtree._io.options import InputSettings, ReadOptions
 from jaxtree._io.text import ExpectedColumns
 from jaxtree._tree import write_model
 from jaxtree._tree.model import fitted_model
@@ -97,7 +97,7 @@ def test_a_known_kind_is_kept(tmp_path):
     (tmp_path / "a.csv").write_text("code,size,day,y\n12,007,01/02/2024,big\n")
     with open_table(tmp_path / "a.csv", ExpectedColumns(["y"]), ReadOptions()) as table:
         readers = [read_as(table, 0, "category"), read_as(table, 1, "number")]
-        readers.append(read_as(table, 2, "datetime", "day first"))
+        readers.append(read_as(table, 2, "datetime", InputSettings(date_styles={"day": "day first"}), "day"))
         assert list(table.frame([each.sql for each in readers]).iloc[0]) == [
             "12",
             7,
@@ -153,8 +153,8 @@ def write(*cells, name="a.csv"):
     [
         (["$1,889.50", "$7", "NA"], "", "7 to 1889.5 ($)"),
         (["1.889,50 €", "-3\u00a0€"], "", "-3 to 1889.5 (€)"),
-        (["13%", "0", "0.125 %"], "", "0 to 13 (%)"),
-        (["12,5%", "+3%"], "", "3 to 12.5 (%)"),
+        (["13%", "0", "0.125 %"], "", "0 to 0.13 (%)"),
+        (["12,5%", "+3%"], "", "0.03 to 0.125 (%)"),
         (["($1,200)", "-$3", "$-4", "$ (5)", "8"], "", "-1200 to 8 ($)"),
         (["CHF 1'250.05", "CHF .5"], "", "0.5 to 1250.05 (CHF)"),
         (["R$ 1.000.000", "R$ 2"], "", "2 to 1000000 (R$)"),
@@ -185,7 +185,7 @@ def test_an_ambiguous_mark_is_not_guessed(cli, cell):
 
 def test_a_stray_word_among_amounts_is_named(cli):
     write(*(f"${n}" for n in range(12)), "free")
-    assert "It also has 'free' in data row 13" in cli("fit a.csv --target y").err
+    assert "It also has 'free'; if that marks" in cli("fit a.csv --target y").err
     assert "x number 1 0 to 11" in words(cli("fit a.csv --target y --na free").out)
 
 
@@ -203,7 +203,9 @@ def test_percentages_and_plain_numbers_are_not_mixed_silently(cli):
     write("13%", "50%", name="signs.csv")
     write(0.13, 0.5, name="plain.csv")
     cli("fit signs.csv --target y --output m")
-    assert "had % signs in training" in cli("predict m plain.csv").err
+    assert cli("predict m plain.csv") == cli("predict m signs.csv")
+    write(13, 50, name="whole.csv")
+    assert "had % signs in training" in cli("predict m whole.csv").err
     cli("fit plain.csv --target y --output m")
     assert "must hold numbers" in cli("predict m signs.csv", status=1).err
 
