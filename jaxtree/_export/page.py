@@ -171,7 +171,7 @@ def _page_data(wording: Wording) -> Json:
     features = list(dict.fromkeys(tree.feature[splits].tolist()))  # the form asks for the root's column first
     position = {feature: index for index, feature in enumerate(features)}
     colouring = colour_nodes(wording, range(tree.n_nodes))
-    names: list[str | None] = [*(wording.target_names or [None] * tree.n_outputs)]
+    names: list[str | None] = [*wording.target_names] if wording.target_names else [None] * tree.n_outputs
     return {
         "columns": [_column(wording, feature) for feature in features],
         "outcomes": [

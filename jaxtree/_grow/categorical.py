@@ -9,7 +9,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from jaxtree._grow.criteria.base import Part, real
+from jaxtree._grow.criteria.base import BaseCriterion, Part, real
 from jaxtree._grow.criteria.classification import ClassCriterion
 from jaxtree._grow.evaluator import (
     BinarySplit,
@@ -25,8 +25,8 @@ from jaxtree._grow.state import ALL_KNOWN, NONE_MISSING, SplitInfo
 from jaxtree._runtime.namespace import Bools, Floats, Ints, Namespace
 
 MAX_CLASS_ORDERS = 16  # each order costs a pass over all the classes
-_MAX_FOR_ALL_SUBSETS = 8
-_POSITION_BITS = 16
+MAX_FOR_ALL_SUBSETS = 8
+POSITION_BITS = 16
 
 Positions = Annotated[Ints, "bin"]  # of each category in its pair
 
@@ -47,7 +47,7 @@ def categorical_splits(
         splits, branch = _multiway(evaluator, histograms, position)
     else:
         if evaluator.search.is_random:
-            best = _random_subset(evaluator, histograms, position, is_single=kind == "one_vs_rest")
+            best = _random_subset(evaluator, histograms, position)
         elif kind == "one_vs_rest":
             best = _best_single_category(evaluator, histograms, position)
         else:
@@ -63,32 +63,35 @@ def _multiway(
 ) -> tuple[SplitInfo, Ints]:
     """Return the splits with a branch for each category, and those branches."""
     xp = evaluator.xp
-
-    def terms(branch: Part, pair: Ints | None) -> list[np.ndarray]:
-        cost = evaluator.criterion.cost(xp, branch, evaluator.part_by_pair(evaluator.placed, pair))
-        if evaluator.criterion.may_refuse:
-            cost = xp.where(branch.weight > 0, cost, 0)
-        return [
-            cost,
-            evaluator.is_large_enough(branch, pair).astype(np.int32),
-            evaluator.information(branch.weight, pair),
-        ]
-
     totals = [
         xp.add_at(xp.zeros(histograms.n_pairs, term.dtype), histograms.pair, term)
-        for term in terms(evaluator.part(histograms.sums), histograms.pair)
+        for term in multiway_terms(evaluator, evaluator.part(histograms.sums), histograms.pair)
     ]
-    n_branches, missing_branch = histograms.size, NONE_MISSING
+    return multiway_splits(evaluator, totals, histograms.size), position
+
+
+def multiway_terms(evaluator: SplitEvaluator, branch: Part, pair: Ints | None) -> list[np.ndarray]:
+    """Return each branch's cost, whether it is large enough, and its term of the intrinsic value."""
+    xp = evaluator.xp
+    cost = evaluator.criterion.cost(xp, branch, evaluator.part_by_pair(evaluator.placed, pair))
+    if evaluator.criterion.may_refuse:
+        cost = xp.where(branch.weight > 0, cost, 0)
+    is_large = evaluator.is_large_enough(branch, pair).astype(np.int32)
+    return [cost, is_large, evaluator.information(branch.weight, pair)]
+
+
+def multiway_splits(evaluator: SplitEvaluator, totals: list[np.ndarray], n_categories: Ints) -> SplitInfo:
+    """Return the multiway splits, given the sums of their categories' `multiway_terms`."""
+    n_branches, missing_branch = n_categories, NONE_MISSING
     if evaluator.missing is not None:
-        missing_branch = xp.where(evaluator.missing.weight > 0, histograms.size, NONE_MISSING)
+        missing_branch = evaluator.xp.where(evaluator.missing.weight > 0, n_categories, NONE_MISSING)
         if evaluator.places_missing:  # in a last branch of their own
-            totals = [
-                total + term for total, term in zip(totals, terms(evaluator.missing, None), strict=True)
-            ]
+            terms = multiway_terms(evaluator, evaluator.missing, None)
+            totals = [total + term for total, term in zip(totals, terms, strict=True)]
             n_branches = n_branches + (evaluator.missing.weight > 0)
     remaining, n_large, information = totals
     score = evaluator.score(remaining, n_large >= 2, None)
-    return evaluator.split_info(score, information, n_branches, missing_branch, 0, 0, 0, 0), position
+    return evaluator.split_info(score, information, n_branches, missing_branch, 0, 0, 0, 0)
 
 
 def _best_single_category(
@@ -98,27 +101,32 @@ def _best_single_category(
     return Subsets(split, position == evaluator.xp.pick(index - histograms.first, histograms.pair))
 
 
-def _random_subset(
-    evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions, is_single: bool
-) -> Subsets:
-    """Send one random category left. Unless `is_single`, the next goes right and the others toss a coin."""
-    xp, pair, size = evaluator.xp, histograms.pair, evaluator.xp.maximum(histograms.size, 1)
-    chosen = random_bin(evaluator.search, evaluator.stats, 0 * size, size)
-    goes_left = position == xp.pick(chosen, pair)
-    if not is_single:
-        coin = draw(histograms.bin_index, xp.pick(pair_draw(evaluator.stats), pair)) & 1 == 1
-        goes_left |= coin & (position != xp.pick((chosen + 1) % size, pair))
+def _random_subset(evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions) -> Subsets:
+    goes_left = random_sides(evaluator, histograms.size, histograms.pair, position, histograms.bin_index)
     return Subsets(single_binary_split(evaluator, histograms.sum_where(goes_left)), goes_left)
+
+
+def random_sides(
+    evaluator: SplitEvaluator, n_categories: Ints, pair: Ints | None, position: Positions, bin_index: Ints
+) -> Bools:
+    """Send one random category left. In a subset, the next goes right and the others toss a coin."""
+    size = evaluator.xp.maximum(n_categories, 1)
+    chosen = random_bin(evaluator.search, evaluator.stats, 0 * size, size)
+    goes_left = position == evaluator.by_pair(chosen, pair)
+    if evaluator.search.categorical_split == "one_vs_rest":
+        return goes_left
+    coin = draw(bin_index, evaluator.by_pair(pair_draw(evaluator.stats), pair)) & 1 == 1
+    return goes_left | (coin & (position != evaluator.by_pair((chosen + 1) % size, pair)))
 
 
 def _best_subset(evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions) -> Subsets:
     """Return the best subset: of all if a pair has few categories, or else of the category orders."""
-    xp, n_category_orders = evaluator.xp, evaluator.criterion.n_category_orders
+    xp, n_category_orders = evaluator.xp, count_orders(evaluator.criterion)
     categories = evaluator.part(histograms.sums)
     node = evaluator.part_by_pair(evaluator.node, histograms.pair)
     impurity = xp.pick(evaluator.impurity, histograms.pair)
-    if isinstance(evaluator.criterion, ClassCriterion) and n_category_orders > MAX_CLASS_ORDERS:
-        classes, n_category_orders = xp.pick(_heaviest_classes(evaluator), histograms.pair), MAX_CLASS_ORDERS
+    if (heaviest := heaviest_classes(evaluator)) is not None:
+        classes = xp.pick(heaviest, histograms.pair)
         categories = categories._replace(sums=xp.take_along_axis(categories.sums, classes, axis=0))
 
     def best_of_order(index: Ints | int) -> Subsets:
@@ -127,7 +135,7 @@ def _best_subset(evaluator: SplitEvaluator, histograms: SparseHistograms, positi
 
     if n_category_orders == 1:
         return best_of_order(0)
-    is_small = histograms.size <= _MAX_FOR_ALL_SUBSETS
+    is_small = histograms.size <= MAX_FOR_ALL_SUBSETS
 
     def try_order(index: Ints, best: Subsets) -> Subsets:
         result = best_of_order(index)
@@ -141,8 +149,16 @@ def _best_subset(evaluator: SplitEvaluator, histograms: SparseHistograms, positi
     return xp.loop(xp.where(is_small.all(), 0, n_category_orders), try_order, best)
 
 
-def _heaviest_classes(evaluator: SplitEvaluator) -> Annotated[Ints, "rank pair"]:
-    """Return the classes whose orders are tried, the heaviest in the node first."""
+def count_orders(criterion: BaseCriterion) -> int:
+    """Return how many category orders are tried."""
+    n_orders = criterion.n_category_orders
+    return min(n_orders, MAX_CLASS_ORDERS) if isinstance(criterion, ClassCriterion) else n_orders
+
+
+def heaviest_classes(evaluator: SplitEvaluator) -> Annotated[Ints, "rank pair"] | None:
+    """Return the classes whose orders are tried, the heaviest in the node first; or None if all are."""
+    if count_orders(evaluator.criterion) == evaluator.criterion.n_category_orders:
+        return None
     probability = real(evaluator.node.sums[: evaluator.criterion.n_sums]) / evaluator.node_weight
     return evaluator.xp.argsort(-_rounded(evaluator.xp, probability), axis=0, stable=True)[:MAX_CLASS_ORDERS]
 
@@ -152,12 +168,17 @@ def _rounded(xp: Namespace, key: Floats) -> Ints:
     return xp.rint(key * 2**32).astype(np.int64)
 
 
+def sort_keys(xp: Namespace, order_key: Floats, position: Positions) -> Ints:
+    """Return integers that sort categories by their keys, and those that tie by their positions."""
+    return _rounded(xp, order_key) << POSITION_BITS | position
+
+
 def _best_of_order(
     evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions, order_key: Floats
 ) -> Subsets:
-    """Return the best split of the categories in the order of a key. Those that tie keep their order."""
+    """Return the best split of the categories in the order of a key."""
     xp, pair = evaluator.xp, histograms.pair
-    key = _rounded(xp, order_key) << _POSITION_BITS | position
+    key = sort_keys(xp, order_key, position)
     order = xp.order_within(pair, key)
     split, last, _ = best_binary_splits(
         evaluator, pair, histograms.accumulate(xp.pick(histograms.sums, order))[0]
@@ -169,7 +190,7 @@ def _best_of_all_subsets(
     evaluator: SplitEvaluator, histograms: SparseHistograms, position: Positions, is_small: Bools
 ) -> Subsets:
     """Try every subset. Candidate k sends left the categories whose bits are set in k, and never the last."""
-    xp, n_bits = evaluator.xp, _MAX_FOR_ALL_SUBSETS - 1
+    xp, n_bits = evaluator.xp, MAX_FOR_ALL_SUBSETS - 1
     n_subsets = 1 << xp.where(is_small, xp.maximum(histograms.size - 1, 0), 0)
     pair, bits = xp.spread(n_subsets, histograms.n_pairs << n_bits)
     first = xp.pick(histograms.first, pair)

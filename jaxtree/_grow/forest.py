@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain, repeat
 
 import numpy as np
 
@@ -13,9 +12,10 @@ from jaxtree._distributed.processes import Processes
 from jaxtree._grow.backends import batch_samples, concurrent_batches, open_backend
 from jaxtree._grow.criteria import ClassCounts, make_criterion
 from jaxtree._grow.forced import forced_step
-from jaxtree._grow.grower import Accept, GrowerState, start_growing
+from jaxtree._grow.grower import Accept, start_growing
 from jaxtree._grow.lookahead import LookaheadGrower
 from jaxtree._grow.params import Bag, GrowthParams
+from jaxtree._grow.subtrees import Subtrees, suits_subtrees
 from jaxtree._runtime.messages import warn
 from jaxtree._runtime.namespace import Floats, Ints
 from jaxtree._runtime.runtime import Runtime
@@ -69,9 +69,15 @@ def grow(
     batches = _batches(len(make_bags), cost, batch_samples(runtime), n_workers)
     progress = np.zeros(len(batches))
 
-    def grow_batch(index: int) -> tuple[list[Tree], bool]:
-        backend = open_backend(table, runtime, len(batches[0]), is_fractional)
+    def grow_batch(index: int, by_subtrees: bool) -> tuple[list[Tree], bool]:
         bags = [make_bags[tree]() for tree in batches[index]]
+
+        def report(done: float) -> None:
+            if on_progress is not None:
+                progress[index] = max(progress[index], len(bags) * done)
+                on_progress(float(progress.sum()))
+
+        backend = open_backend(table, runtime, len(batches[0]), is_fractional)
         grower, state = start_growing(table, backend, criterion, params, target, bags)
         if params.lookahead > 1:
             n_trials = max(batch_samples(runtime) // _TRIAL_BATCHES // table.n_rows, len(batches[0]))
@@ -79,22 +85,28 @@ def grow(
             grower = LookaheadGrower.wrap(grower, trial_backend, n_trials * table.n_rows)
             state = state._replace(partitions_ahead=False)  # the host chooses among the trials
         builder = grower.tree_builder()
-        steps: Iterator[Callable[..., GrowerState]] = chain(
-            (partial(forced_step, grower, forced=forced) for forced in params.forced_splits),
-            repeat(grower.step),
-        )
+        subtrees = Subtrees(grower, builder, runtime) if by_subtrees else None
         while not state.is_done:
-            state = next(steps)(state, accept=accept)
+            if state.depth < len(params.forced_splits):
+                state = forced_step(grower, state, params.forced_splits[state.depth], accept)
+            else:
+                state = grower.step(state, accept, subtrees.set_aside(state) if subtrees else None)
             assert state.finished is not None
             builder.add(state.finished)
-            if on_progress is not None:
-                progress[index] = max(progress[index], len(bags) * grower.progress(state))
-                on_progress(float(progress.sum()))
-        return builder.trees(grower.roots.impurity), state.is_exact
+            if on_progress is not None and not (subtrees and subtrees.n_waiting):
+                report(grower.progress(state))
+        if subtrees is not None and not subtrees.grow(state, report):
+            return grow_batch(index, by_subtrees=False)  # only whole levels can keep to the budget
+        return builder.trees(grower.roots.impurity, runtime), state.is_exact
 
+    by_subtrees = accept is None and suits_subtrees(table, criterion, params, runtime)
     with runtime.scope():
         is_parallel = len(batches) >= n_workers > 1 and cost <= _MAX_COST_TO_BATCH
-        grown = list((runtime.map if is_parallel else map)(grow_batch, range(len(batches))))
+        grown = list(
+            (runtime.map if is_parallel else map)(
+                partial(grow_batch, by_subtrees=by_subtrees), range(len(batches))
+            )
+        )
     if not all(is_exact for _, is_exact in grown):
         warn(
             "Missing values made more fractional samples than a level may hold, so in deep levels the "

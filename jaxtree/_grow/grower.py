@@ -15,7 +15,7 @@ import numpy as np
 from jaxtree._data import BinnedTable
 from jaxtree._grow.backends.base import Backend
 from jaxtree._grow.chance import weight_evenness
-from jaxtree._grow.criteria.base import BaseCriterion, Statistics, Totals
+from jaxtree._grow.criteria.base import BaseCriterion, Statistics, Totals, real
 from jaxtree._grow.evaluator import SplitSearch
 from jaxtree._grow.histograms import KeptHistograms, OpenNodes
 from jaxtree._grow.params import Bag, GrowthParams
@@ -89,9 +89,14 @@ class TreeGrower:
     def backend(self) -> Backend:
         return self.splitter.backend
 
-    def step(self, state: GrowerState, accept: Accept | None = None) -> GrowerState:
-        """Split the state's level, and return the state of the next. `accept` is described in `grow`."""
-        nodes = self.open_nodes(state)
+    def step(
+        self, state: GrowerState, accept: Accept | None = None, nodes: Ints | None = None
+    ) -> GrowerState:
+        """Split the state's level, and return the state of the next.
+
+        `accept` is described in `grow`. If some open `nodes` are given, the others are left as leaves.
+        """
+        nodes = self.open_nodes(state) if nodes is None else nodes
         if not len(nodes):
             return _all_leaves(state)
         open_nodes = self.splitter.build_histograms(state.level, nodes, state.histograms)
@@ -158,11 +163,13 @@ class TreeGrower:
         kept = splits.n_branches[: len(nodes)].nonzero()[0]
         if not self.params.min_impurity_decrease:
             return kept
-        unit = self.target_unit[level.tree[nodes[kept]]]
-        minimum = self.params.min_impurity_decrease / unit / unit
-        return kept[
-            self._impurity_decrease(level, nodes[kept], splits.gain[kept]) >= minimum * (1 - TOLERANCE)
-        ]
+        decrease = self._impurity_decrease(level, nodes[kept], splits.gain[kept])
+        return kept[decrease >= self.min_decrease[level.tree[nodes[kept]]]]
+
+    @cached_property
+    def min_decrease(self) -> Annotated[Floats, "tree"]:
+        """The lowest weighted decrease of the impurity that a split may have."""
+        return self.params.min_impurity_decrease / self.target_unit / self.target_unit * (1 - TOLERANCE)
 
     def _admit(
         self, queue: BestFirstQueue, level: Level, nodes: Ints, splits: SplitInfo
@@ -331,12 +338,15 @@ def _summarise(backend: Backend, statistics: Statistics, node_sums: NodeSums) ->
         return new_sums
 
     scales = None if packed_scales is None else Scales(*packed_scales)
-    weight = statistics.criterion.weight(NUMPY, sums) / (1.0 if scales is None else scales.weight)
-    n_samples = (
-        sums[-1] / scales.rows if scales and statistics.counts_rows else partition.size.astype(np.float64)
-    )
-    description = statistics.criterion.describe(NUMPY, Totals(sums, scales, extremes, sum_again))
-    return NodeSummary(n_samples, weight, *description)
+    return summarise(NUMPY, statistics, partition.size, Totals(sums, scales, extremes, sum_again))
+
+
+def summarise(xp: Namespace, statistics: Statistics, size: Ints, totals: Totals) -> NodeSummary:
+    """Return the summary of nodes with so many samples and these totals."""
+    sums, scales = totals.sums, totals.scales
+    weight = real(statistics.criterion.weight(xp, sums)) / (1.0 if scales is None else scales.weight)
+    n_samples = sums[-1] / scales.rows if scales and statistics.counts_rows else real(size)
+    return NodeSummary(n_samples, weight, *statistics.criterion.describe(xp, totals))
 
 
 # The roots

@@ -84,14 +84,14 @@ class Splitter:
     def rank(self, open_nodes: OpenNodes, node: Ints, splits: SplitInfo) -> Floats:
         """Return the scores of the open nodes' candidate splits on the host; NO_SPLIT if one may not win."""
         stats, noise = NodeStats.unpack(open_nodes.stats), self._noise(open_nodes.level, open_nodes.nodes)
-        candidates = RaggedCandidates(NUMPY, splits, stats, self._features, noise, node)
+        candidates = RaggedCandidates(NUMPY, splits, stats, self.features, noise, node)
         score, may_win = self._ranking.rank(NUMPY, candidates, splits.gain)
         return np.where(may_win, score, NO_SPLIT)
 
     def chance_gain(self, level: Level, nodes: Ints, splits: SplitInfo) -> Floats | float:
         """Return what the correction for chance takes off the gains of splits on the host."""
         noise = self._noise(level, nodes)
-        return 0.0 if noise is None else self._correction.penalty(NUMPY, noise, self._features, splits)
+        return 0.0 if noise is None else self.correction.penalty(NUMPY, noise, self.features, splits)
 
     def node_stats(self, level: Level, nodes: Ints) -> NodeStats:
         """Return what a search needs to know of these nodes."""
@@ -104,7 +104,7 @@ class Splitter:
             impurity=level.summary.impurity[nodes],
             weight=level.summary.weight[nodes],
             root_weight=self.root_weight[tree],
-            min_weight=self._min_weight[tree],
+            min_weight=self.min_weight[tree],
             min_rows=np.asarray(self.limits.rows),
         )
         if self.sampler.packed_columns is None or level.paths.hash is None:
@@ -117,11 +117,11 @@ class Splitter:
             return None
         sums, evenness = level.sums.take(nodes), self.evenness[level.tree[nodes]]
         scales = None if sums.scales is None else Scales(*sums.scales)
-        return self._correction.noise(NUMPY, sums.sums, scales, level.summary.take(nodes), evenness)
+        return self.correction.noise(NUMPY, sums.sums, scales, level.summary.take(nodes), evenness)
 
     @cached_property
     def max_categories(self) -> int:
-        return int(self._features.n_categories.max())
+        return int(self.features.n_categories.max())
 
     @cached_property
     def is_multiway(self) -> bool:
@@ -132,20 +132,20 @@ class Splitter:
         return histogram_builder(self.table, self.backend, self.search, self.sampler)
 
     @cached_property
-    def _correction(self) -> ChanceCorrection:
+    def correction(self) -> ChanceCorrection:
         assert self.limits.chance is not None
         return ChanceCorrection(self.search.criterion, self.search.categorical_split, self.limits.chance)
 
     @property
     def _ranking(self) -> Ranking:
-        return self.search.criterion if self.evenness is None else self._correction
+        return self.search.criterion if self.evenness is None else self.correction
 
     @cached_property
-    def _min_weight(self) -> Annotated[Floats, "tree"]:
+    def min_weight(self) -> Annotated[Floats, "tree"]:
         return np.maximum(self.limits.weight, self.limits.share_of_root * self.root_weight)
 
     @cached_property
-    def _features(self) -> FeatureInfo:
+    def features(self) -> FeatureInfo:
         table, column = self.table, self.table.feature_column
         return FeatureInfo(
             column,
@@ -157,4 +157,4 @@ class Splitter:
 
     @cached_property
     def _device_features(self) -> FeatureInfo:
-        return FeatureInfo._make(map(self.backend.xp.put, self._features))
+        return FeatureInfo._make(map(self.backend.xp.put, self.features))

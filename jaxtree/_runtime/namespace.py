@@ -200,6 +200,9 @@ class Namespace:
         if len(rows) == 2:
             return term(rows[0]) + term(rows[1])
         terms = term(rows)
+        if isinstance(terms, np.ndarray) and terms[0].size == 1:
+            # NumPy would add a lone column in pairs, and so round it otherwise than one among many.
+            return terms.cumsum(axis=0, dtype=terms.dtype)[-1]
         return terms.sum(axis=0, dtype=terms.dtype)
 
     def log2_ratio(self, whole: Ints, part: Ints) -> Floats:

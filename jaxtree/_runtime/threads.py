@@ -97,6 +97,40 @@ def stream(
         team.is_dismissed = True
 
 
+def work_through(
+    take: Callable[[], Task | None], work: Callable[[Task], object], n_threads: int, scope: Scope
+) -> None:
+    """Run tasks that may make more. `take` returns the next one, or None if there is none for now."""
+    changed, n_busy, has_failed = threading.Condition(), 0, False
+
+    def take_tasks(_: int) -> None:
+        nonlocal n_busy, has_failed
+        while True:
+            with changed:
+                while (task := None if has_failed else take()) is None and n_busy and not has_failed:
+                    changed.wait()
+                if task is None:
+                    return
+                n_busy += 1
+            try:
+                stop_if_dismissed()
+                work(task)
+            except BaseException:
+                has_failed = True
+                raise
+            finally:
+                with changed:
+                    n_busy -= 1
+                    changed.notify_all()
+
+    share(take_tasks, range(n_threads), n_threads, scope)
+
+
+def usable_threads(n_threads: int) -> int:
+    """Return how many threads this one's tasks would be shared among."""
+    return n_threads if _this_thread.team is None else 1
+
+
 def stop_if_dismissed() -> None:
     """Raise if the call was interrupted. Ctrl-C reaches only the main thread, so workers ask here."""
     if _this_thread.team is not None and _this_thread.team.is_dismissed:
@@ -115,7 +149,7 @@ if hasattr(os, "register_at_fork"):
 def _stays_in_this_thread(tasks: Sequence[object], n_threads: int) -> bool:
     """A task's own tasks are not handed on: the other threads are busy, and may be waiting likewise."""
     stop_if_dismissed()
-    return len(tasks) <= 1 or n_threads == 1 or _this_thread.team is not None
+    return len(tasks) <= 1 or usable_threads(n_threads) == 1
 
 
 @contextmanager

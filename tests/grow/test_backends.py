@@ -11,6 +11,7 @@ import pytest
 
 from jaxtree._grow import Bag, GrowthParams
 from jaxtree._grow.backends.loops import backend as loops
+from jaxtree._grow.subtrees import scheduler
 from jaxtree._runtime.kernel import forget_kernels, recording
 from jaxtree._runtime.runtime import Runtime
 from jaxtree._tree import traversal
@@ -43,11 +44,16 @@ CASES = {
         0, "real", False, GrowthParams("squared_error"), {**NUMBERS, "levels": (900, 4)}
     ),
     "16-bit bins": Case(2, None, False, GrowthParams(), {"categories": (400,), "levels": (10**6, 4)}),
+    "tiles, fractional": Case(
+        3, None, True, GrowthParams(missing="auto"), {"categories": (5,), "levels": (3, 8, 25, 200) * 3}
+    ),
     "many classes": Case(40, None, False, GrowthParams(), NUMBERS),
 }
 # NumPy runs the code of "arrays" in every test, so these need only reach all of JAX's namespace.
 # It compiles again as levels widen, so only one case grows fully.
 ON_ARRAYS = {"gini, subsets, fractional": 6, "j48": 4, "squares, weighted": None}
+# `loops` grows a full tree by subtrees, and one with `max_leaf_nodes` by levels.
+BY_LEVELS = ["gini, subsets, fractional", "j48", "squares, weighted"]
 PAIRS = [("loops", name) for name in CASES] + [("arrays", name) for name in ON_ARRAYS]
 
 
@@ -76,8 +82,10 @@ def test_same_bits_as_numpy(backend, name):
     if backend == "arrays":
         assert_lower_for_cuda(check(backend, case.table(0), replace(case.rules, max_depth=ON_ARRAYS[name])))
     else:
-        check(backend, case.table(0), case.rules, n_jobs=3)
-        check(backend, case.table(1), replace(case.rules, max_leaf_nodes=30), n_jobs=1)
+        events = check(backend, case.table(0), case.rules, n_jobs=3)
+        assert largest_copies(events)["grow_subtrees"] <= 2**10
+        if name in BY_LEVELS:
+            check(backend, case.table(1), replace(case.rules, max_leaf_nodes=300), n_jobs=1)
 
 
 @pytest.mark.parametrize("backend", ["loops", "arrays"])
@@ -86,7 +94,7 @@ def test_fractional_samples_past_the_budget_draw_the_same_branches(backend, monk
     monkeypatch.setattr(traversal, "PER_ROW", 1)
     case = CASES["gini, subsets, fractional"]
     with pytest.warns(UserWarning, match="more fractional samples"):
-        events = check(backend, case.table(0), replace(case.rules, max_depth=6))
+        events = check(backend, case.table(0), replace(case.rules, max_depth=6 if backend == "arrays" else 8))
     if backend == "arrays":
         assert_lower_for_cuda(event for event in events if name_of(event) == "count_missing")
 
@@ -97,6 +105,19 @@ def test_a_forest_whose_nodes_draw_again(backend):
     counts = np.random.default_rng(0).poisson(1, (5, 500)).astype(float)
     samples = [Bag(weights, seed) for seed, weights in enumerate(counts)]
     check(backend, table, GrowthParams(max_features=2), samples=samples)
+
+
+def test_subtrees_below_levels_whose_nodes_take_several_calls(monkeypatch):
+    monkeypatch.setattr(scheduler, "_MAX_WORK", 2**20)
+    events = check("loops", noisy_table(80_000, 2, n_columns=20), GrowthParams(), max_bins=255, n_jobs=2)
+    calls = Counter(name_of(event) for event in events if event.what == "call")
+    assert calls["histograms"] and calls["grow_subtrees"] > 10
+
+
+def test_subtrees_with_random_splits_that_use_each_feature_once():
+    table, samples = random_table(0, 2, missing=True, n_rows=2000), [Bag(seed=seed) for seed in range(3)]
+    rules = GrowthParams(missing="learned", splitter="random", max_features=3, reuse_features=False)
+    assert "grow_subtrees" in map(name_of, check("loops", table, rules, samples=samples))
 
 
 def test_loops_on_nodes_that_take_several_calls_and_samples_that_carry_their_bins(monkeypatch):
@@ -110,7 +131,7 @@ def test_loops_on_a_full_call_whose_last_tile_is_not_full(monkeypatch):
     """If what lies past the call's blocks is read as a node's size, the search goes on for hours."""
     monkeypatch.setattr(loops.LoopsBackend, "_max_blocks", lambda *_: 5)
     case = CASES["squares, weighted"]
-    check("loops", case.table(0, n_rows=1500), case.rules, n_jobs=1)
+    check("loops", case.table(0, n_rows=1500), replace(case.rules, max_leaf_nodes=1500), n_jobs=1)
 
 
 def test_loops_on_a_table_of_several_blocks():
@@ -144,7 +165,7 @@ def test_loops_compile_nothing_again_as_fractional_samples_multiply():
     table.matrix[np.random.default_rng(0).random(table.matrix.shape) < 0.5] = np.nan
     forget_kernels()
     with recording() as events:
-        grown(table, replace(case.rules, max_depth=8), backend="loops")
+        grown(table, replace(case.rules, max_depth=8, max_leaf_nodes=256), backend="loops")
     variants = count_variants(events)
     assert max(variants.values()) <= 2  # for numbers, and for categories
     assert variants["take_sides"] == 1
@@ -158,18 +179,24 @@ def test_loops_compile_nothing_again_for_a_forests_last_tree():
     assert set(count_variants(events).values()) == {1}
 
 
-def loop_kernels():
-    """The compiled text of the kernels of a classifier, and of a regressor with fractional samples."""
-    case = CASES["squares, subsets, fractional"]
+def copies_in_level_kernels():
+    """The largest copies in the kernels of whole levels, without and with fractional samples."""
+    case = CASES["gini, subsets, fractional"]
     with recording() as events:
         grown(noisy_table(5000, 2), GrowthParams(max_depth=6), 255, "loops")
         grown(case.table(0), replace(case.rules, max_depth=6), backend="loops")
+    return largest_copies(events)
+
+
+def largest_copies(events):
+    """By kernel: the most values that one of its loops copies."""
     calls = {(name_of(event), str(event.args)): event for event in events if event.what == "call"}
-    texts = []
+    largest = {}
     with Runtime.from_params(backend="loops").scope():
         for (name, _), (_, kernel, args, kwargs) in calls.items():
-            texts.append((name, kernel.compiled_text(*map(_zeros, args), **kwargs)))
-    return texts
+            text = kernel.compiled_text(*map(_zeros, args), **kwargs)
+            largest[name] = max([largest.get(name, 0), *copies_in_loops(text)])
+    return largest
 
 
 def _zeros(argument):
@@ -191,10 +218,9 @@ def copies_in_loops(text):
 
 def test_no_loop_copies_a_large_buffer():
     """XLA does that when it cannot prove that an update in place is safe, and a kernel gets 100× slower."""
-    texts = loop_kernels()
-    assert {"histograms", "search_histograms", "search_samples", "take_sides"} <= dict(texts).keys()
-    largest = [(name, max(copies_in_loops(text), default=0)) for name, text in texts]
-    assert [(name, size) for name, size in largest if size > 2**10] == []
+    largest = copies_in_level_kernels()
+    assert {"histograms", "search_histograms", "search_samples", "take_sides"} <= largest.keys()
+    assert [(name, size) for name, size in largest.items() if size > 2**10] == []
 
 
 def test_a_copy_in_a_loop_is_seen():

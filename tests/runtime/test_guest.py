@@ -146,12 +146,12 @@ def test_ctrl_c_stops_a_forest_within_a_level_and_leaves_the_earlier_model(n_job
     earlier, step, depths = model.fit(X[:20], X[:20, 0]).predict(X), TreeGrower.step, []
     interrupted = threading.Event()
 
-    def step_until_interrupted(grower, state, accept):
+    def step_until_interrupted(grower, state, *others):
         depths.append(state.depth)
         if threading.current_thread() is threading.main_thread():
             signal.raise_signal(signal.SIGINT)
         interrupted.wait(60)
-        return step(grower, state, accept)
+        return step(grower, state, *others)
 
     monkeypatch.setattr(TreeGrower, "step", step_until_interrupted)
     with pytest.raises(KeyboardInterrupt):

@@ -87,7 +87,10 @@ class BaseCriterion(ABC):
 
     def is_worth_searching(self, params: GrowthParams, n_samples: Floats, weight: Floats) -> Bools:
         """Return which nodes are large enough to be split."""
-        return n_samples >= max(params.min_samples_split, 2 * params.min_samples_leaf) * (1 - TOLERANCE)
+        slack = 1 - TOLERANCE
+        return (n_samples >= params.min_samples_split * slack) & (
+            n_samples >= 2 * params.min_samples_leaf * slack
+        )
 
     def limits(self, params: GrowthParams) -> Limits:
         """Return the limits that the parameters put on a split."""

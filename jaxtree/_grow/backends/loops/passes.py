@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxtree._data import MISSING
@@ -60,22 +61,55 @@ def histograms(
     return native(sum_by_bin)()
 
 
+def _accumulate(initial: Array, start: Array, size: Array, visit: Callable[[Buffer, Array], None]) -> Array:
+    """Return results that begin as `initial`, and that `visit` updates for each sample of a segment."""
+    results = Buffer.holding(initial)
+    repeat_unrolled(size, lambda position: visit(results, start + position))
+    return results.value
+
+
+def totals_of(
+    statistics: Statistics, samples: Samples, start: Array, size: Array, scales: Scales | None
+) -> Annotated[Array, "statistic"]:
+    """Return the sums over a segment of the samples."""
+
+    def add(sums: Buffer, position: Array) -> None:
+        terms = statistics.terms(xp, samples.map(lambda field: at(field, position)), scales)
+        if len(terms) == 1:
+            sums[terms[0].statistic] += terms[0].amount
+        else:  # in one step, or XLA would work out each term again for every later one
+            every = np.arange(statistics.size)
+            sums[0] = sums.value + sum(xp.where(every == statistic, amount, 0) for statistic, amount in terms)
+
+    return _accumulate(xp.zeros(statistics.size, statistics.dtype), start, size, add)
+
+
+def extremes_of(
+    statistics: Statistics, samples: Samples, start: Array, size: Array
+) -> Annotated[Array, "bound"]:
+    """Return the `Extremes` of a segment of the samples."""
+
+    def bounds_at(position: Array) -> Array:
+        return xp.stack(statistics.bounds(xp, samples.map(lambda field: at(field, position))))
+
+    def widen(highest: Buffer, position: Array) -> None:
+        highest[0] = xp.maximum(highest.value, bounds_at(position))
+
+    return _accumulate(xp.full_like(bounds_at(index(0)), -np.inf), start, size, widen)
+
+
 def _over_segments(
-    call: Call, start: Array, visit: Callable[[Buffer, Array, list[Array]], None]
+    call: Call, compute: Callable[[Array, Array, list[Array]], Array]
 ) -> Annotated[Array, "segment result"]:
-    """Return each segment's results, which begin as `start` and which `visit` updates for each sample."""
+    """Return each segment's results, given a function of its start, its size and its fields."""
 
     def over_all() -> Array:
-        results = Buffer((call.fields.shape[1], len(start)), start.dtype)
-        current = Buffer(len(start), start.dtype)
+        def of_segment(segment: Array) -> Array:
+            return compute(*call.segment(segment))
 
-        def over_segment(segment: Array) -> None:
-            first, size, fields = call.segment(segment)
-            current[0] = start
-            repeat_unrolled(size, lambda position: visit(current, first + position, fields))
-            results[segment] = current.value
-
-        repeat(call.counts[0], over_segment)
+        like = jax.eval_shape(of_segment, index(0))
+        results = Buffer((call.fields.shape[1], *like.shape), like.dtype)
+        repeat(call.counts[0], lambda segment: results.__setitem__(segment, of_segment(segment)))
         return results.value
 
     return native(over_all)()
@@ -83,40 +117,31 @@ def _over_segments(
 
 @kernel("statistics")
 def totals(statistics: Statistics, samples: Samples, call: Call) -> Annotated[Array, "segment statistic"]:
-    """Return each segment's sums."""
+    """Return each segment's sums. Its fields are its packed `Scales`."""
 
-    def add(sums: Buffer, position: Array, fields: list[Array]) -> None:
-        sample, every = samples.map(lambda field: at(field, position)), np.arange(statistics.size)
-        terms = statistics.terms(xp, sample, None if statistics.is_integer else Scales.unpack(fields))
-        if len(terms) == 1:
-            sums[terms[0].statistic] += terms[0].amount
-        else:  # in one step, or XLA would work out each term again for every later one
-            sums[0] = sums.value + sum(xp.where(every == statistic, amount, 0) for statistic, amount in terms)
+    def of_segment(start: Array, size: Array, scales: list[Array]) -> Array:
+        return totals_of(statistics, samples, start, size, Scales.unpack(scales) if scales else None)
 
-    return _over_segments(call, xp.zeros(statistics.size, statistics.dtype), add)
+    return _over_segments(call, of_segment)
 
 
 @kernel("statistics", compiler_options=FAST_VECTORS)
 def extremes(statistics: Statistics, samples: Samples, call: Call) -> Annotated[Array, "segment bound"]:
     """Return each segment's `Extremes`."""
-
-    def bounds_at(position: Array) -> Array:
-        return xp.stack(statistics.bounds(xp, samples.map(lambda field: at(field, position))))
-
-    def widen(highest: Buffer, position: Array, _: list[Array]) -> None:
-        highest[0] = xp.maximum(highest.value, bounds_at(position))
-
-    return _over_segments(call, xp.full_like(bounds_at(index(0)), -np.inf), widen)
+    return _over_segments(call, lambda start, size, _: extremes_of(statistics, samples, start, size))
 
 
 @kernel()
 def count_missing(bins: BinSource, call: Call) -> Annotated[Array, "segment 1"]:
     """Count each segment's missing values. Its one field is the feature."""
 
-    def count(counted: Buffer, position: Array, fields: list[Array]) -> None:
-        counted[0] += bins.at(position, fields[0]) == MISSING
+    def of_segment(start: Array, size: Array, fields: list[Array]) -> Array:
+        def count(counted: Buffer, position: Array) -> None:
+            counted[0] += bins.at(position, fields[0]) == MISSING
 
-    return _over_segments(call, xp.zeros(1, xp.int64), count)
+        return _accumulate(xp.zeros(1, xp.int64), start, size, count)
+
+    return _over_segments(call, of_segment)
 
 
 # Partitioning

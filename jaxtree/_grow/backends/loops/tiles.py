@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -33,7 +33,7 @@ from jaxtree._grow.backends.loops.tools import (
     unfused,
     xp,
 )
-from jaxtree._grow.criteria.base import Term
+from jaxtree._grow.criteria.base import Statistics, Term
 from jaxtree._grow.evaluator import (
     BinarySplit,
     SplitEvaluator,
@@ -46,7 +46,7 @@ from jaxtree._grow.state import N_NODE_FIELDS, N_SPLIT_FIELDS, NO_SPLIT, NodeSta
 from jaxtree._runtime.arrays import round_up
 from jaxtree._runtime.kernel import kernel
 from jaxtree._runtime.namespace import Array
-from jaxtree._runtime.xla import at, native, take
+from jaxtree._runtime.xla import at, native, stretch, take
 
 _LONG_HISTOGRAM = 2**10
 _MAX_SUMS = 2**23
@@ -91,7 +91,7 @@ def _search_tiles(tile: Tile, fill: Callable[[Array], Array]) -> _PackedSplits:
     result = Buffer((N_SPLIT_FIELDS, max_lanes), xp.float64)
 
     def search_tile(number: Array) -> None:
-        thresholds = _random_thresholds if layout.search.is_random else _best_thresholds
+        thresholds = _random_thresholds if layout.search.is_random else best_thresholds
         splits = thresholds(tile, tile.stats(number), fill(number))
         first_lane = number * (layout.n_blocks * layout.spec.width)
         for row, field in enumerate(splits.searched_fields):
@@ -99,6 +99,17 @@ def _search_tiles(tile: Tile, fill: Callable[[Array], Array]) -> _PackedSplits:
 
     repeat(tile.n_tiles, search_tile)
     return result.value
+
+
+class FilledTile(Protocol):
+    """What a search needs of a tile."""
+
+    search: SplitSearch
+    left_weights: Buffer  # for its own use
+
+    def sums_at(self, position: Index) -> Annotated[Array, "statistic lane"]: ...
+
+    def bin_at(self, position: Array) -> Array: ...
 
 
 class _Scan(NamedTuple):
@@ -114,9 +125,9 @@ class _Scan(NamedTuple):
     n_thresholds: Array | None
 
 
-def _best_thresholds(tile: Tile, stats: NodeStats, length: Array) -> SplitInfo:
+def best_thresholds(tile: FilledTile, stats: NodeStats, length: Array) -> SplitInfo:
     """Return each lane's best split. The scan runs backwards, so the last tie that it meets is the first."""
-    search, none = tile.layout.search, xp.zeros_like(tile.sums_at(0))
+    search, none = tile.search, xp.zeros_like(tile.sums_at(0))
 
     def add(position: Array, totals: tuple[Array, Array]) -> tuple[Array, Array]:
         sums = tile.sums_at(position)
@@ -168,9 +179,9 @@ def _best_thresholds(tile: Tile, stats: NodeStats, length: Array) -> SplitInfo:
     return splits if scan.n_thresholds is None else splits._replace(n_thresholds=scan.n_thresholds)
 
 
-def _random_thresholds(tile: Tile, stats: NodeStats, length: Array) -> SplitInfo:
+def _random_thresholds(tile: FilledTile, stats: NodeStats, length: Array) -> SplitInfo:
     """Return each lane's split at a random threshold."""
-    search, none = tile.layout.search, xp.zeros_like(tile.sums_at(0))
+    search, none = tile.search, xp.zeros_like(tile.sums_at(0))
 
     def find_range(position: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         (total, lowest, highest), sums, bin_index = (
@@ -237,7 +248,8 @@ class Tile:
     """A tile of histograms. It is filled anew for each `number`."""
 
     def __init__(self, layout: Layout, call: Call) -> None:
-        self.layout, self.call, self.statistics = layout, call, layout.search.statistics
+        self.layout, self.call = layout, call
+        self.search, self.statistics = layout.search, layout.search.statistics
         self.sums = Buffer((layout.n_positions, self.statistics.size, layout.n_lanes), self.statistics.dtype)
         self.left_weights = Buffer((layout.n_positions, layout.n_lanes), self.statistics.dtype)
         self.n_tiles, self.n_bins = (
@@ -366,31 +378,41 @@ class SampleTile(Tile):
                     lambda leaf: leaf if isinstance(leaf, int) else take(leaf, sample), values
                 )
             )
-            statistic = xp.arange(self.statistics.size, dtype=xp.int32)[:, None]
-            sums = sum(xp.where(statistic == leaf, amount, 0) for leaf, amount in terms)
             self.sums[position] = unfused(
-                lambda: xp.where(position < size, sums, 0).astype(self.statistics.dtype)
+                lambda: xp.where(position < size, as_sums(self.statistics, terms), 0)
             )
 
         repeat(n_blocks, note_block)
         repeat(length, make_keys)
         if not layout.search.is_random:  # one threshold needs no order
-            _sort(self.keys, length, self.n_sorted)
+            sort_lanes(self.keys, length, self.n_sorted)
         repeat(length, look_up)
 
 
-def _sort(keys: Buffer, length: Array, limit: int) -> None:
+def as_sums(statistics: Statistics, terms: list[Term]) -> Annotated[Array, "statistic lane"]:
+    """Return the sums of one sample in each lane."""
+    every = xp.arange(statistics.size, dtype=xp.int32)[:, None]
+    return xp.asarray(sum(xp.where(every == own, amount, 0) for own, amount in terms), statistics.dtype)
+
+
+def sort_lanes(keys: Buffer, length: Array, limit: int) -> None:
     """Sort each lane's first keys by Batcher's network (Knuth's Algorithm 5.2.2M). The last row is spare."""
-    top, stages = max(limit // 2, 1), []
-    for bit in (top >> shift for shift in range(top.bit_length())):
-        stages.append((bit, 0, bit))
-        stages += [(bit, bit, (top >> shift) - bit) for shift in range((top // bit).bit_length() - 1)]
+    stages: list[tuple[int, int, int]] = []
+    firsts = [0, 0]  # of the networks for up to 2, 4, 8, … keys, end to end
+    for top in (1 << shift for shift in range(max(limit // 2, 1).bit_length())):
+        for bit in (top >> shift for shift in range(top.bit_length())):
+            stages.append((bit, 0, bit))
+            stages += [(bit, bit, (top >> shift) - bit) for shift in range((top // bit).bit_length() - 1)]
+        firsts.append(len(stages))
 
     # Each exchange is written one step late. Done in one step, XLA would copy all the keys for it.
     Pending = tuple[Array, Array, Array, Array]
 
     def write(low: Array, high: Array, first: Array, second: Array) -> None:
-        keys[first], keys[second] = low, high
+        keys[first], keys[second] = (
+            xp.minimum(low, high),
+            xp.maximum(low, high),
+        )  # a plain copy is scalar code
 
     def stage(number: Array, pending: Pending) -> Pending:
         bit, offset, distance = at(xp.asarray(stages, xp.uint32), number)
@@ -405,6 +427,5 @@ def _sort(keys: Buffer, length: Array, limit: int) -> None:
         return lax.while_loop(lambda state: state[0] + distance < length, exchange, (offset, pending))[1]
 
     nothing, spare = xp.zeros_like(keys[0]), index(len(keys.value) - 1)
-    write(
-        *lax.fori_loop(index(0), index(len(stages)) * (length > 1), stage, (nothing, nothing, spare, spare))
-    )
+    first, last = stretch(xp.asarray(firsts, xp.uint32), 32 - lax.clz(xp.maximum(index(length), 1) - 1), 2)
+    write(*lax.fori_loop(first, last, stage, (nothing, nothing, spare, spare)))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Annotated, NamedTuple, TypeVar, cast
+from typing import Annotated, Generic, NamedTuple, TypeVar, cast
 
 import jax
 import numpy as np
@@ -28,6 +28,12 @@ Index = Array | int
 
 VECTOR = 128
 FAST_VECTORS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_enable_fast_min_max": True}
+# At level 3, LLVM unrolls short loops before it would have vectorised them.
+SHORT_VECTORS = {
+    **FAST_VECTORS,
+    "xla_backend_optimization_level": 2,
+    "xla_disable_hlo_passes": "while-loop-invariant-code-motion,small-while-loop-hoisting",
+}
 _UNROLLED = 4
 
 
@@ -56,9 +62,15 @@ def repeat_unrolled(n_turns: Array, turn: Callable[[Array], object]) -> None:
     repeat(n_turns % _UNROLLED, lambda step: turn(n_whole * _UNROLLED + step))
 
 
+def when(condition: Array, work: Callable[[], object]) -> None:
+    """Call `work` if the condition holds. With `lax.cond`, XLA would copy the buffers that it changes."""
+    repeat(condition, lambda _: work())
+
+
 def unfused(compute: Callable[[], State]) -> State:
     """Compute a value apart from its users. Fused into them, it would be repeated or become scalar code."""
-    return native(compute)()
+    value = compute()
+    return native(lambda: value)()
 
 
 def slice_of(array: Array, start: tuple[Index, ...], shape: tuple[int, ...]) -> Array:
@@ -76,6 +88,13 @@ class Buffer:
     def __init__(self, shape: int | tuple[int, ...], dtype: DTypeLike) -> None:
         self._ref = jax.new_ref(xp.zeros(shape, dtype))
 
+    @classmethod
+    def holding(cls, array: Array) -> Buffer:
+        """Return a buffer that begins as this array."""
+        buffer = cls.__new__(cls)
+        buffer._ref = jax.new_ref(array)
+        return buffer
+
     @property
     def value(self) -> Array:
         return self._ref[...]
@@ -85,15 +104,48 @@ class Buffer:
         shape = self._ref.shape[n_given:]
         return slice_of(self.value, self._start(position), (1,) * n_given + shape).reshape(shape)
 
-    def __setitem__(self, position: Index | tuple[Index, ...], values: Array) -> None:
+    def __setitem__(self, position: Index | tuple[Index, ...], values: Index) -> None:
         """Write a value, or a whole array whose first corner is at that position."""
-        start, values = self._start(position), xp.asarray(values, self._ref.dtype)
-        values = values.reshape((1,) * (len(start) - values.ndim) + values.shape)
-        self._ref[...] = lax.dynamic_update_slice(self.value, values, start, allow_negative_indices=False)
+        start, array = self._start(position), xp.asarray(values, self._ref.dtype)
+        array = array.reshape((1,) * (len(start) - array.ndim) + array.shape)
+        self._ref[...] = lax.dynamic_update_slice(self.value, array, start, allow_negative_indices=False)
 
     def _start(self, position: Index | tuple[Index, ...]) -> tuple[Array, ...]:
         given = position if isinstance(position, tuple) else (position,)
         return tuple(map(index, given + (0,) * (self._ref.ndim - len(given))))
+
+
+class Records(Generic[State]):
+    """A `Buffer` for each array of a pytree, indexed together. A Python number is the same in all."""
+
+    def __init__(self, arrays: State) -> None:
+        self._buffers = _map_arrays(Buffer.holding, arrays)
+
+    @classmethod
+    def like(cls, record: State, capacity: int) -> Records[State]:
+        return cls(_map_arrays(lambda field: xp.zeros((capacity, *field.shape), field.dtype), record))
+
+    @property
+    def value(self) -> State:
+        return _map_arrays(lambda buffer: buffer.value, self._buffers)
+
+    def __getitem__(self, position: Index) -> State:
+        return _map_arrays(lambda buffer: buffer[position], self._buffers)
+
+    def take(self, positions: Array) -> State:
+        values = self.value
+        return unfused(lambda: _map_arrays(lambda field: take(field, positions), values))
+
+    def __setitem__(self, position: Index, record: State) -> None:
+        """Write a record, or a run of them."""
+        _map_arrays(lambda buffer, field: buffer.__setitem__(position, field), self._buffers, record)
+
+
+def _map_arrays(change: Callable[..., object], *trees: State) -> State:
+    def apply(first: object, *others: object) -> object:
+        return first if isinstance(first, int) else change(first, *others)
+
+    return cast(State, jax.tree.map(apply, *trees))
 
 
 def in_each_lane(buffer: Buffer, position: Annotated[Array, "lane"]) -> Array:
@@ -116,6 +168,13 @@ class LoopNamespace(JaxNamespace):
         if n_turns <= 2:
             return add(1 + n_first, n_turns * _UNROLLED, total)
         return fold(n_turns, lambda turn, total: add(1 + n_first + turn * _UNROLLED, _UNROLLED, total), total)
+
+    def argsort(self, keys: np.ndarray, axis: int, stable: bool) -> np.ndarray:
+        """Sort a short first axis by counting, since a routine can hold no sort of XLA's."""
+        position = np.arange(len(keys)).reshape(-1, *[1] * (keys.ndim - 1))
+        is_before = (keys[:, None] < keys) | ((keys[:, None] == keys) & (position[:, None] < position))
+        rank = unfused(lambda: is_before.sum(axis=0))
+        return ((rank[:, None] == position) * position[:, None]).sum(axis=0)
 
 
 xp = LoopNamespace()  # jax.numpy, as kernels and the rules within them see it
