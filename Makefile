@@ -6,13 +6,17 @@ NEWEST_PYTHON ?= python3.13
 QUICK_TESTS := $(patsubst %,tests/data/test_%.py,schema summary table targets values same_answers) tests/io \
 	tests/cli/test_process.py tests/export/test_text.py tests/tree tests/estimators/test_watermelon.py
 
-.PHONY: demo test test-sklearn test-lowest test-newest lint benchmark
+.PHONY: demo test test-gpu test-sklearn test-lowest test-newest lint benchmark
 
 demo: $(VENV)/.test
 	$(BIN)/python -m benchmarks demo
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal
+
+# In the current environment, since that is where JAX's plugin for the card is.
+test-gpu:
+	$(PYTHON) -m benchmarks gpu
 
 # scikit-learn's own tests of trees and forests, with our classes in place of theirs.
 test-sklearn: $(VENV)/.test

@@ -69,7 +69,7 @@ def parse_arguments(
         epilog="\n".join(listing),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all suites (gpu only on a GPU)")
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: all suites")
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu", help="where jaxtree runs")
     parser.add_argument("--quick", action="store_true", help="small tables, to see that everything works")
     parser.add_argument("--complete", action="store_true", help="run slow peers everywhere and to their end")
@@ -83,7 +83,7 @@ def parse_arguments(
     if arguments.json and not arguments.json.parent.is_dir():
         parser.error(f"--json: the folder {arguments.json.parent} does not exist")
     if not arguments.names:
-        arguments.names = [name for name in suites if name != "gpu" or arguments.device == "gpu"]
+        arguments.names = list(suites)
     return arguments
 
 

@@ -3,9 +3,11 @@
     pip install --no-deps --target DIR jax-cuda13-plugin==V jax-cuda13-pjrt==V   # V is jax's version
     PYTHONPATH=DIR python -m benchmarks gpu_compile                              # with ptxas on the PATH
 
-Nothing is run, so there are no times. It prints what XLA makes of each kernel, and fails if one needs more
-scratch memory than the budget. To add kernels, write a function that yields their `Call`s, and list it
-in `STAGES`.
+No kernel runs on a card. It prints what XLA makes of each kernel, and fails if one needs more
+scratch memory than the budget. Without a card, XLA uses a fallback sort, whose launches and scratch memory
+differ from a card's. To add kernels, write a function that yields their `Call`s, and list it in `STAGES`.
+
+It also runs two whole fits on the CPU, and compiles the kernels that they used, to count and time them.
 """
 
 from __future__ import annotations
@@ -21,7 +23,11 @@ import numpy as np
 from jax.experimental import topologies
 from numpy.typing import DTypeLike
 
+import jaxtree
+from benchmarks import tables
 from benchmarks.gpu_growing import passes_of_levels
+from benchmarks.race import seconds
+from benchmarks.report import duration, print_header, print_row
 from jaxtree._data.binning import kernels
 from jaxtree._data.binning.lookup import Lookup
 from jaxtree._data.binning.sketch import SAMPLE_ROWS
@@ -30,14 +36,14 @@ from jaxtree._predict import arrays
 from jaxtree._predict import compiled as chunks
 from jaxtree._runtime.arrays import round_up
 from jaxtree._runtime.jax_namespace import array_pass
-from jaxtree._runtime.kernel import Kernel
+from jaxtree._runtime.kernel import Kernel, forget_kernels, recording
 from jaxtree._tree.traversal import CategoryLists, SplitArrays
 
 N_ROWS, N_COLUMNS, N_BINS = 100_000_000, 28, 255
 CAPACITY = round_up(N_ROWS)  # of the binned table
 N_TREES, N_NODES, N_CLASSES = 100, 2**24, 2  # of the forest that predicts
 SCRATCH_BUDGET = 2**30  # bytes, for any one kernel, beside its arguments and results
-LEVEL_BUDGET = 48  # bytes for each entry that a level has room for, in a pass over all of them
+LEVEL_BUDGET = 48  # more bytes for each sample that a level has room for, in a pass over all of them
 
 # What XLA's compiler asks of a card, for an H100 SXM with 80 GB.
 H100 = """
@@ -98,8 +104,8 @@ def binning() -> Iterator[Call]:
 
 
 def growing() -> Iterator[Call]:
-    for work, arguments, n_entries in passes_of_levels(N_ROWS, N_COLUMNS):
-        yield Call(work, array_pass, arguments, max(LEVEL_BUDGET * n_entries, SCRATCH_BUDGET))
+    for work, arguments, n_samples in passes_of_levels(N_ROWS, N_COLUMNS):
+        yield Call(work, array_pass, arguments, SCRATCH_BUDGET + LEVEL_BUDGET * n_samples)
 
 
 def predicting() -> Iterator[Call]:
@@ -108,7 +114,7 @@ def predicting() -> Iterator[Call]:
         cells_per_row = kind.cells_per_row(n_trees, N_CLASSES)
         return chunks.fit_capacity(kind.capacities, cells_per_row, N_ROWS, N_ROWS * N_COLUMNS, N_COLUMNS)
 
-    (n_cells, n_rows), n_in_forest = capacity_for(1), capacity_for(N_TREES).entries
+    (n_cells, n_rows), n_in_forest = capacity_for(1), capacity_for(N_TREES).samples
     floats, indices = array("f4", N_NODES), array("u4", N_NODES)
     packed = SplitArrays(floats, indices, None, node_bits=array("u4"))
     with_lists = SplitArrays(floats, indices, indices, CategoryLists(indices, floats, indices))
@@ -158,22 +164,41 @@ def compile_for(card: jax.Device, call: Call) -> Compiled:
     return Compiled(len(operations) - n_loops, n_loops, compiled.memory_analysis().temp_size_in_bytes)
 
 
+def first_fits() -> Iterator[tuple[str, list[Call]]]:
+    """Yield the name of each fit, and the kernels that it compiles in a new process."""
+    for work, table, depth in [
+        ("600,000 × 28, depth 10", tables.higgs_like(600_000), 10),
+        ("50,000 rows with text and missing values, depth 14", tables.mixed(50_000), 14),
+    ]:
+        forget_kernels()
+        with recording() as events:
+            jaxtree.DecisionTreeClassifier(max_depth=depth, backend="arrays").fit(table.X, table.y)
+        yield work, [Call(work, event.kernel, event.args) for event in events if event.what != "call"]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks gpu_compile",
         description=__doc__,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--only", choices=STAGES, action="append", help="default: all")
-    stages = parser.parse_args().only or STAGES
+    parser.add_argument("--only", choices=[*STAGES, "fits"], action="append", help="default: all")
+    stages = parser.parse_args().only or [*STAGES, "fits"]
     jax.config.update("jax_platforms", "cpu")  # the plugin only compiles
     try:
         (card,) = topologies.get_topology_desc(platform="cuda", target_config=H100, topology="1x1x1").devices
     except NotImplementedError:
         parser.error("JAX's CUDA plugin is not on the PYTHONPATH. --help says how to install it.")
 
-    print("| Stage | Kernel | Work | Launches | Loops | Scratch | Budget |")
-    print("|---|---|---|---|---|---|---|")
+    if "fits" in stages:
+        stages.remove("fits")
+        print_header("First fit", "Kernels", "Time to compile them")
+        for work, calls in first_fits():
+            print_row(
+                work, str(len(calls)), duration(sum(seconds(compile_for, card, call) for call in calls))
+            )
+
+    print_header("Stage", "Kernel", "Work", "Launches", "Loops", "Scratch, with a fallback sort", "Budget")
     is_over = False
     for stage in stages:
         for call in STAGES[stage]():
@@ -189,7 +214,7 @@ def main() -> None:
                 memory,
                 f"{call.budget / 1e6:,.0f} MB",
             )
-            print(f"| {' | '.join(map(str, cells))} |", flush=True)
+            print_row(*map(str, cells))
     sys.exit(is_over)
 
 

@@ -37,6 +37,7 @@ class Rehearsal(JaxNamespace):
     """Notes each function's first call, and works out only its results' shapes."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.calls: dict[object, tuple[object, ...]] = {}
 
     def run(self, function, settings, *arrays):

@@ -6,7 +6,6 @@ so that a change in the machine's speed affects them all.
 
 from __future__ import annotations
 
-import hashlib
 import os
 import resource
 import statistics
@@ -22,7 +21,6 @@ from multiprocessing import get_context
 from multiprocessing.connection import Connection
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 from sklearn.metrics import accuracy_score, r2_score
 
@@ -55,7 +53,6 @@ class Entrant:
     variant: str = ""
     options: dict[str, Any] = field(default_factory=dict)  # jaxtree's parameters
     n_cores: int | None = None  # pinned to this many, as by taskset
-    from_device: bool = False  # the table is a jax.Array before the clock starts
 
     @property
     def name(self) -> str:
@@ -190,20 +187,15 @@ class Job:
             os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: entrant.n_cores])
         self.table = case.table()
         if LEARNERS[entrant.learner] is Jaxtree:
-            self._prepare_jax(entrant)
+            self._prepare_jax()
         settings = Settings(
             self.table.is_regression, case.max_depth, case.n_trees, usable_cores(), entrant.options
         )
         self.learner = LEARNERS[entrant.learner](settings)
 
-    def _prepare_jax(self, entrant: Entrant) -> None:
+    def _prepare_jax(self) -> None:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # several workers may share a GPU
         os.environ["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # so that a cold run compiles
-        if entrant.from_device:
-            import jax
-
-            X = jax.device_put(self.table.X, jax.devices(entrant.options["device"])[0])
-            self.table = self.table._replace(X=X.block_until_ready())
 
     def fit(self) -> float:
         taken = seconds(self.learner.fit, self.table)
@@ -231,18 +223,6 @@ class Job:
     def compiles_for_table(self, make_table: Callable[[], Table]) -> int:
         table = make_table()
         return count_compiles(lambda: (self.learner.fit(table), self.learner.predict(table.X)))
-
-    def tree_digest(self) -> str:
-        tree = self.learner.model.tree_
-        arrays = (
-            tree.children_left,
-            tree.feature,
-            tree.threshold,
-            tree.value,
-            tree.impurity,
-            tree.n_node_samples,
-        )
-        return hashlib.sha256(b"".join(np.ascontiguousarray(array).tobytes() for array in arrays)).hexdigest()
 
     def summary(self) -> dict[str, Any]:
         X, score = self.table.X, r2_score if self.table.is_regression else accuracy_score

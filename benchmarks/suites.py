@@ -222,19 +222,6 @@ def wide(bench: Bench) -> None:
         bench.memory_target(race, 1.49, above_input=True)
 
 
-def gpu(bench: Bench) -> None:
-    """Ten million rows from an array on the device, and the same tree as the CPU's from NumPy."""
-    on_device = replace(bench.jaxtree(f"{bench.device} array"), from_device=True)
-    on_host = bench.jaxtree("NumPy on the cpu", device="cpu")
-    case = _higgs_case(bench, 10 * MILLION, 10, "on the device")
-    with bench.race(case, [on_device, on_host], predict=True) as race:
-        if bench.device == "gpu":
-            bench.target("fit time from a device array", best(race, on_device.name), "≤", 0.25, " s")
-        digests = {race.ask(entrant.name, "tree_digest") for entrant in (on_device, on_host)}
-        n_different = None if None in digests else len(digests) - 1
-        bench.target("trees that differ in any bit from the CPU's", n_different, "=", 0)
-
-
 SUITES = [
     headline,
     reference,
@@ -248,5 +235,4 @@ SUITES = [
     forests,
     sparse,
     wide,
-    gpu,
 ]

@@ -5,6 +5,8 @@ from __future__ import annotations
 import io
 import os
 import pickle
+import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from types import FunctionType, ModuleType
@@ -14,9 +16,16 @@ import jax
 from jax._src.config import persistent_cache_min_compile_time_secs
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.stages import Compiled, Lowered
-from jaxlib.xla_client import get_topology_for_devices
+from jaxlib.xla_client import get_topology_for_devices, make_cpu_client
 
 from jaxtree._runtime import cache_folder
+
+Lower = Callable[[str, jax.Device], Lowered]  # takes a prefix for the kernel's name
+
+# If it has threads to spare, a newer XLA runs a large `native` routine operation by operation, ten times
+# more slowly. So a CPU's kernels are compiled for one thread, and then moved to the CPU that runs them.
+_SPLITS_ROUTINES = jax.__version_info__ >= (0, 11)
+_environment_lock = threading.Lock()
 
 # The folder's names change with the code of these packages, and of no others.
 _VERSIONED = (
@@ -53,14 +62,33 @@ def load(key: bytes, device: jax.Device) -> Compiled | None:
     return None
 
 
-def compile_and_keep(key: bytes, lowered: Lowered) -> Compiled:
+def compile_and_keep(key: bytes | None, lower: Lower, device: jax.Device) -> Compiled:
+    """Compile a kernel for a device, and keep it in the cache folder if it has a key."""
+    is_moved = _SPLITS_ROUTINES and device.platform == "cpu" and device.id == 0
+    if key is None and not is_moved:
+        return lower("jaxtree", device).compile()
     # What comes out of JAX's cache is saved again without its machine code, and fails when it is run.
     # So these kernels never go into it.
     with persistent_cache_min_compile_time_secs(float("inf")):
-        compiled = lowered.compile()
+        compiled = lower("kept", _one_thread_cpu() if is_moved else device).compile()
     with suppress(Exception):  # JAX cannot save every kind of kernel
-        cache_folder.write(key, pickle.dumps(serialize(compiled)))
-    return compiled
+        saved = serialize(compiled)
+        if key is not None:
+            cache_folder.write(key, pickle.dumps(saved))
+        return deserialize_and_load(*saved, device.client, [device]) if is_moved else compiled
+    return lower("jaxtree", device).compile() if is_moved else compiled
+
+
+@cache
+def _one_thread_cpu() -> jax.Device:
+    """Return a CPU for which XLA keeps every routine whole. XLA reads its threads from the environment."""
+    with _environment_lock:
+        before, os.environ["PJRT_NPROC"] = os.environ.get("PJRT_NPROC"), "1"
+        try:
+            return make_cpu_client(num_devices=1).devices()[0]
+        finally:
+            del os.environ["PJRT_NPROC"]
+            os.environ.update({} if before is None else {"PJRT_NPROC": before})
 
 
 @cache

@@ -14,8 +14,8 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 from jax.core import Tracer
-from jax.sharding import Sharding
-from jax.stages import Compiled
+from jax.sharding import Sharding, SingleDeviceSharding
+from jax.stages import Compiled, Lowered
 from jax.tree_util import default_registry
 
 from jaxtree._runtime import executables
@@ -89,24 +89,23 @@ class Kernel:
         if compiled is not None:
             return compiled
 
-        # JAX keeps all that it makes of a function while the function lives, so wrap it in a new one.
-        @wraps(self._function)
-        def short_lived(*args: Any, **kwargs: Any) -> Any:
-            return self._function(*args, **kwargs)
+        def lower(prefix: str, target: jax.Device) -> Lowered:
+            # JAX keeps all that it makes of a function while the function lives, so wrap it in a new one.
+            @wraps(self._function)
+            def short_lived(*args: Any, **kwargs: Any) -> Any:
+                return self._function(*args, **kwargs)
 
-        short_lived.__name__ = (
-            f"{'kept' if key else 'jaxtree'}_{getattr(self._function, '__name__', 'kernel')}"
-        )
-        args, kwargs = self._as_shapes(args, kwargs, jax.device_put(False, device).sharding)
+            short_lived.__name__ = f"{prefix}_{getattr(self._function, '__name__', 'kernel')}"
+            jitted = jax.jit(short_lived, static_argnames=self._static, **self._options)
+            positional, named = self._as_shapes(args, kwargs, SingleDeviceSharding(target))
+            with jax.default_device(target):
+                return jitted.lower(*positional, **named)
+
         own, in_scope.device = in_scope.device, None  # the kernels that it calls become part of it
         try:
-            with jax.default_device(device):
-                lowered = jax.jit(short_lived, static_argnames=self._static, **self._options).lower(
-                    *args, **kwargs
-                )
+            return executables.compile_and_keep(key, lower, device)
         finally:
             in_scope.device = own
-        return executables.compile_and_keep(key, lowered) if key else lowered.compile()
 
     def _as_shapes(
         self, args: tuple[Any, ...], kwargs: dict[str, Any], sharding: Sharding | None = None

@@ -63,16 +63,15 @@ class Mix(NamedTuple):
     weights: str | None
     missing: bool
     rules: GrowthParams
-    reads_a_level: int
     columns: dict = {}  # noqa: RUF012
 
 
 # NumPy runs the same code in every other test, so these need only reach all of JAX's namespace.
 MIXES = {
-    "gini, subsets, fractional": Mix(3, "real", True, GrowthParams(missing="auto"), 1),
-    "j48": Mix(20, None, True, GrowthParams("j48", "multiway", min_objects=1), 2, {"levels": ()}),
+    "gini, subsets, fractional": Mix(3, "real", True, GrowthParams(missing="auto")),
+    "j48": Mix(20, None, True, GrowthParams("j48", "multiway", min_objects=1), {"levels": (40,)}),
     "squares, by histograms": Mix(
-        0, "real", False, GrowthParams("squared_error"), 1, {"categories": (), "levels": (900, 4, 30)}
+        0, "real", False, GrowthParams("squared_error"), {"categories": (), "levels": (900, 4, 30)}
     ),
 }
 
@@ -90,10 +89,9 @@ def test_thousands_of_nodes_have_numpys_bits_from_few_kernels(name, reads, monke
         reads.clear()
         with recording() as events:
             tree = grown(table, rules, backend="arrays")
-        assert tree.n_nodes > 100
-        print(
-            tree.n_nodes, len(reads), tree.max_depth, Counter(name_of(e) for e in events if e.what != "call")
-        )
+        assert tree.n_nodes > 1000
+        assert len(reads) <= 2 * (1 + tree.max_depth)
+        assert sum(event.what != "call" for event in events) <= (2 if seed else 20)
         assert_identical(tree, grown(table, rules))
         if not seed:
             assert_lower_for_cuda(events)

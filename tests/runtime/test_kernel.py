@@ -50,6 +50,18 @@ def folder(tmp_path, monkeypatch):
         yield tmp_path / "cache"
 
 
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_a_kernel_compiled_for_one_thread_runs_on_the_usual_cpu(is_kept, monkeypatch):
+    monkeypatch.setattr(executables, "_SPLITS_ROUTINES", True)
+    monkeypatch.setenv("PJRT_NPROC", "3")
+    if not is_kept:
+        monkeypatch.setenv("JAXTREE_CACHE_DIR", "")
+    executables._one_thread_cpu.cache_clear()
+    assert [in_a_new_process() for _ in range(2)] == ["compile", "load" if is_kept else "compile"]
+    assert add(add(X, 1), 1).devices() == {jax.devices("cpu")[0]}
+    assert os.environ["PJRT_NPROC"] == "3"
+
+
 def in_a_new_process(function=add):
     """Whether it was compiled or loaded."""
     forget_kernels()

@@ -272,7 +272,7 @@ class Reader:
         def visit_sample(position: Array, bins: Array) -> None:
             visit(position, bins, terms_at(self.statistics, self.samples, start + position, fields))
 
-        if self.bins.rows is None:  # not unrolled, or jax 0.12 would not compile the kernel whole
+        if self.bins.rows is None:
             return repeat(size, lambda position: visit_sample(position, bins_of(position)))
 
         fetched = Buffer((STRIDE, self.spec.width), self.bins.table.dtype)
