@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal
 
@@ -42,8 +42,8 @@ EXTRA_TREES: Preset = {"splitter": "random"}
 
 VALIDATED_PRUNING = ("pre", "reduced_error", "cost_complexity")
 _DEFAULT_FOLDS = 5
-_MANY_CATEGORIES = 20  # of correct_for_chance="auto", like the next
-_OPTIMISM = 2.0  # as in Mallows' Cp: what a split gains from noise in training, it also loses on new samples
+_MANY_CATEGORIES, _VERY_MANY_CATEGORIES = 20, 255  # of correct_for_chance="auto"
+_CHANCE_MARGIN = 1.15  # keeps a column of noise less important than it is as integer codes
 _PRUNED_LEAF_SIZE, _MIN_LEAVES = 7, 50  # of min_samples_leaf="auto"
 _CRITERION_SYNONYMS = {"log_loss": "entropy", "friedman_mse": "squared_error"}
 _MAX_LIMIT = 2**31 - 1  # a larger limit acts as this one does, and kernels take 32-bit integers
@@ -337,7 +337,11 @@ class FitConfig:
         if not (searches_groups and has_many_categories and isinstance(self.criterion, str)):
             return None
         # Uneven weights may be counts of samples, and the penalty is then too high to refuse a split by.
-        return ChanceRule(_MANY_CATEGORIES, _OPTIMISM, may_refuse=_has_even_weights(data))
+        rule = ChanceRule(_MANY_CATEGORIES, may_refuse=_has_even_weights(data))
+        if self.n_estimators is not None:  # a forest averages away the noise that its trees fit
+            return rule
+        # A split into hundreds of categories gains so much from noise that pruning would cut it last.
+        return replace(rule, multiple=_CHANCE_MARGIN, doubled_above=_VERY_MANY_CATEGORIES)
 
 
 def _has_even_weights(data: Dataset) -> bool:

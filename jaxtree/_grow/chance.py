@@ -64,8 +64,10 @@ class ChanceCorrection:
     def penalty(self, xp: Namespace, noise: Noise, features: FeatureInfo, splits: SplitInfo) -> Floats:
         """Return what is taken off the gain of each split."""
         chance_gain = self.rule.multiple * noise.gain * (1 + self._excess(xp, noise, features, splits))
-        is_corrected = xp.pick(features.n_categories, splits.feature) >= self.rule.min_categories
-        return xp.where(is_corrected, xp.minimum(chance_gain, noise.impurity), 0)
+        n_categories = xp.pick(features.n_categories, splits.feature)
+        if self.rule.doubled_above is not None:
+            chance_gain = xp.where(n_categories > self.rule.doubled_above, 2 * chance_gain, chance_gain)
+        return xp.where(n_categories >= self.rule.min_categories, xp.minimum(chance_gain, noise.impurity), 0)
 
     def _excess(self, xp: Namespace, noise: Noise, features: FeatureInfo, splits: SplitInfo) -> Floats:
         """Return what choosing the best of a feature's splits adds on noise, in gains of one fixed split."""

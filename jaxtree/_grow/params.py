@@ -27,6 +27,7 @@ class ChanceRule:
 
     min_categories: int = 0  # a feature with fewer keeps its whole gain; a numeric one has none
     multiple: float = 1.0  # of the gain on noise, in the penalty
+    doubled_above: int | None = None  # categories, above which a feature's penalty is doubled
     may_refuse: bool = False  # if so, a node can stay a leaf although a corrected feature splits it
 
 

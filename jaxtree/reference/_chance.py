@@ -15,7 +15,7 @@ from jaxtree.reference._data import TOLERANCE, Parameters, Samples, Table
 from jaxtree.reference._split import Candidate
 from jaxtree.reference._tree import Node, SplitRule
 
-MANY_CATEGORIES, OPTIMISM, HARMLESS = 20, 2.0, 0.02  # of correct_for_chance="auto"
+MANY_CATEGORIES, VERY_MANY_CATEGORIES, MARGIN, HARMLESS = 20, 255, 1.15, 0.02  # of correct_for_chance="auto"
 
 
 def is_corrected(column: int, table: Table, params: Parameters) -> bool:
@@ -45,7 +45,9 @@ def chance_gain(rule: SplitRule, node: Node, samples: Samples, table: Table, par
         return 0.0
     fixed_gain, d, odds = node_noise(node, samples, table)
     excess = excess_of(rule, max(node.n_samples, 1), d, odds, table, params)
-    multiple = OPTIMISM if params.correct_for_chance == "auto" else 1.0
+    multiple = 1.0
+    if params.correct_for_chance == "auto":
+        multiple = MARGIN * (2 if len(table.distinct[rule.column]) > VERY_MANY_CATEGORIES else 1)
     return min(multiple * fixed_gain * (1 + excess), node.impurity)
 
 

@@ -70,6 +70,14 @@ def test_a_thousand_meaningful_categories_are_learned():
     assert held_out_score(DecisionTreeClassifier(), X, rng.integers(2, size=1_000)[code]) > 0.95
 
 
+def test_a_forest_uses_a_weak_feature_with_many_categories():
+    X, y = with_a_code(n_rows=8_000, n_codes=300, effect=0.7)
+    forest = jaxtree.RandomForestRegressor(10, random_state=0)
+    peer = sklearn.ensemble.RandomForestRegressor(10, random_state=0)
+    assert held_out_score(forest, X, y) > held_out_score(peer, X.astype({"code": int}), y) - 0.005
+    assert forest.feature_importances_[-1] > 0.005
+
+
 def test_features_with_few_categories_are_not_corrected():
     X, y = with_a_code(n_rows=400, n_codes=12)
     plain = DecisionTreeRegressor(correct_for_chance=False).fit(X, y)
