@@ -102,7 +102,8 @@ def _features_beyond_float32(trees: list[FittedTree]) -> Iterator[int]:
         # One with all of a double's digits is a training value, and tells nothing of the gap.
         decimals = (Decimal(repr(value)).normalize().as_tuple() for value in own.tolist())
         unit = np.array([10.0 ** int(d.exponent) if len(d.digits) <= 14 else np.inf for d in decimals])
-        n_merged = len(own) - len(np.unique(own.astype(np.float32)))
+        fine = own[own % 0.5 != 0]  # the others lie between whole numbers, which float32 keeps apart
+        n_merged = len(fine) - len(np.unique(fine.astype(np.float32)))
         if (abs(own) >= _MAX_FLOAT32_INTEGER).any() or (100 * unit < step).any() or n_merged > len(own) / 10:
             yield j
 

@@ -83,6 +83,29 @@ def test_a_gpu_is_not_reserved_unless_the_user_asks(own, expected, monkeypatch):
     assert os.environ == {PREALLOCATE: expected}  # and the cache is left to the library's rules
 
 
+INTERRUPTED_WHILE_COLLECTING = """
+import gc, signal, time
+from jaxtree import _cli
+
+def app(*_, **__):
+    gc.callbacks.append(lambda *_: (gc.callbacks.clear(), signal.raise_signal(signal.SIGINT)))
+    try:
+        gc.collect()
+        for _ in range(500):
+            time.sleep(0.01)
+    finally:
+        print("cleared up", flush=True)
+
+_cli.app = app
+_cli.main()
+"""
+
+
+def test_ctrl_c_within_a_callback_of_the_garbage_collector_is_not_lost():
+    with start(sys.executable, "-c", INTERRUPTED_WHILE_COLLECTING) as process:
+        assert (*process.communicate(), process.returncode) == ("cleared up\n", "", 130)
+
+
 @posix_only
 def test_ctrl_c_ends_a_long_fit_at_once(tmp_path):
     write_rows("a.csv", 200_000)

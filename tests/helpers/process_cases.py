@@ -152,11 +152,11 @@ def main(address, rank, folder):
 
     step = TreeGrower.step
 
-    def die_at_depth_3(grower, state, accept):
+    def die_at_depth_3(grower, state, *others):
         if state.depth == 3:
             (folder / "killed at").write_text(str(time.time()))
             os.kill(os.getpid(), signal.SIGKILL)
-        return step(grower, state, accept)
+        return step(grower, state, *others)
 
     if rank:
         TreeGrower.step = die_at_depth_3
