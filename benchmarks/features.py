@@ -41,7 +41,7 @@ def time_extra_trees(scale: float) -> None:
         their_time = seconds(theirs.fit, table.X, table.y)
         our_score, their_score = (model.score(table.X_held_out, table.y_held_out) for model in (ours, theirs))
         work = f"{name}, {n_trees} trees, {len(table.y):,} rows (score {our_score:.4f})"
-        print_comparison(work, our_time, f"scikit-learn (score {their_score:.4f})", their_time, 1 / 3)
+        print_comparison(work, our_time, f"scikit-learn (score {their_score:.4f})", their_time, 1 / 2)
 
 
 def time_own_criterion(scale: float) -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import sys
 import time
+from importlib import import_module
 from typing import Any
 
 
@@ -81,6 +82,21 @@ def first_large_fit(learner: str, n_threads: int) -> None:
         raise RuntimeError("JAX was imported before the clock started")
     start = time.perf_counter()
     model.fit(table)
+    print(time.perf_counter() - start)
+
+
+def first_full_tree(learner: str) -> None:
+    """Fit a full tree on a pickled table. scikit-learn's time includes its encoder."""
+    import pandas as pd
+    from sklearn.pipeline import make_pipeline
+
+    X, y = pd.read_pickle("table.pickle")
+    module = import_module("jaxtree" if learner == "jaxtree" else "sklearn.tree")
+    model = module.DecisionTreeRegressor() if y.dtype.kind == "f" else module.DecisionTreeClassifier()
+    if learner != "jaxtree" and isinstance(X, pd.DataFrame):
+        model = make_pipeline(_make_encoder(), model)
+    start = time.perf_counter()
+    model.fit(X, y)
     print(time.perf_counter() - start)
 
 

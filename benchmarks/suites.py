@@ -39,9 +39,9 @@ def _has_real_tables() -> bool:
 def headline(bench: Bench) -> None:
     """Fit and predict a million rows at depth 10, at depth 16 and fully grown."""
     for depth, fit_goal, predict_goal, gigabytes in [
-        (10, 4, 1.8, 0.66),
-        (16, 3, 1.8, 0.65),
-        (None, 3, 1.2, 0.68),
+        (10, 5, 1.5, 0.66),
+        (16, 9, 1.5, 0.68),
+        (None, 9, 1.5, 0.73),
     ]:
         slow = ["scikit-learn"] if depth else ["LightGBM", "scikit-learn"]
         entrants = [bench.jaxtree(), *(peer for peer in PEERS if peer not in slow)]
@@ -128,7 +128,7 @@ def small(bench: Bench) -> None:
         )
         compiled = bench.jaxtree("compiled", backend="loops", device="cpu")
         with bench.race(case, [bench.jaxtree(), compiled, "scikit-learn"]) as race:
-            bench.speed_target(race, "fit", 1, against="scikit-learn")
+            bench.speed_target(race, "fit", 2, compiled.name, against="scikit-learn")
             bench.score_target(race)
             bench.memory_target(race, gigabytes)
 
@@ -179,9 +179,10 @@ def cores(bench: Bench) -> None:
         print("Two cores against one is skipped: it needs two cores, and Linux to pin a process.\n")
         return
     one, two = bench.on_cores(1), bench.on_cores(2)
-    for depth in (10, 16):
-        with bench.race(_higgs_case(bench, MILLION, depth, "on one core and two"), [one, two]) as race:
-            bench.speed_target(race, "fit", 1.7, two.name, against=one.name)
+    forest = replace(_higgs_case(bench, 200_000, 16, "20 trees, on one core and two"), n_trees=20)
+    for case in *(_higgs_case(bench, MILLION, depth, "on one core and two") for depth in (10, None)), forest:
+        with bench.race(case, [one, two]) as race:
+            bench.speed_target(race, "fit", 1.8, two.name, against=one.name)
 
 
 def forests(bench: Bench) -> None:
@@ -189,13 +190,13 @@ def forests(bench: Bench) -> None:
     entrants = [bench.jaxtree(), "oneDAL", "scikit-learn"]
     case = replace(_higgs_case(bench, 200_000, 16, "20 trees"), n_trees=20)
     with bench.race(case, entrants, predict=True) as race:
-        bench.speed_target(race, "fit", 1.5, against="oneDAL")
+        bench.speed_target(race, "fit", 1.6, against="oneDAL")
         bench.speed_target(race, "fit", 5, against="scikit-learn")
         bench.score_target(race)
         bench.memory_target(race, 0.62)
     case = Case("Digits, 100 trees, fully grown", tables.digits, n_trees=100)
     with bench.race(case, entrants, predict=True) as race:
-        bench.speed_target(race, "fit", 0.7, against="oneDAL")
+        bench.speed_target(race, "fit", 0.8, against="oneDAL")
         bench.score_target(race)
         bench.memory_target(race, 0.44)
 

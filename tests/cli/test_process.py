@@ -76,6 +76,7 @@ def test_a_gpu_is_not_reserved_unless_the_user_asks(own, expected, monkeypatch):
     monkeypatch.setattr(os, "environ", dict(own))
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     monkeypatch.setattr(sys, "argv", ["jaxtree", "--help"])
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
     monkeypatch.setattr(sys, "stdout", io.StringIO())
     monkeypatch.setattr(sys, "stderr", io.StringIO())
     with pytest.raises(SystemExit):
