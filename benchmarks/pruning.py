@@ -36,7 +36,7 @@ METHODS: dict[str, dict[str, Any]] = {
     '`"reduced_error"`, Brier': {"pruning": "reduced_error", "pruning_loss": "brier"},
     '`"cost_complexity"`': {"pruning": "cost_complexity"},
     '`"cost_complexity"`, `one_se`': {"pruning": "cost_complexity", "one_se": True},
-    '`"cost_complexity"`, Brier': {"pruning": "cost_complexity", "pruning_loss": "brier"},
+    '`"cost_complexity"`, error rate': {"pruning": "cost_complexity", "pruning_loss": "error"},
     '`"pessimistic"`': {"pruning": "pessimistic"},
 }
 

@@ -142,8 +142,8 @@ def compare_correction(n_splits: int) -> None:
     }
     rows = {
         name: {
-            title + ", corrected" * corrects: task.mean(model.set_params(correct_for_chance=corrects))
-            for corrects in (False, True)
+            f"{title}, `{corrects!r}`": task.mean(model.set_params(correct_for_chance=corrects))
+            for corrects in (False, "auto")
             for title, task in tasks.items()
         }
         for name, model in models.items()
