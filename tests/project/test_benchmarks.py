@@ -41,7 +41,7 @@ def test_a_quick_run_gives_markdown_json_and_a_chart(tmp_path):
 def test_an_unknown_suite_is_refused():
     done = run("benchmarks", "headlines")
     assert done.returncode == 2
-    assert "there is no suite 'headlines'; choose from cold, headline" in done.stderr
+    assert "there is no suite 'headlines'; choose from cold, first, headline" in done.stderr
 
 
 def test_absent_slow_and_failing_learners_are_named(monkeypatch, capsys):
