@@ -145,14 +145,14 @@ class Namespace:
         return np.maximum.accumulate(values)
 
     def sort_keys(self, keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
-        """Sort keys below `n_keys`, and return where each came from too. One word holds both, for speed."""
-        bits = len(keys).bit_length()
-        dtype = np.uint32 if n_keys << bits <= 2**32 else np.int64
-        words: Ints = keys.astype(dtype)
-        words <<= bits
-        words |= np.arange(len(keys), dtype=dtype)
-        words.sort()
-        return (words >> bits).astype(np.int64, copy=False), (words & 2**bits - 1).astype(np.intp, copy=False)
+        """Sort keys below `n_keys` stably, and return where each came from too.
+
+        NumPy sorts 16 bits by radix. Its sort of wider numbers is several times slower on some processors.
+        """
+        source = keys.astype(np.uint16).argsort(kind="stable")
+        for shift in range(16, (n_keys - 1).bit_length(), 16):
+            source = source.take((keys >> shift).astype(np.uint16).take(source).argsort(kind="stable"))
+        return keys.take(source).astype(np.int64, copy=False), source
 
     def number_keys(self, keys: Ints, n_keys: int) -> tuple[Ints, Ints]:
         """Return the sorted distinct keys, and each key's position among them. JAX pads with `n_keys`."""
