@@ -5,6 +5,9 @@ BIN := $(VENV)/bin
 NEWEST_PYTHON ?= python3.13
 QUICK_TESTS := $(patsubst %,tests/data/test_%.py,schema summary table targets values same_answers) tests/io \
 	tests/cli/test_process.py tests/export/test_text.py tests/tree tests/estimators/test_watermelon.py
+# These cover the modules that touch the internals of scikit-learn, JAX, XLA and matplotlib.
+QUICK_TESTS += $(patsubst %,tests/export/test_%.py,to_sklearn to_jax plot) tests/estimators/test_sklearn.py \
+	tests/runtime tests/grow/test_backends.py tests/predict tests/distributed/test_devices.py
 
 .PHONY: demo test test-gpu test-sklearn test-lowest test-newest lint benchmark
 
@@ -27,9 +30,9 @@ test-lowest: RESOLVE := --resolution lowest-direct
 test-newest: PYTHON := $(NEWEST_PYTHON)
 test-lowest test-newest: test-%:
 	$(PYTHON) -m venv --clear .venv-$*
-	.venv-$*/bin/python -m pip install --quiet uv pytest polars
-	.venv-$*/bin/uv pip install --quiet --python .venv-$* --only-binary :all: $(RESOLVE) --editable ".[plot]"
-	.venv-$*/bin/python -m pytest $(QUICK_TESTS) -k "not memory_steady and not ctrl_c"
+	.venv-$*/bin/python -m pip install --quiet uv pytest pytest-xdist polars hypothesis
+	.venv-$*/bin/uv pip install --quiet --python .venv-$* --only-binary :all: $(RESOLVE) --compile-bytecode --editable ".[plot]" chex
+	.venv-$*/bin/python -m pytest -n auto --maxprocesses 8 $(QUICK_TESTS) -k "not memory_steady and not ctrl_c"
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 
@@ -69,7 +68,7 @@ def grow(
     batches = _batches(len(make_bags), cost, batch_samples(runtime), n_workers)
     progress = np.zeros(len(batches))
 
-    def grow_batch(index: int, by_subtrees: bool) -> tuple[list[Tree], bool]:
+    def try_batch(index: int, by_subtrees: bool) -> tuple[list[Tree], bool] | None:
         bags = [make_bags[tree]() for tree in batches[index]]
 
         def report(done: float) -> None:
@@ -96,17 +95,19 @@ def grow(
             if on_progress is not None and not (subtrees and subtrees.n_waiting):
                 report(grower.progress(state))
         if subtrees is not None and not subtrees.grow(state, report):
-            return grow_batch(index, by_subtrees=False)  # only whole levels can keep to the budget
+            return None
         return builder.trees(grower.roots.impurity, runtime), state.is_exact
+
+    def grow_batch(index: int) -> tuple[list[Tree], bool]:
+        # Only whole levels can keep to the budget of fractional samples, so they are the second try.
+        grown = try_batch(index, by_subtrees) or try_batch(index, by_subtrees=False)
+        assert grown is not None
+        return grown
 
     by_subtrees = accept is None and suits_subtrees(table, criterion, params, runtime)
     with runtime.scope():
         is_parallel = len(batches) >= n_workers > 1 and cost <= _MAX_COST_TO_BATCH
-        grown = list(
-            (runtime.map if is_parallel else map)(
-                partial(grow_batch, by_subtrees=by_subtrees), range(len(batches))
-            )
-        )
+        grown = list((runtime.map if is_parallel else map)(grow_batch, range(len(batches))))
     if not all(is_exact for _, is_exact in grown):
         warn(
             "Missing values made more fractional samples than a level may hold, so in deep levels the "

@@ -1,5 +1,6 @@
 """The compiled back ends give NumPy's bits. Each case compiles its own kernels, so it tries many things."""
 
+import gc
 import re
 from collections import Counter
 from dataclasses import replace
@@ -9,6 +10,7 @@ import jax
 import numpy as np
 import pytest
 
+from jaxtree._data import BinnedTable
 from jaxtree._grow import Bag, GrowthParams
 from jaxtree._grow.backends.loops import backend as loops
 from jaxtree._grow.subtrees import scheduler
@@ -47,7 +49,7 @@ CASES = {
     "tiles, fractional": Case(
         3, None, True, GrowthParams(missing="auto"), {"categories": (5,), "levels": (3, 8, 25, 200) * 3}
     ),
-    "many classes": Case(40, None, False, GrowthParams(), NUMBERS),
+    "many classes": Case(60, None, False, GrowthParams("entropy"), NUMBERS),
 }
 # NumPy runs the code of "arrays" in every test, so these need only reach all of JAX's namespace.
 # It compiles again as levels widen, so only one case grows fully.
@@ -86,6 +88,28 @@ def test_same_bits_as_numpy(backend, name):
         assert largest_copies(events)["grow_subtrees"] <= 2**10
         if name in BY_LEVELS:
             check(backend, case.table(1), replace(case.rules, max_leaf_nodes=300), n_jobs=1)
+
+
+def test_subtrees_of_a_very_wide_table():
+    """XLA would hand its long reductions to a library, which a routine cannot call."""
+    check("loops", noisy_table(60, 8, n_columns=20_000), GrowthParams())
+
+
+@pytest.mark.parametrize("backend", ["loops", "numpy"])
+def test_a_fit_frees_its_binned_table_without_the_garbage_collector(backend):
+    def n_tables():
+        return sum(type(value) is BinnedTable for value in gc.get_objects())
+
+    case = CASES["squares, weighted"]
+    grown(case.table(0), case.rules, backend=backend)  # compiling makes cycles of its own
+    gc.collect()
+    gc.disable()
+    try:
+        before = n_tables()
+        grown(case.table(0), case.rules, backend=backend)
+        assert n_tables() == before
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("backend", ["loops", "arrays"])

@@ -81,7 +81,7 @@ class Gini(ClassCriterion):
         return probabilities * (rest + ((probabilities**2).sum(axis=0) - probabilities**2) / rest)
 
     def impurity(self, xp: Namespace, counts: Ints, total: Ints) -> Floats:
-        return (counts / total * (total - counts)).sum(axis=0) / total
+        return xp.sum_rows(lambda count: count / total * (total - count), counts) / total
 
     def cost(self, xp: Namespace, part: Part, whole: Part) -> Floats:
         # Each class against the others, counted exactly: in a nearly pure node, 1 − Σ p² would cancel.
@@ -101,7 +101,10 @@ class Entropy(ClassCriterion):
         return (probabilities > 0) / (2 * np.log(2))
 
     def impurity(self, xp: Namespace, counts: Ints, total: Ints) -> Floats:
-        return (counts / total * xp.log1p((total - counts) / xp.maximum(counts, 1))).sum(axis=0) / np.log(2)
+        def nats(count: Ints) -> Floats:
+            return count / total * xp.log1p((total - count) / xp.maximum(count, 1))
+
+        return xp.sum_rows(nats, counts) / np.log(2)
 
     def cost(self, xp: Namespace, part: Part, whole: Part) -> Floats:
         return xp.sum_rows(lambda count: entropy_term(xp, count, part.weight), part.sums[: self.n_classes])

@@ -27,7 +27,11 @@ State = TypeVar("State")
 Index = Array | int
 
 VECTOR = 128
-FAST_VECTORS = {"xla_cpu_prefer_vector_width": 512, "xla_cpu_enable_fast_min_max": True}
+FAST_VECTORS = {
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_enable_fast_min_max": True,
+    "xla_cpu_experimental_ynn_fusion_type": "",  # a routine cannot call that library for its long reductions
+}
 # At level 3, LLVM unrolls short loops before it would have vectorised them.
 SHORT_VECTORS = {
     **FAST_VECTORS,
