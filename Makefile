@@ -30,8 +30,9 @@ test-lowest: RESOLVE := --resolution lowest-direct
 test-newest: PYTHON := $(NEWEST_PYTHON)
 test-lowest test-newest: test-%:
 	$(PYTHON) -m venv --clear .venv-$*
-	.venv-$*/bin/python -m pip install --quiet uv pytest pytest-xdist polars hypothesis
-	.venv-$*/bin/uv pip install --quiet --python .venv-$* --only-binary :all: $(RESOLVE) --compile-bytecode --editable ".[plot]" chex
+	.venv-$*/bin/python -m pip install --quiet uv pytest pytest-xdist polars hypothesis openpyxl flatbuffers
+	.venv-$*/bin/uv pip install --quiet --python .venv-$* --only-binary :all: --no-binary jaxtree \
+		$(RESOLVE) --compile-bytecode --editable ".[plot,onnx]" chex
 	.venv-$*/bin/python -m pytest -n auto --maxprocesses 8 $(QUICK_TESTS) -k "not memory_steady and not ctrl_c"
 
 lint: $(VENV)/.test

@@ -165,7 +165,9 @@ class CategoryMatcher:
             self.n_unseen += int(np.isin(codes, unseen).sum())
             self.example = self.example or texts[unseen[0]]
         merged, values = pd.factorize(np.array([value for value, _ in found], object))
-        return pd.Categorical.from_codes(np.append(merged, -1)[codes], pd.Index(values, dtype=object))
+        return pd.Categorical.from_codes(
+            np.append(merged, np.int64(-1))[codes], pd.Index(values, dtype=object)
+        )
 
     def warn_of_unseen(self, subject: str) -> None:
         if self.n_unseen:

@@ -214,7 +214,7 @@ class LinkedTree:
         self.table, self.weights = table, weights
         self.sentinel, self.n_nodes = tree.n_nodes, tree.n_nodes + 1
         self.kind = np.append(tree.kind, np.uint8(SplitKind.LEAF))
-        self.feature = np.append(tree.feature, -1)
+        self.feature = np.append(tree.feature, np.int64(-1))
         self.threshold = np.append(tree.threshold, np.nan)
         is_numeric = self.kind == SplitKind.NUMERIC
         self.cutoff = comparable(np.where(is_numeric, self.threshold, np.inf), table.dtype)  # for `step`

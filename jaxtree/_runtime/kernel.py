@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 import jax
 import numpy as np
 from jax.core import Tracer
-from jax.sharding import Sharding, SingleDeviceSharding
+from jax.sharding import Sharding
 from jax.stages import Compiled, Lowered
 from jax.tree_util import default_registry
 
@@ -97,7 +97,7 @@ class Kernel:
 
             short_lived.__name__ = f"{prefix}_{getattr(self._function, '__name__', 'kernel')}"
             jitted = jax.jit(short_lived, static_argnames=self._static, **self._options)
-            positional, named = self._as_shapes(args, kwargs, SingleDeviceSharding(target))
+            positional, named = self._as_shapes(args, kwargs, jax.device_put(False, target).sharding)
             with jax.default_device(target):
                 return jitted.lower(*positional, **named)
 
