@@ -72,10 +72,11 @@ def compile_and_keep(key: bytes | None, lower: Lower, device: jax.Device) -> Com
     with persistent_cache_min_compile_time_secs(float("inf")):
         compiled = lower("kept", _one_thread_cpu() if is_moved else device).compile()
     with suppress(Exception):  # JAX cannot save every kind of kernel
-        saved = serialize(compiled)
+        code, arguments, results = saved = serialize(compiled)
         if key is not None:
             cache_folder.write(key, pickle.dumps(saved))
-        return deserialize_and_load(*saved, device.client, [device]) if is_moved else compiled
+        if is_moved:
+            return deserialize_and_load(code, arguments, results, device.client, [device])
     return lower("jaxtree", device).compile() if is_moved else compiled
 
 
@@ -85,7 +86,8 @@ def _one_thread_cpu() -> jax.Device:
     with _environment_lock:
         before, os.environ["PJRT_NPROC"] = os.environ.get("PJRT_NPROC"), "1"
         try:
-            return make_cpu_client(num_devices=1).devices()[0]
+            client: Any = make_cpu_client(num_devices=1)
+            return client.devices()[0]
         finally:
             del os.environ["PJRT_NPROC"]
             os.environ.update({} if before is None else {"PJRT_NPROC": before})
