@@ -49,7 +49,8 @@ CASES = {
     "tiles, fractional": Case(
         3, None, True, GrowthParams(missing="auto"), {"categories": (5,), "levels": (3, 8, 25, 200) * 3}
     ),
-    "many classes": Case(60, None, False, GrowthParams("entropy"), NUMBERS),
+    "many classes": Case(40, None, False, GrowthParams(), NUMBERS),
+    "many classes, entropy": Case(60, None, False, GrowthParams("entropy"), NUMBERS),
 }
 # NumPy runs the code of "arrays" in every test, so these need only reach all of JAX's namespace.
 # It compiles again as levels widen, so only one case grows fully.
